@@ -1,0 +1,36 @@
+"""The errors that users can act on. Any other exception is a bug and keeps its traceback."""
+
+from collections.abc import Sequence
+
+_NAMED_AT_MOST = 10
+
+
+class PipelineError(Exception):
+    """Its message is one line that names the file, the cause and the fix."""
+
+    exit_status = 1
+
+
+class BusyError(PipelineError):
+    """Another run holds what this one needs."""
+
+    exit_status = 6
+
+
+class UnreadableVideoError(PipelineError):
+    """A verdict on a file's content: the same bytes would fail again."""
+
+
+class WorkerLostError(PipelineError):
+    """A call crashed or outlasted its limit. The machine may be to blame, so this is never cached."""
+
+
+class DamagedCacheError(PipelineError):
+    """A cached file is gone or fails its checksum, and has to be made again."""
+
+
+def name_some(items: Sequence[object]) -> str:
+    """The first few items, short enough for a one-line message."""
+    named = ", ".join(map(str, items[:_NAMED_AT_MOST]))
+    unnamed = len(items) - _NAMED_AT_MOST
+    return f"{named} and {unnamed} more" if unnamed > 0 else named

@@ -1,0 +1,1 @@
+"""Streaming decoding: a file goes in, upright pictures and mono sound come out."""

@@ -1,0 +1,34 @@
+"""What the decoder feeds. This module is light, so that settings can name these classes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from pipeline.media.picture import Picture
+
+SAMPLE_RATE = 16_000
+
+
+class Consumer:
+    def flush(self) -> None:
+        """The stream has a gap here, or has ended: finish whatever is held back."""
+
+
+class PictureConsumer(Consumer, ABC):
+    """Is shown `rate` pictures per second, whatever the video's own frame rate."""
+
+    rate: float
+
+    @abstractmethod
+    def see(self, time: float, picture: Picture) -> None: ...
+
+
+class SoundConsumer(Consumer, ABC):
+    """Hears float32 mono samples at `SAMPLE_RATE`, in pieces of any length."""
+
+    @abstractmethod
+    def hear(self, time: float, samples: np.ndarray) -> None: ...
