@@ -1,0 +1,1 @@
+"""Compiled inner loops. Volumes are ordered (time, y, x)."""
