@@ -1,0 +1,51 @@
+"""The entries of a collection."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import PipelineError
+
+TRAIN, TEST = "train", "test"
+# The model validates within its training data, so a validation set is more training data.
+SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation"), TRAIN) | dict.fromkeys(
+    ("test", "testing"), TEST
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Video:
+    name: str  # as the collection spells it
+    path: Path
+    label: str = ""
+    group: str = ""
+    split: str = ""
+    attributes: tuple[int, ...] = ()
+    row: int | None = None  # its line in the manifest
+    digest: str = ""  # of its bytes, once scanned
+
+    def __str__(self) -> str:
+        return self.name if self.row is None else f"row {self.row} ({self.name})"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Why a video was skipped, or what was wrong with one that was used."""
+
+    video: Video
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.video}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Collection:
+    source: Path
+    videos: list[Video]
+    attribute_names: tuple[str, ...] = ()
+
+
+def parse_split(text: str, where: str) -> str:
+    if text and text.casefold() not in SPLIT_NAMES:
+        raise PipelineError(f"{where}: the split is {text!r}; write train or test, or leave it empty")
+    return SPLIT_NAMES.get(text.casefold(), "")

@@ -1,0 +1,104 @@
+"""The format of every cached file: a zip of NumPy arrays, whose checksums expose damage."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.errors import DamagedCacheError, PipelineError
+from pipeline.storage.files import writing
+
+
+@contextmanager
+def writing_archive(path: Path) -> Iterator[Callable[[str, np.ndarray], None]]:
+    """Gives a function that adds one array, so that a file can be larger than memory."""
+
+    def add(name: str, array: np.ndarray) -> None:
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        with _blaming_the_disk(path):
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())  # undated: equal arrays, equal bytes
+
+    with ExitStack() as stack:
+        with _blaming_the_disk(path):
+            archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(writing(path, durable=False)), "w"))
+        yield add
+        with _blaming_the_disk(path):
+            archive.comment = str(len(archive.namelist())).encode()  # a damaged index can hide members
+            stack.close()
+
+
+class Archive:
+    """An open archive, whose arrays are read and checked one at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with _blaming_the_file(path):
+            self._zip = zipfile.ZipFile(path)
+            self.names = [name.removesuffix(".npy") for name in self._zip.namelist()]
+            if len(self.names) != int(self._zip.comment):
+                raise ValueError("members are missing")
+
+    def __enter__(self) -> "Archive":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with _blaming_the_file(self._path):
+            return np.load(io.BytesIO(self._zip.read(f"{name}.npy")), allow_pickle=False)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with writing_archive(path) as add:
+        for name in sorted(arrays):
+            add(name, arrays[name])
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with Archive(path) as archive:
+        return {name: archive[name] for name in archive.names}
+
+
+def write_value(path: Path, value: object, **arrays: np.ndarray) -> None:
+    """Store anything that JSON can hold, and arrays beside it."""
+    write_arrays(path, {"value": np.frombuffer(json.dumps(value).encode(), np.uint8), **arrays})
+
+
+def read_value(path: Path) -> Any:
+    with Archive(path) as archive:
+        return json.loads(archive["value"].tobytes())
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        with Archive(path) as archive:
+            for name in archive.names:
+                archive[name]
+    except DamagedCacheError:
+        return False
+    return True
+
+
+@contextmanager
+def _blaming_the_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PipelineError(f"cannot write {path}: {error.strerror}; mend that or choose another --workdir") from error
+
+
+@contextmanager
+def _blaming_the_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile has a different exception for each header that can be hit
+        raise DamagedCacheError(f"cannot read the cached {path} ({error}); delete it and run again") from error
