@@ -1,0 +1,41 @@
+"""Per-video work on Dask distributed, over a shared file system."""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pipeline.errors import PipelineError
+from pipeline.execution.sandbox import Sandboxes
+from pipeline.execution.workers import Call, Submit
+from pipeline.progress import say
+
+_CONNECT_SECONDS = 5
+_sandboxes = Sandboxes()  # one set per Dask worker
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Submit]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise PipelineError('--cluster needs Dask; install the extra with: pip install ".[cluster]"') from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PipelineError(f"no Dask scheduler answers at {address} ({error}); start `dask scheduler`") from None
+    with client:
+        if not client.nthreads():
+            say(f"{address} has no workers yet; waiting for `dask worker {address}`")
+        executor = client.get_executor(pure=False)
+        yield lambda function, call: executor.submit(_run_on_worker, function, call)
+
+
+def _run_on_worker(function: Callable[..., Any], call: Call) -> Any:
+    for path in call.reads:
+        if not path.exists():
+            raise PipelineError(
+                f"the Dask worker on {socket.gethostname()} cannot see {path}; "
+                "mount the collection and --workdir at the same paths on every machine"
+            )
+    return _sandboxes.run(function, call.arguments, call.seconds)

@@ -1,0 +1,44 @@
+"""Parameters that refuse what Luigi would pass over in silence."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import luigi
+
+
+class _Once(argparse.Action):
+    """Luigi takes an empty value, such as cron's unset variable, for the default, and keeps only the last of two."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if not value.strip():
+            parser.exit(2, f"error: {flag} is empty; give it a value or leave it out\n")
+        if getattr(namespace, self.dest) is not None:
+            parser.exit(2, f"error: {flag} is given twice; keep one\n")
+        try:
+            self.const(value)
+        except ValueError:
+            parser.exit(2, f"error: {flag} is {value!r}; give a {'whole ' * (self.const is int)}number\n")
+        setattr(namespace, self.dest, value)
+
+
+class Flag(luigi.OptionalParameter):
+    """An optional value of one type."""
+
+    def __init__(self, kind: type, description: str, *, significant: bool = True) -> None:
+        self._kind = kind
+        super().__init__(default=None, description=description, significant=significant)
+
+    def parse(self, text: str) -> Any:
+        return self.normalize(text) if text else None
+
+    def normalize(self, value: Any) -> Any:
+        if value is None:
+            return None
+        return Path(value).expanduser().resolve() if self._kind is Path else self._kind(value)
+
+    def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
+        """`normalize` has converted it."""
+
+    def _parser_kwargs(self, param_name: str, task_name: str | None = None) -> dict[str, Any]:
+        return super()._parser_kwargs(param_name, task_name) | {"action": _Once, "const": self._kind}
