@@ -55,7 +55,7 @@ class Retrain(Job):
         is_outgrown = len(digests - set(record.codebook_videos)) > _NEW_SHARE_AT_MOST * len(digests)
         empty = [name for name, arrays in model.encoders.items() if not arrays]  # no video had these modalities
         return (
-            model.features.active == self.features.active
+            model.features.active == self.video_source.extract.features.active
             and not is_outgrown
             and not any(self._has_descriptors(name) for name in empty)
         )
@@ -95,9 +95,9 @@ class Retrain(Job):
         return self._conclude(verdict, version)
 
     def _settings_that_matter(self) -> dict[str, object]:
-        return self.settings.model_dump(
-            mode="json", include={"modalities", *self.features.modalities, "seed", "model", "retraining"}
-        )
+        features = self.video_source.extract.features
+        chosen = features.model_dump(mode="json", include={"modalities", *features.modalities})
+        return chosen | self.settings.model_dump(mode="json", include={"seed", "model", "retraining"})
 
     def _has_descriptors(self, name: str) -> bool:
         files = self.video_source.extract.descriptor_files[name]

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -42,6 +42,10 @@ class Modality(Section):
 
     @abstractmethod
     def encoder(self, fitted: Arrays) -> Encoder: ...
+
+    def resolved(self) -> Self:
+        """These settings with whatever they refer to pinned down. Called before any key is made, so keep it quick."""
+        return self
 
     def descriptor_identity(self) -> list[Any]:
         return [type(self).__name__, self.version, self.model_dump(exclude=set(self.encoder_settings))]

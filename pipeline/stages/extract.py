@@ -24,6 +24,7 @@ _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 
 class Extract:
     def __init__(self, workspace: Workspace, scan: Scan, features: Features) -> None:
+        features = features.model_copy(update={name: kind.resolved() for name, kind in features.active.items()})
         self.features = features
         self.keys = {
             name: key_of(DECODER_VERSION, kind.descriptor_identity()) for name, kind in features.active.items()
