@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: no scripts, no requests, and charts in SVG and CSS."""

@@ -1,0 +1,43 @@
+"""Filling the templates. Whatever a user named comes out as text."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pipeline.storage.text import escape
+
+MISSING = "–"
+
+
+def render(template: str, **values: object) -> str:
+    """`template` is a file in `templates/`; a whole page extends `base.html`."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    path.write_text(render(template, **values), encoding="utf-8")
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return MISSING if share is None else f"{share:.{decimals}%}"
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def _writable(value: object) -> object:
+    """A file name may hold bytes that UTF-8 cannot carry."""
+    return value if isinstance(value, Markup) else escape(str(value))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_writable,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(percent=percent, counted=counted)
