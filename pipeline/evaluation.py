@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.collection.labels import classes_of
 from pipeline.collection.splitting import Split
+from pipeline.collection.video import Video
 from pipeline.counts import Counts
 from pipeline.prediction import NO_EVIDENCE, Predictions, probabilities_of
 from pipeline.scoring import accuracy_interval, presence_predicts_class, score_classes
@@ -31,7 +32,8 @@ def assess(splits: Sequence[Split], fits: Sequence[Fit]) -> Assessment:
     classes = classes_of(everything)
     row_of = {video.digest: row for row, video in enumerate(everything)}
     first_counts = fits[0].counter.read(everything)
-    probabilities, hits = [], defaultdict(list)
+    probabilities = []
+    hits: dict[str | tuple[str, str], list[bool]] = defaultdict(list)
     for split, fit in zip(splits, fits, strict=True):
         counts = first_counts if fit is fits[0] else fit.counter.read(everything)
         sides = [video for video in split.train if video.label], split.test
@@ -39,8 +41,10 @@ def assess(splits: Sequence[Split], fits: Sequence[Fit]) -> Assessment:
         probabilities.append(_widen(probabilities_of(fit.model, test[0]), fit.model.classes, classes))
         for name, (_, baseline) in BASELINES.items():
             hits[name] += _hits(baseline, *train, *test).tolist()
-        for name in counts.widths:
+        right_alone = _right_by_modality(fit, test[0], split.test)
+        for index, name in enumerate(counts.widths):
             own = test[0].modality(name)
+            hits["rtm", name] += right_alone[own.has_evidence(), index].tolist()
             hits["modality", name] += _hits(Chi2SVM, train[0].modality(name), train[1], own, test[1])[
                 own.has_evidence()
             ].tolist()
@@ -60,7 +64,10 @@ def assess(splits: Sequence[Split], fits: Sequence[Fit]) -> Assessment:
         **score_classes(labels, predicted, classes),
         "modalities": {
             name: _modality_figures(
-                first_counts.modality(name), class_numbers(everything, classes), hits["modality", name]
+                first_counts.modality(name),
+                class_numbers(everything, classes),
+                hits["modality", name],
+                hits["rtm", name],
             )
             for name in first_counts.widths
         },
@@ -80,6 +87,11 @@ def describe(metrics: dict[str, Any]) -> list[str]:
         f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
         *(f"  {title:16}{metrics['baselines'][name]:7.1%}" for name, (title, _) in BASELINES.items()),
     ]
+    return lines + cautions(metrics)
+
+
+def cautions(metrics: dict[str, Any]) -> list[str]:
+    lines = []
     if metrics["n_no_evidence"]:
         lines.append(
             f"{metrics['n_no_evidence']} test video(s) had {NO_EVIDENCE}, and count as wrong for every method."
@@ -102,6 +114,13 @@ def _hits(baseline: Any, train: Counts, train_labels: np.ndarray, test: Counts, 
         return test.has_evidence() & (fitted.predict(test.matrix) == test_labels)
 
 
+def _right_by_modality(fit: Fit, counts: Counts, videos: Sequence[Video]) -> np.ndarray:
+    """(videos, modalities): whether that modality's topics alone give the true class the highest score."""
+    with threadpool_limits(1):
+        best = fit.model.classifier.modality_scores(counts.matrix).argmax(axis=2)
+    return best == class_numbers(videos, fit.model.classes)[:, None]
+
+
 def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """A fold's model may lack a rare class."""
     widened = np.zeros((len(probabilities), len(classes))) * probabilities[:, :1]  # keeps rows of NaN
@@ -109,10 +128,11 @@ def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[st
     return widened
 
 
-def _modality_figures(counts: Counts, labels: np.ndarray, hits: list[bool]) -> dict[str, Any]:
+def _modality_figures(counts: Counts, labels: np.ndarray, hits: list[bool], rtm_hits: list[bool]) -> dict[str, Any]:
     present, labelled = counts.has_evidence(), labels != UNLABELLED
     return {
         "accuracy": float(np.mean(hits)) if hits else None,
+        "rtm_accuracy": float(np.mean(rtm_hits)) if rtm_hits else None,
         "n_test": len(hits),
         "n_lacking": int(np.sum(~present)),
         "presence_predicts_class": presence_predicts_class(present[labelled], labels[labelled]),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pipeline import demo
 from pipeline.collection.labels import classes_of
@@ -17,9 +17,12 @@ from pipeline.stages.sources import Counter
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 
+if TYPE_CHECKING:
+    from pipeline.evaluation import Assessment
+
 
 class Evaluate(Job):
-    files: ClassVar[tuple[str, ...]] = ("metrics.json", "predictions.csv", "bow.h5", "model.h5")
+    files: ClassVar[tuple[str, ...]] = ("metrics.json", "predictions.csv", "bow.h5", "model.h5", "report.html")
     takes_ready_counts = True
 
     @property
@@ -73,7 +76,21 @@ class Evaluate(Job):
             "settings": self.settings.model_dump(mode="json"),
         }
         write_json(folder / "metrics.json", metrics)
+        self.write_report(folder / "report.html", metrics, assessment)
         return Outcome(([demo.NOTICE] if self.is_demo else []) + describe(metrics), self.warnings())
+
+    def write_report(self, path: Path, metrics: dict[str, Any], assessment: "Assessment") -> None:
+        from pipeline.report.evaluation_page import write_evaluation_page
+
+        write_evaluation_page(
+            path,
+            title=self.collection_path.name,
+            metrics=metrics,
+            assessment=assessment,
+            videos=self.splits[0].videos,
+            fit=self.fits[0],
+            thumbnails=self.source.thumbnails,
+        )
 
     def _divide(self, videos: Sequence[Video]) -> list[Split]:
         source, evaluation, seed = self.collection_path, self.settings.evaluation, self.settings.seed

@@ -1,13 +1,14 @@
 """Predict: label a collection with a model file alone."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.collection.video import Video
+from pipeline.counts import Counts
 from pipeline.errors import PipelineError, name_some
 from pipeline.jobs.base import Job
 from pipeline.prediction import NO_EVIDENCE, Predictions, probabilities_of, write_predictions, write_skipped
@@ -15,12 +16,13 @@ from pipeline.settings import Features
 from pipeline.stages.quantise import Quantise
 from pipeline.storage.model_file import ModelFile
 from pipeline.storage.outputs import Outcome
+from pipeline.suggestions import suggest, write_suggestions
 
 _VIDEOS_AT_ONCE = 256
 
 
 class Predict(Job):
-    files = ("predictions.csv", "skipped.csv")
+    files = ("predictions.csv", "skipped.csv", "to_label.csv", "report.html")
 
     @cached_property
     def model(self) -> ModelFile:
@@ -44,11 +46,9 @@ class Predict(Job):
 
     def predict(self) -> Predictions:
         counter, videos = self.counters[0], self.source.videos
-        step = 1 if self.options.window else _VIDEOS_AT_ONCE
-        batches = (counter.read(videos[start : start + step]) for start in range(0, len(videos), step))
-        probabilities = np.vstack([probabilities_of(self.model, counts) for counts in batches])
         if not self.options.window:
-            return Predictions(videos, self.model.classes, probabilities)
+            return self._predict_whole()
+        probabilities = np.vstack([probabilities_of(self.model, counter.read([video])) for video in videos])
         rows = [(video, window) for video in videos for window in counter.windows(video)]
         return Predictions([video for video, _ in rows], self.model.classes, probabilities, [span for _, span in rows])
 
@@ -56,9 +56,47 @@ class Predict(Job):
         predictions = self.predict()
         write_predictions(folder / "predictions.csv", predictions)
         write_skipped(folder / "skipped.csv", self.source.skipped)
+        self.write_report(folder, predictions)
         tally = Counter(name or NO_EVIDENCE for name in predictions.predicted).most_common()
         windows = f"{len(predictions.videos)} windows of " if self.options.window else ""
         lines = [
             f"Labelled {windows}{len(self.source.videos)} video(s): {name_some([f'{name} {n}' for name, n in tally])}"
         ]
         return Outcome(lines, self.warnings())
+
+    def write_report(self, folder: Path, predictions: Predictions) -> None:
+        from pipeline.report.prediction_page import write_prediction_page
+
+        whole = self._predict_whole() if self.options.window else predictions
+        suggested = suggest(whole, self._topics_of)
+        write_suggestions(folder / "to_label.csv", suggested)
+        write_prediction_page(
+            folder / "report.html",
+            title=self.collection_path.name,
+            whole=whole,
+            windows=predictions,
+            suggested=suggested,
+            skipped=self.source.skipped,
+            thumbnails=self.source.thumbnails,
+        )
+
+    def _predict_whole(self) -> Predictions:
+        videos = self.source.videos
+        probabilities = np.vstack([probabilities_of(self.model, counts) for counts in self._batches(videos)])
+        return Predictions(videos, self.model.classes, probabilities)
+
+    def _topics_of(self, videos: Sequence[Video]) -> np.ndarray:
+        return np.vstack([self.model.classifier.transform(counts.matrix) for counts in self._batches(videos)])
+
+    def _batches(self, videos: Sequence[Video]) -> Iterator[Counts]:
+        """A row per video: with windows, the sum of theirs."""
+        from scipy import sparse
+
+        counter = self.counters[0]
+        for start in range(0, len(videos), _VIDEOS_AT_ONCE):
+            batch = videos[start : start + _VIDEOS_AT_ONCE]
+            if self.options.window:
+                sums = np.vstack([counter.read([video]).matrix.sum(axis=0) for video in batch])
+                yield Counts(sparse.csr_array(sums), {name: kind.width for name, kind in self.features.active.items()})
+            else:
+                yield counter.read(batch)

@@ -27,6 +27,13 @@ def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
+def clock(seconds: float) -> str:
+    """As a player shows it, such as 0:07.5 or 1:02:03."""
+    minutes, rest = divmod(round(seconds, 2), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{rest:05.2f}".rstrip("0").rstrip(".")
+
+
 def _writable(value: object) -> object:
     """A file name may hold bytes that UTF-8 cannot carry."""
     return value if isinstance(value, Markup) else escape(str(value))
@@ -40,4 +47,4 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(percent=percent, counted=counted)
+_TEMPLATES.filters.update(percent=percent, counted=counted, clock=clock)

@@ -1,0 +1,71 @@
+"""A video's windows as lanes: one for each of its main classes, with a bar wherever that class is predicted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.collection.video import Video
+from pipeline.prediction import Predictions
+from pipeline.report.answers import Answer, answers_of
+
+_MOST_VIDEOS = 100
+_MOST_LANES = 5  # and one for all other classes
+_MOST_BARS = 300  # per lane; beyond it, neighbouring windows share a bar
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    predicted: str  # empty without evidence
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str | None  # None stands for all other classes
+    share: float  # of the video's length
+    bars: list[tuple[float, float, float]]  # start and end as shares of the length, and confidence
+
+
+@dataclass(frozen=True)
+class Timeline:
+    video: Video
+    seconds: float
+    lanes: list[Lane]
+    spans: list[Span]  # neighbouring windows of one class, joined
+
+
+def timelines_of(predictions: Predictions) -> list[Timeline]:
+    """Of the first videos. Predictions of whole videos have none."""
+    if predictions.windows is None:
+        return []
+    rows = zip(answers_of(predictions), predictions.windows, strict=True)
+    by_video = islice(groupby(rows, key=lambda row: row[0].video), _MOST_VIDEOS)
+    return [_timeline(*zip(*own, strict=True)) for _, own in by_video]
+
+
+def _timeline(answers: Sequence[Answer], windows: Sequence[tuple[float, float]]) -> Timeline:
+    seconds = windows[-1][1]
+    edges = np.array([*(start for start, _ in windows), seconds]) / seconds
+    tally = Counter(answer.predicted for answer in answers if answer.predicted)
+    main = [name for name, _ in tally.most_common(_MOST_LANES)]
+    lanes = [_lane(name, {name}, answers, edges) for name in main]
+    if others := tally.keys() - main:
+        lanes.append(_lane(None, others, answers, edges))
+    return Timeline(answers[0].video, seconds, lanes, _spans(answers, windows))
+
+
+def _lane(name: str | None, classes: set[str], answers: Sequence[Answer], edges: np.ndarray) -> Lane:
+    heights = np.array([answer.confidence if answer.predicted in classes else 0 for answer in answers])
+    firsts = np.linspace(0, len(answers), min(len(answers), _MOST_BARS), endpoint=False).astype(int)
+    # The highest of the windows that share a bar, so that a brief event in a long video still shows.
+    bars = zip(edges[firsts], [*edges[firsts[1:]], 1], np.maximum.reduceat(heights, firsts), strict=True)
+    return Lane(name, np.diff(edges)[heights > 0].sum(), [bar for bar in bars if bar[2] > 0])
+
+
+def _spans(answers: Sequence[Answer], windows: Sequence[tuple[float, float]]) -> list[Span]:
+    runs = (list(run) for _, run in groupby(range(len(answers)), key=lambda row: answers[row].predicted))
+    return [Span(windows[run[0]][0], windows[run[-1]][1], answers[run[0]].predicted) for run in runs]

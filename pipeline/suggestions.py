@@ -1,0 +1,75 @@
+"""Which videos to label next: those that stand for many others of which the model is unsure."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.collection.labels import distinct
+from pipeline.collection.video import Video
+from pipeline.prediction import Predictions
+from pipeline.storage.text import write_csv
+
+SUGGESTIONS = 30
+_MOST_COMPARED = 2000  # each is compared with every other
+_LEAST_DOUBT = 1e-6  # so that videos of which the model is certain are still chosen for their variety
+
+
+def suggest(
+    predictions: Predictions, topics_of: Callable[[Sequence[Video]], np.ndarray], count: int = SUGGESTIONS
+) -> Predictions:
+    """The rows most worth labelling, best first. Each has evidence, and no label on itself or on a copy."""
+    videos = predictions.videos
+    evident = {video: row for row, video in enumerate(videos) if not np.isnan(predictions.probabilities[row, 0])}
+    originals = distinct(evident)
+    labelled = [video for video in originals if video.label][:_MOST_COMPARED]
+    rows = np.array([evident[video] for video in originals if not video.label], int)
+    if len(rows) > 1:
+        doubt = _doubt(predictions.probabilities[rows])
+        if len(rows) > _MOST_COMPARED:
+            drawn = np.random.default_rng(0).choice(len(rows), _MOST_COMPARED, replace=False, p=doubt / doubt.sum())
+            rows, doubt = rows[drawn], doubt[drawn]
+        topics = topics_of([videos[row] for row in rows] + labelled)
+        rows = rows[_cover(topics, doubt, count)]
+    return Predictions([videos[row] for row in rows], predictions.classes, predictions.probabilities[rows])
+
+
+def runners_up(predictions: Predictions) -> list[str]:
+    """Each row's second likeliest class."""
+    return [predictions.classes[order[-2]] for order in predictions.probabilities.argsort(axis=1)]
+
+
+def write_suggestions(path: Path, suggested: Predictions) -> None:
+    """`path` and an empty `label` come first, as in a manifest."""
+    rows = zip(suggested.videos, suggested.predicted, suggested.confidence.tolist(), runners_up(suggested), strict=True)
+    write_csv(
+        path,
+        ("path", "label", "predicted", "confidence", "runner_up"),
+        ((video.name, "", first, round(confidence, 6), second) for video, first, confidence, second in rows),
+    )
+
+
+def _doubt(probabilities: np.ndarray) -> np.ndarray:
+    """One minus the lead of the likeliest class over the next."""
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    return np.maximum(1 - (first - second), _LEAST_DOUBT)
+
+
+def _cover(topics: np.ndarray, doubt: np.ndarray, count: int) -> list[int]:
+    """Greedily maximise Σ doubt × likeness to the nearest labelled or chosen video (facility location).
+
+    `topics` has a row for each candidate, and then one for each labelled video.
+    """
+    from sklearn.metrics.pairwise import cosine_similarity
+
+    candidates = len(doubt)
+    centred = topics - topics.mean(axis=0)
+    likeness = cosine_similarity(centred, centred[:candidates])
+    covered = likeness[candidates:].max(axis=0, initial=0)
+    chosen: list[int] = []
+    for _ in range(min(count, candidates)):
+        gains = np.maximum(likeness[:candidates] - covered, 0) @ doubt
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return chosen

@@ -1,0 +1,183 @@
+"""The pages as Chromium shows them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pytest
+from scipy import sparse
+
+from benchmarks import report_size
+from pipeline import demo
+from pipeline.collection.video import Video
+from pipeline.counts import Counts
+from pipeline.jobs.evaluate import Evaluate
+from pipeline.jobs.predict import Predict
+from pipeline.prediction import Predictions
+from pipeline.report.prediction_page import write_prediction_page
+from pipeline.storage.bow_file import write_bow
+from tests.browser import visit
+from tests.support import read_json, read_rows, run_job
+
+MARKUP = "<b>x</b>"
+HOSTILE_NAME = '"><img src=x onerror=alert(1)>{{ 7 * 7 }}.mp4'
+
+
+def write_manifest(project, rows):
+    manifest = project.collection / "list.csv"
+    quoted = (",".join('"' + cell.replace('"', '""') + '"' for cell in row) for row in rows)
+    manifest.write_text("\n".join(["path,label,split", *quoted]))
+    return manifest
+
+
+def copy_sound(source, target):
+    with av.open(source) as video, av.open(target, "w", format="mp4") as sound:
+        stream = sound.add_stream_from_template(video.streams.audio[0])
+        for packet in video.demux(audio=0):
+            if packet.dts is not None:
+                packet.stream = stream
+                sound.mux(packet)
+
+
+def predict(project, folder, **options):
+    results = project.root / "predicted"
+    options = project.flags | {"collection": folder, "output_dir": results, "model": project.model} | options
+    run_job(Predict, jobs=1, **options)
+    return results
+
+
+def test_the_browser_check_notices_each_kind_of_fault(tmp_path, browser):
+    page = tmp_path / "faulty.html"
+    page.write_text('<img src="missing.png"><script>console.error("oops")</script><p style="width:900px">wide')
+    seen = visit(page, browser)
+    assert "oops" in seen.errors
+    assert seen.requests == [(tmp_path / "missing.png").as_uri()]
+    assert seen.broken_images == ['<img src="missing.png">']
+    assert seen.overflows
+
+
+def test_the_evaluation_page_tells_what_the_metrics_do(evaluated, browser):
+    seen, metrics = visit(evaluated.results / "report.html", browser), read_json(evaluated.results / "metrics.json")
+    assert seen.faults == []
+    assert seen.images >= 3 * len(metrics["classes"])
+    low, high = metrics["accuracy_interval"]
+    assert f"{metrics['accuracy']:.1%} accuracy" in seen.text
+    assert f"{low:.1%} to {high:.1%}" in seen.text
+    for name, figures in metrics["modalities"].items():
+        assert f"{name}\t6\t{figures['rtm_accuracy']:.1%}\t{figures['accuracy']:.1%}" in seen.text
+    assert "words = 60" in seen.text
+    assert str(evaluated.root) not in (evaluated.results / "report.html").read_text()
+
+
+def test_names_stay_text_and_troubled_videos_are_named(project, browser):
+    first, second, _ = demo.CLASSES[:3]
+    videos = project.collection
+    (videos / "test" / second / "4.mp4").rename(videos / "test" / second / HOSTILE_NAME)
+    rows = [
+        [str(file.relative_to(videos)), file.parent.name.replace(first, MARKUP), file.parts[-3]]
+        for file in sorted(videos.rglob("*.mp4"))
+    ]
+    next(row for row in rows if row[0].endswith(HOSTILE_NAME))[1] = MARKUP  # a wrong label makes a confident mistake
+    copy_sound(videos / "train" / second / "0.mp4", videos / "radio.mp4")
+    manifest = write_manifest(project, [*rows, ["radio.mp4", "", ""], ["<i>gone</i>.mp4", "", ""]])
+
+    run_job(Evaluate, jobs=1, **project.flags | {"collection": manifest})
+    evaluation = visit(project.results / "report.html", browser)
+    prediction = visit(predict(project, manifest, window=0.5) / "report.html", browser)
+
+    assert evaluation.faults == prediction.faults == []
+    assert f"{MARKUP}\n→ {second}\ntest/{second}/{HOSTILE_NAME}" in evaluation.text
+    assert "1 video without sift: unlabelled 1\nradio.mp4" in evaluation.text
+    assert f"labelled {MARKUP}\ntest/{second}/{HOSTILE_NAME}" in prediction.text
+    assert re.search(rf"0:00 to 0:01\.5\d*: {MARKUP}", prediction.text)
+    for seen in (evaluation, prediction):
+        assert "<i>gone</i>.mp4: the file is missing" in seen.text
+
+
+def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project, browser):
+    folder = project.root / "new"
+    (folder / "known").mkdir(parents=True)
+    clips = sorted((project.collection / "test").rglob("*.mp4"))
+    names = [b"=one.mp4", b"caf\xe9.mp4", b"three.mp4", b"known/four.mp4"]
+    for clip, name in [*zip(clips, names, strict=False), (clips[2], b"three again.mp4"), (clips[3], b"four again.mp4")]:
+        shutil.copy(clip, folder / os.fsdecode(name))
+
+    results = predict(project, folder)
+    seen, suggested = visit(results / "report.html", browser), read_rows(results / "to_label.csv")
+
+    assert seen.faults == []
+    assert seen.images == 6 + 3
+    assert r"caf\xe9.mp4" in seen.text
+    assert "Timelines" not in seen.text
+    assert sorted(row["path"].replace(" again", "") for row in suggested) == [
+        r"\x3done.mp4",
+        r"caf\xe9.mp4",
+        "three.mp4",
+    ]
+    predicted = {row["path"]: row["predicted"] for row in read_rows(results / "predictions.csv")}
+    assert all(row["runner_up"] != row["predicted"] == predicted[row["path"]] for row in suggested)
+
+    windowed = read_rows(predict(project, folder, window=0.5) / "to_label.csv")
+    assert {row["path"]: float(row["confidence"]) for row in windowed} == pytest.approx(
+        {row["path"]: float(row["confidence"]) for row in suggested}, abs=1e-3
+    )
+
+
+def test_a_page_of_one_video_without_evidence_says_so(tmp_path, browser):
+    blank, nothing = [Video("blank.mp4", tmp_path)], np.full((1, 2), np.nan)
+    write_prediction_page(
+        tmp_path / "report.html",
+        title="blank.mp4",
+        whole=Predictions(blank, "ab", nothing),
+        windows=Predictions(blank, "ab", nothing, [(0, 2)]),
+        suggested=Predictions([], "ab", nothing[:0]),
+        skipped=[],
+        thumbnails=lambda video: [],
+    )
+    seen = visit(tmp_path / "report.html", browser)
+    assert seen.faults == []
+    assert "0:00 to 0:02: no usable evidence" in seen.text
+    assert "No usable evidence\nblank.mp4" in seen.text
+
+
+def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser):
+    rng = np.random.default_rng(0)
+    videos = [Video(f"row {row}", tmp_path, "ab"[row % 2]) for row in range(24)]
+    counts = rng.poisson(3, (24, 32)).astype(np.float32)
+    counts[::2, 24:28] += 60  # only the last modality tells the classes apart
+    counts[5] = 0
+    widths = dict.fromkeys(("north", "east", "south", "west"), 8)
+    write_bow(tmp_path / "bow.h5", videos, Counts(sparse.csr_array(counts), widths))
+    (tmp_path / "settings.toml").write_text("[model]\ntopics = 4\n[evaluation]\nfolds = 2\n")
+    results = tmp_path / "results"
+    run_job(
+        Evaluate,
+        collection=tmp_path / "bow.h5",
+        workdir=tmp_path,
+        output_dir=results,
+        config=tmp_path / "settings.toml",
+    )
+
+    seen = visit(results / "report.html", browser)
+    assert (seen.faults, seen.images) == ([], 0)
+    assert "2-fold cross-validation on 24 videos" in seen.text
+    assert "1 test video(s) had no usable evidence" in seen.text
+    assert "west\t23\t100.0%\t100.0%" in seen.text
+    assert "north\t23\t100.0%" not in seen.text
+    assert "west topic" in seen.text
+
+
+def test_pages_of_ten_thousand_videos_stay_small(tmp_path):
+    pages = report_size.evaluation_page(tmp_path, classes=45), report_size.prediction_page(tmp_path, 1000, 400)
+    for page in pages:
+        assert 2e6 < page.stat().st_size < 5e6
+
+
+def test_a_job_imports_nothing_for_its_page_until_it_writes_one():
+    probe = "import sys, pipeline.jobs.evaluate, pipeline.jobs.predict; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"jinja2", "sklearn", "scipy"} & set(modules)
