@@ -52,7 +52,7 @@ def write_prediction_page(
         predicted_count=len(by_class),
         shelves=[_shelf(name, by_class[name], _MOST_CARDS // len(largest)) for name in largest],
         timelines=timelines_of(windows),
-        suggestions=list(zip(answers_of(suggested), runners_up(suggested), strict=True)),
+        suggestions=list(zip(answers_of(suggested), runners_up(suggested), strict=True)) if len(answers) > 1 else [],
         unanswered=[answer.video for answer in unanswered],
         skipped=[{"path": note.video.name, "reason": note.reason} for note in skipped],
         pictures=Pictures(thumbnails),

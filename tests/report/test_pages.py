@@ -1,7 +1,6 @@
 """The pages as Chromium shows them."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -50,6 +49,14 @@ def predict(project, folder, **options):
     return results
 
 
+def page_of(folder, whole, windows):
+    page, none = folder / "report.html", Predictions([], whole.classes, whole.probabilities[:0])
+    write_prediction_page(
+        page, title="", whole=whole, windows=windows, suggested=none, skipped=[], thumbnails=lambda _: []
+    )
+    return page
+
+
 def test_the_browser_check_notices_each_kind_of_fault(tmp_path, browser):
     page = tmp_path / "faulty.html"
     page.write_text('<img src="missing.png"><script>console.error("oops")</script><p style="width:900px">wide')
@@ -87,15 +94,18 @@ def test_names_stay_text_and_troubled_videos_are_named(project, browser):
 
     run_job(Evaluate, jobs=1, **project.flags | {"collection": manifest})
     evaluation = visit(project.results / "report.html", browser)
-    prediction = visit(predict(project, manifest, window=0.5) / "report.html", browser)
+    (whole,) = read_rows(predict(project, manifest) / "to_label.csv")
+    results = predict(project, manifest, window=0.5)
+    prediction, (windowed,) = visit(results / "report.html", browser), read_rows(results / "to_label.csv")
 
     assert evaluation.faults == prediction.faults == []
     assert f"{MARKUP}\n→ {second}\ntest/{second}/{HOSTILE_NAME}" in evaluation.text
     assert "1 video without sift: unlabelled 1\nradio.mp4" in evaluation.text
     assert f"labelled {MARKUP}\ntest/{second}/{HOSTILE_NAME}" in prediction.text
-    assert re.search(rf"0:00 to 0:01\.5\d*: {MARKUP}", prediction.text)
+    assert f"{MARKUP}\n100%\n0:00" in prediction.text  # a timeline's lane
     for seen in (evaluation, prediction):
         assert "<i>gone</i>.mp4: the file is missing" in seen.text
+    assert float(windowed["confidence"]) == pytest.approx(float(whole["confidence"]), abs=1e-3)
 
 
 def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project, browser):
@@ -121,27 +131,22 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
     predicted = {row["path"]: row["predicted"] for row in read_rows(results / "predictions.csv")}
     assert all(row["runner_up"] != row["predicted"] == predicted[row["path"]] for row in suggested)
 
-    windowed = read_rows(predict(project, folder, window=0.5) / "to_label.csv")
-    assert {row["path"]: float(row["confidence"]) for row in windowed} == pytest.approx(
-        {row["path"]: float(row["confidence"]) for row in suggested}, abs=1e-3
-    )
 
-
-def test_a_page_of_one_video_without_evidence_says_so(tmp_path, browser):
+def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
     blank, nothing = [Video("blank.mp4", tmp_path)], np.full((1, 2), np.nan)
-    write_prediction_page(
-        tmp_path / "report.html",
-        title="blank.mp4",
-        whole=Predictions(blank, "ab", nothing),
-        windows=Predictions(blank, "ab", nothing, [(0, 2)]),
-        suggested=Predictions([], "ab", nothing[:0]),
-        skipped=[],
-        thumbnails=lambda video: [],
-    )
-    seen = visit(tmp_path / "report.html", browser)
+    page = page_of(tmp_path, Predictions(blank, "ab", nothing), Predictions(blank, "ab", nothing, [(0, 2)]))
+    seen = visit(page, browser)
     assert seen.faults == []
-    assert "0:00 to 0:02: no usable evidence" in seen.text
+    assert "0:00\n0:01\n0:02" in seen.text  # a timeline without lanes
     assert "No usable evidence\nblank.mp4" in seen.text
+
+
+def test_a_timeline_lists_when_the_class_changes(tmp_path, browser):
+    film, probabilities = Video("film.mp4", tmp_path), np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]])
+    windows = Predictions([film] * 3, [MARKUP, "b"], probabilities, [(0, 30), (30, 60), (60, 95.5)])
+    seen = visit(page_of(tmp_path, Predictions([film], windows.classes, probabilities[:1]), windows), browser)
+    assert seen.faults == []
+    assert f"0:00 to 0:30: {MARKUP}\n0:30 to 1:00: no usable evidence\n1:00 to 1:35.5: b" in seen.text
 
 
 def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser):
