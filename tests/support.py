@@ -2,12 +2,16 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
-from contextlib import closing
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from pipeline import demo
 from pipeline.jobs.base import Options
@@ -33,9 +37,10 @@ def command(task, **flags):
     return words
 
 
-def luigi(task, *, status=0, cwd=None, **flags):
+def luigi(task, *, status=0, cwd=None, env=None, **flags):
     """Run the real command and check its exit status."""
-    done = subprocess.run(command(task, **flags), cwd=cwd, capture_output=True, text=True, timeout=240)
+    env = os.environ | (env or {})
+    done = subprocess.run(command(task, **flags), cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -71,3 +76,37 @@ def read_counts(path):
         return {
             video: {name: tables[name][row] for name in tables} for row, video in enumerate(file["path"].asstr()[:])
         }
+
+
+def cached(workdir):
+    """{path within the cache: when it was written} of every result in a work folder."""
+    root = workdir / "rtm-cache"
+    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests"))
+    return {file.relative_to(root): file.stat().st_mtime_ns for file in files}
+
+
+@contextmanager
+def watching(workdir):
+    """Gives a Counter that ends up with the number of cached files written meanwhile, by kind."""
+    before, written = cached(workdir), Counter()
+    yield written
+    written.update(path.parts[0] for path, time in cached(workdir).items() if before.get(path) != time)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+def start(task, **flags):
+    """Start the real command in a process group of its own."""
+    return subprocess.Popen(
+        command(task, **flags), start_new_session=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def assert_same_results(folder, other):
+    np.testing.assert_equal(read_counts(folder / "bow.h5"), read_counts(other / "bow.h5"))
+    assert read_rows(folder / "predictions.csv") == read_rows(other / "predictions.csv")

@@ -29,7 +29,9 @@ class Media:
 
     @property
     def stated_seconds(self) -> float:
-        return max(self.container.duration or 0, 0) / av.time_base
+        """At least this long. Some formats count their duration from time zero, not from a late start."""
+        duration, start = max(self.container.duration or 0, 0), self.container.start_time or 0
+        return (duration - start if 0 < start < duration else duration) / av.time_base
 
     @property
     def pixels(self) -> int:

@@ -24,9 +24,10 @@ class Mfcc(CodebookModality):
     standardise = True
 
     words: int = Field(4000, ge=1, le=100_000)
+    sample: int = Field(100_000, ge=1, le=10_000_000)
     window_seconds: float = Field(0.032, ge=0.016, le=1)
-    hop_seconds: float = Field(0.016, ge=0.002, le=0.1)
-    silence_decibels: float = Field(-75.0, le=0)
+    hop_seconds: float = Field(0.01, ge=0.002, le=0.1)
+    silence_decibels: float = Field(-90.0, le=0)
 
     def consumer(self, emit: Emit) -> SoundConsumer:
         return _MfccConsumer(self, emit)
@@ -74,7 +75,7 @@ def _with_deltas(cepstra: np.ndarray) -> np.ndarray:
 
 @cache
 def _filters(window: int) -> dict[str, np.ndarray]:
-    """librosa's filters, kept on disk like a compiled kernel: importing it takes longer than hours of sound do."""
+    """librosa's filters, kept on disk like a compiled kernel: importing it costs each worker seconds."""
     file = user_cache_path("video-rtm") / f"mfcc-{Mfcc.version}-{window}.npz"
     with suppress(DamagedCacheError):
         return read_arrays(file)

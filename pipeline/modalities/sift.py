@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 class Sift(CodebookModality):
-    short_side: int = Field(160, ge=32, le=1080)
+    short_side: int = Field(120, ge=32, le=1080)
     frames_per_second: float = Field(1.0, gt=0, le=60)
-    points_per_frame: int = Field(300, ge=1)
+    points_per_frame: int = Field(150, ge=1)
 
     def consumer(self, emit: Emit) -> PictureConsumer:
         return _SiftConsumer(self, emit)

@@ -1,0 +1,210 @@
+import socket
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from pipeline.errors import UnreadableVideoError
+from pipeline.media import container
+from pipeline.media.consumers import PictureConsumer, SoundConsumer
+from pipeline.media.decoding import decode
+from tests.videos import SECONDS, encode, joined, scene, tune
+
+
+class Viewer(PictureConsumer):
+    rate = 12
+
+    def __init__(self):
+        self.times, self.frames = [], []
+
+    def see(self, time, picture):
+        self.times.append(time)
+        self.frames.append(picture.grey(120).astype(float))
+
+
+class Listener(SoundConsumer):
+    def __init__(self):
+        self.times, self.samples = [], np.zeros(0)
+
+    def hear(self, time, samples):
+        self.times.append(time)
+        self.samples = np.r_[self.samples, samples]
+
+
+def play(path):
+    viewer, listener = Viewer(), Listener()
+    with container.open_media(path) as media:
+        return viewer, listener, decode(media, [viewer, listener])
+
+
+def assert_shows_the_scene(frames):
+    expected = np.array(list(scene(size=(160, 120))))[::2] @ [0.299, 0.587, 0.114]
+    assert np.shape(frames) == expected.shape
+    assert np.abs(frames - expected).mean() < 2  # one frame early or late gives over 3
+
+
+def rotated(path, turns):
+    frames = (np.rot90(frame, -turns) for frame in scene())
+    return encode(path, frames, prepare=lambda _, picture: picture.set_display_rotation(90 * turns))
+
+
+def anamorphic(path):
+    def stretch(_, picture):
+        picture.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+    return encode(path, scene(size=(240, 240)), prepare=stretch)
+
+
+def variable_rate(path):
+    kept = [index for index in range(36) if index % 2 == 0 or index > 20]
+    frames = list(scene())
+    return encode(path, [frames[index] for index in kept], times=[index / 24 for index in kept])
+
+
+def with_data_track(path):
+    return encode(
+        path.with_suffix(".mov"), scene(), prepare=lambda file, _: file.metadata.update(timecode="00:00:01:00")
+    )
+
+
+def changing_size(path):
+    first = encode(path.with_name("1.ts"), list(scene())[:18], start=1)
+    return joined(path, first, encode(path.with_name("2.ts"), list(scene(size=(640, 480)))[18:], start=1.75))
+
+
+SAME_SCENE = {
+    "plain": lambda path: encode(path, scene()),
+    "quarter turn": lambda path: rotated(path, 1),
+    "half turn": lambda path: rotated(path, 2),
+    "three quarter turns": lambda path: rotated(path, 3),
+    "non-square pixels": anamorphic,
+    "variable rate": variable_rate,
+    "60 fps": lambda path: encode(path, scene(rate=60), rate=60),
+    "10-bit": lambda path: encode(path, scene(), pixel_format="yuv420p10le"),
+    "full range": lambda path: encode(path, scene(), full_range=True),
+    "10-bit full range": lambda path: encode(path, scene(), pixel_format="yuv420p10le", full_range=True),
+    "rgb": lambda path: encode(path.with_suffix(".avi"), scene(), codec="png", pixel_format="rgb24"),
+    "late start": lambda path: encode(path.with_suffix(".ts"), scene(), start=5000),
+    "late start in matroska": lambda path: encode(path.with_suffix(".mkv"), scene(), start=100),
+    "jump": lambda path: encode(path.with_suffix(".ts"), scene(), times=[i / 24 + 600 * (i > 17) for i in range(36)]),
+    "data track": with_data_track,
+    "changing size": changing_size,
+}
+
+
+@pytest.mark.parametrize("case", SAME_SCENE)
+def test_one_scene_looks_the_same_however_it_is_stored(tmp_path, case):
+    viewer, _, decoded = play(SAME_SCENE[case](tmp_path / "clip.mp4"))
+    assert_shows_the_scene(viewer.frames)
+    np.testing.assert_allclose(viewer.times, np.arange(18) / 12, atol=0.01)
+    assert decoded.seconds == pytest.approx(SECONDS, abs=0.05)
+    assert case == "changing size" or not decoded.damage  # a join breaks the packets' count
+
+
+def test_a_long_gap_keeps_its_time_but_adds_no_frames(tmp_path):
+    viewer, _, decoded = play(encode(tmp_path / "a.mkv", scene(), times=[i / 24 + 600 * (i > 17) for i in range(36)]))
+    assert_shows_the_scene(viewer.frames)
+    assert (viewer.times[9], decoded.seconds) == pytest.approx((600.75, 601.5), abs=0.01)
+
+
+def test_the_fields_of_interlaced_video_are_blended(tmp_path):
+    comb = np.zeros((480, 720, 3), np.uint8)
+    comb[::2] = 200
+    viewer, _, _ = play(encode(tmp_path / "a.mp4", [comb] * 4, x264="interlaced=1"))
+    np.testing.assert_allclose(viewer.frames, 100, atol=3)
+
+
+@pytest.mark.parametrize(
+    ("size", "shape"), [((16, 16), (120, 120)), ((3840, 2160), (120, 213)), ((1600, 16), (4, 360))]
+)
+def test_a_single_frame_of_any_size_is_brought_to_the_working_size(tmp_path, size, shape):
+    viewer, _, _ = play(encode(tmp_path / "a.mp4", [np.full((size[1], size[0], 3), 90, np.uint8)]))
+    assert np.shape(viewer.frames) == (1, *shape)
+    np.testing.assert_allclose(viewer.frames, 90, atol=2)
+
+
+@pytest.mark.parametrize(("layout", "sample_rate"), [("mono", 8000), ("stereo", 44_100), ("5.1", 48_000)])
+def test_any_sound_arrives_as_mono_at_the_same_pitch_and_level(tmp_path, layout, sample_rate):
+    tone = 0.3 * np.sin(2 * np.pi * 1000 * np.arange(sample_rate, dtype=np.float32) / sample_rate)
+    viewer, listener, _ = play(encode(tmp_path / "a.mp4", sound=tone, layout=layout, sample_rate=sample_rate))
+    middle = listener.samples[4000:12_000]
+    assert np.abs(np.fft.rfft(middle)).argmax() * 2 == 1000
+    assert middle.std() == pytest.approx(0.3 / 2**0.5, rel=0.1)
+    assert viewer.frames == []
+
+
+def test_sound_that_changes_format_and_restarts_its_clock_plays_on(tmp_path):
+    first = encode(tmp_path / "1.ts", sound=tune())
+    second = encode(tmp_path / "2.ts", sound=tune(sample_rate=48_000), sample_rate=48_000, layout="stereo")
+    _, listener, decoded = play(joined(tmp_path / "a.ts", first, second))
+    assert (len(listener.samples) / 16_000, decoded.seconds) == pytest.approx((3, 3), abs=0.2)
+    assert listener.times == sorted(listener.times)
+
+
+def test_cover_art_is_not_a_picture(tmp_path):
+    def attach(_, picture):
+        picture.disposition = av.stream.Disposition.attached_pic
+
+    options = {"codec": "png", "pixel_format": "rgb24", "prepare": attach}
+    path = encode(tmp_path / "a.mp4", list(scene())[:1], tune(), **options)
+    viewer, listener, _ = play(path)
+    with av.open(path) as file:
+        assert len(file.streams.video) == 1
+    assert (viewer.frames, len(listener.samples) / 16_000) == ([], pytest.approx(SECONDS, abs=0.1))
+
+
+def test_a_truncated_file_gives_what_it_has_and_says_so(tmp_path):
+    path = encode(tmp_path / "a.mkv", scene(seconds=4))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    viewer, _, decoded = play(path)
+    assert_shows_the_scene(viewer.frames[:18])
+    assert decoded.damage == f"only {decoded.seconds:.1f} of its 4.0 seconds could be decoded"
+
+
+def test_decoding_goes_on_past_a_damaged_packet(tmp_path):
+    path = encode(tmp_path / "a.mp4", scene(), x264="keyint=6")
+    with av.open(path) as file:
+        position = list(file.demux())[8].pos
+    content = bytearray(path.read_bytes())
+    content[position : position + 40] = b"\xff" * 40
+    path.write_bytes(content)
+    viewer, _, decoded = play(path)
+    assert (len(viewer.frames), decoded.damage) == (18, "1 damaged packet(s) were left out")
+
+
+@pytest.mark.parametrize(("content", "reason"), [(b"", "the file is empty"), (b"Not found\n" * 300, "not a video")])
+def test_other_files_named_as_videos_are_refused(tmp_path, content, reason):
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(UnreadableVideoError, match=reason):
+        play(tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ffconcat version 1.0\nfile other.ts\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.5,\n{folder}/other.ts\n#EXT-X-ENDLIST\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.5,\nhttp://127.0.0.1:{port}/other.ts\n#EXT-X-ENDLIST\n",
+    ],
+)
+def test_a_playlist_opens_no_other_file_and_no_address(tmp_path, monkeypatch, name, script):
+    monkeypatch.chdir(tmp_path)
+    encode(tmp_path / "other.ts", scene(seconds=0.2))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (tmp_path / name).write_text(script.format(folder=tmp_path, port=server.getsockname()[1]))
+        with pytest.raises(UnreadableVideoError, match="not a video"):
+            play(tmp_path / name)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_the_limits_are_enforced_before_any_decoding(tmp_path):
+    frames = list(scene(seconds=1))
+    encode(tmp_path / "long.mkv", frames, times=[index * 4000 for index in range(24)])
+    (tmp_path / "wide.y4m").write_bytes(b"YUV4MPEG2 W10000 H9000 F25:1 C420jpeg\nFRAME\n")
+    for name, reason in (("long.mkv", "limit of 24 hours"), ("wide.y4m", "10000x9000 is over the limit")):
+        with pytest.raises(UnreadableVideoError, match=reason), container.open_media(tmp_path / name):
+            pass

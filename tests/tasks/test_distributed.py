@@ -1,0 +1,89 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+from distributed import Client
+
+from pipeline.errors import PipelineError
+from pipeline.execution.workers import Call, Workers
+from tests.support import assert_same_results, luigi, start, wait_until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a program in a process group that ends with the test."""
+
+    def stop(process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def serve(program, *words):
+        words = [Path(sys.executable).with_name(program), *map(str, words)]
+        process = subprocess.Popen(words, cwd=tmp_path, start_new_session=True, stderr=subprocess.DEVNULL)
+        processes.callback(stop, process)
+        return process
+
+    with ExitStack() as processes:
+        yield serve
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, serve):
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    serve("dask", "scheduler", "--port", port, *local)
+    doomed, _ = (serve("dask", "worker", address, "--nthreads", 1, *local) for _ in range(2))
+    flags = evaluated.flags | {"workdir": tmp_path / "work", "output_dir": tmp_path / "out", "cluster": address}
+    with Client(address, timeout=60) as client:
+        client.wait_for_workers(2, timeout=60)
+        with start("Evaluate", **flags) as run:
+            wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*.npz"))) >= 3)
+            os.killpg(doomed.pid, signal.SIGKILL)
+            assert run.wait(timeout=120) == 0, run.stderr.read()
+        assert len(client.nthreads()) == 1
+    assert_same_results(flags["output_dir"], evaluated.results)
+
+    workers = Workers(cluster=address)
+    with pytest.raises(PipelineError, match=r"the Dask worker on .* cannot see .*unmounted"):
+        for _, future in workers.map("Test", abs, {0: Call((1,), reads=(tmp_path / "unmounted",))}):
+            future.result()
+    workers.close()
+
+
+def test_an_address_without_a_scheduler_is_an_error(evaluated, tmp_path):
+    flags = evaluated.flags | {"workdir": tmp_path, "output_dir": tmp_path, "cluster": f"127.0.0.1:{free_port()}"}
+    assert "error: no Dask scheduler answers at 127.0.0.1" in luigi("Evaluate", status=1, **flags).stderr
+
+
+def test_evaluate_runs_under_luigid(project, evaluated, serve):
+    port = free_port()
+    serve("luigid", "--address", "127.0.0.1", "--port", port, "--state-path", project.root / "state")
+    wait_until(lambda: is_listening(port))
+    (project.root / "luigi.cfg").write_text(
+        f"[core]\nlocal_scheduler = false\nscheduler_url = http://127.0.0.1:{port}/"
+    )
+    for file in project.flags["workdir"].glob("rtm-cache/models/*"):
+        file.unlink()
+    luigi("Evaluate", cwd=project.root, **project.flags)
+    with urlopen(f"http://127.0.0.1:{port}/api/task_list") as reply:
+        statuses = {task["name"]: task["status"] for task in json.load(reply)["response"].values()}
+    assert statuses == {"Quantise": "DONE", "Fit": "DONE", "Evaluate": "DONE"}
+    assert_same_results(project.results, evaluated.results)

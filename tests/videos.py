@@ -1,0 +1,72 @@
+"""Generated videos in the shapes that real ones come in."""
+
+from fractions import Fraction
+from itertools import chain
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange
+
+from pipeline import demo
+
+SECONDS = 1.5
+
+
+def scene(kind=1, seed=100, *, rate=24, size=demo.SIZE, seconds=SECONDS):
+    for frame in demo.draw_frames(look=kind, motion=kind, seed=seed, seconds=seconds, rate=rate):
+        yield cv2.resize(frame, size, interpolation=cv2.INTER_AREA if size < demo.SIZE else cv2.INTER_LINEAR)
+
+
+def tune(kind=1, seed=100, *, sample_rate=22_050, seconds=SECONDS):
+    return demo.play_sound(kind, seed=seed, seconds=seconds, sample_rate=sample_rate)
+
+
+def encode(path, frames=None, sound=None, *, times=None, start=0, prepare=None, **options):
+    """Write a file whose format follows from its suffix. `prepare` may adjust the container and its picture stream."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file, av.open(file, "w") as container:
+        frames = iter(frames if frames is not None else ())
+        first = next(frames, None)
+        picture = None if first is None else _add_picture(container, first, **options)
+        audio = None if sound is None else _add_sound(container, **options)
+        if prepare:
+            prepare(container, picture)
+        if audio:
+            samples = av.AudioFrame.from_ndarray(np.tile(sound, (audio.channels, 1)), "fltp", audio.layout)
+            samples.sample_rate, samples.time_base = audio.rate, Fraction(1, audio.rate)
+            samples.pts = round(start * audio.rate)
+            container.mux(audio.encode(samples) + audio.encode(None))
+        if picture:
+            _write_frames(container, picture, chain([first], frames), times, start)
+    return path
+
+
+def _add_picture(container, first, *, codec="libx264", rate=24, pixel_format="yuv420p", full_range=False, x264="", **_):
+    options = {"preset": "superfast", "crf": "18", "x264-params": f"threads=1:{x264}"} if codec == "libx264" else {}
+    picture = container.add_stream(codec, rate, options, width=first.shape[1], height=first.shape[0])
+    picture.pix_fmt = pixel_format
+    picture.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
+    return picture
+
+
+def _add_sound(container, *, sound_codec="aac", sample_rate=22_050, layout="mono", **_):
+    return container.add_stream(sound_codec, sample_rate, layout=layout)
+
+
+def _write_frames(container, picture, frames, times, start):
+    rate = picture.codec_context.framerate
+    for index, pixels in enumerate(frames):
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+        frame = frame.reformat(format=picture.pix_fmt, dst_color_range=picture.color_range)
+        frame.time_base, frame.pts = 1 / rate, round((start + (times[index] if times else index / rate)) * rate)
+        container.mux(picture.encode(frame))
+    container.mux(picture.encode(None))
+
+
+def joined(path, *parts):
+    """MPEG-TS files can be joined byte by byte, as a recorder does when the programme changes."""
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    for part in parts:
+        part.unlink()
+    return path
