@@ -14,7 +14,9 @@ from pipeline.report.answers import Answer, answers_of
 
 _MOST_VIDEOS = 100
 _MOST_LANES = 5  # and one for all other classes
-_MOST_BARS = 300  # per lane; beyond it, neighbouring windows share a bar
+# Beyond these, neighbouring windows share a bar.
+_MOST_BARS_PER_LANE = 500
+_MOST_BARS_PER_PAGE = 90_000
 
 
 class Span(NamedTuple):
@@ -44,23 +46,25 @@ def timelines_of(predictions: Predictions) -> list[Timeline]:
         return []
     rows = zip(answers_of(predictions), predictions.windows, strict=True)
     by_video = islice(groupby(rows, key=lambda row: row[0].video), _MOST_VIDEOS)
-    return [_timeline(*zip(*own, strict=True)) for _, own in by_video]
+    shown = [tuple(zip(*own, strict=True)) for _, own in by_video]
+    most_bars = min(_MOST_BARS_PER_LANE, _MOST_BARS_PER_PAGE // (len(shown) * (_MOST_LANES + 1)))
+    return [_timeline(answers, windows, most_bars) for answers, windows in shown]
 
 
-def _timeline(answers: Sequence[Answer], windows: Sequence[tuple[float, float]]) -> Timeline:
+def _timeline(answers: Sequence[Answer], windows: Sequence[tuple[float, float]], most_bars: int) -> Timeline:
     seconds = windows[-1][1]
     edges = np.array([*(start for start, _ in windows), seconds]) / seconds
     tally = Counter(answer.predicted for answer in answers if answer.predicted)
-    main = [name for name, _ in tally.most_common(_MOST_LANES)]
-    lanes = [_lane(name, {name}, answers, edges) for name in main]
-    if others := tally.keys() - main:
-        lanes.append(_lane(None, others, answers, edges))
+    members: dict[str | None, set[str]] = {name: {name} for name, _ in tally.most_common(_MOST_LANES)}
+    if others := tally.keys() - members.keys():
+        members[None] = others
+    lanes = [_lane(name, classes, answers, edges, most_bars) for name, classes in members.items()]
     return Timeline(answers[0].video, seconds, lanes, _spans(answers, windows))
 
 
-def _lane(name: str | None, classes: set[str], answers: Sequence[Answer], edges: np.ndarray) -> Lane:
+def _lane(name: str | None, classes: set[str], answers: Sequence[Answer], edges: np.ndarray, most_bars: int) -> Lane:
     heights = np.array([answer.confidence if answer.predicted in classes else 0 for answer in answers])
-    firsts = np.linspace(0, len(answers), min(len(answers), _MOST_BARS), endpoint=False).astype(int)
+    firsts = np.linspace(0, len(answers), min(len(answers), most_bars), endpoint=False).astype(int)
     # The highest of the windows that share a bar, so that a brief event in a long video still shows.
     bars = zip(edges[firsts], [*edges[firsts[1:]], 1], np.maximum.reduceat(heights, firsts), strict=True)
     return Lane(name, np.diff(edges)[heights > 0].sum(), [bar for bar in bars if bar[2] > 0])
