@@ -1,5 +1,9 @@
-"""Models of bag-of-words counts, as scikit-learn estimators."""
+"""Models of bag-of-words counts, as scikit-learn estimators.
+
+The SVMs are in `rtm.baselines`, so that importing this package does not load numba.
+"""
 
 from rtm.relevance_topic_model import RelevanceTopicModel
+from rtm.replicated_softmax import ReplicatedSoftmax
 
-__all__ = ["RelevanceTopicModel"]
+__all__ = ["RelevanceTopicModel", "ReplicatedSoftmax"]

@@ -1,32 +1,50 @@
-"""The Relevance Topic Model's classifier on rectified spectral topics."""
+"""The Relevance Topic Model (Zhao, Huang, Wang and Tan, NIPS 2013) as a scikit-learn classifier.
 
-import json
+Numbers in brackets, here and throughout the package, are the paper's equations. docs/model.md derives the method.
+"""
+
+import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
-from pathlib import Path
+from numbers import Real
 from typing import Self
 
-import h5py
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
-from rtm.rectified import rectified_mean
-from rtm.validation import UNLABELLED, Array, CountsMixin, Matrix, check_counts, check_labels, modality_slices
-from rtm.weight_posterior import WeightCovariance
-
-FORMAT_VERSION = 0
-TOPIC_NORM = 30.0
-STORED = ("centres_", "components_", "topic_modality_", "coef_", "relevance_", "modality_weights_", "bound_history_")
+from rtm.presets import PRESETS, Problem
+from rtm.tempering import RAISED_RECTIFIED
+from rtm.topic_estimator import TopicsMixin
+from rtm.validation import UNLABELLED, Array, check_choice, check_counts, check_groups, check_labels
 
 
-class RelevanceTopicModel(CountsMixin, ClassifierMixin, BaseEstimator):
-    """Rectified topics per modality under one Bayesian softmax classifier. Rows with y == -1 are unlabelled."""
+class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
+    """Rectified topics for each modality of a bag of words, under one sparse Bayesian classifier.
+
+    Args:
+        n_components: topics per modality.
+        modality_sizes: the words of each modality, in column order. None means one modality.
+        preset: "default", or "paper" for the printed priors and unweighted objective.
+        max_iter: the most updates of the whole posterior.
+        tol: the change in the bound, per row, at which they stop.
+        random_state: the seed.
+
+    Attributes:
+        classes_: the sorted labels.
+        coef_: the weights ⟨η⟩ at their calibrated scale, (classes, topics).
+        relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
+        topic_modality_: the index of each topic's modality.
+        modality_weights_: each modality's share of the prior variance; they sum to 1.
+        layers_: W, a and b of each modality.
+        bound_history_: the variational bound after each update of the whole posterior.
+        n_iter_: the number of those updates.
+        converged_: whether the bound settled.
+    """
+
+    _stored_attributes = ("coef_", "relevance_", "modality_weights_", "bound_history_", "n_iter_", "converged_")
 
     def __init__(
         self,
@@ -34,81 +52,69 @@ class RelevanceTopicModel(CountsMixin, ClassifierMixin, BaseEstimator):
         *,
         modality_sizes: Sequence[int] | None = None,
         preset: str = "default",
-        random_state: int | None = 0,
+        max_iter: int = 50,
+        tol: float = 1e-2,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
         self.preset = preset
+        self.max_iter = max_iter
+        self.tol = tol
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from dense or sparse counts, (rows, words).
+
+        A label of -1 marks an unlabelled row. Inner validation never separates rows of one group.
+        """
+        fit_preset = check_choice("preset", self.preset, PRESETS)
+        if not isinstance(self.tol, Real) or not self.tol >= 0:
+            raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
         counts = check_counts(self, X, reset=True)
-        self.classes_, labels = check_labels(y, counts)
-        modalities = modality_slices(self.modality_sizes, counts.shape[1])
-        self.topic_modality_ = np.repeat(np.arange(len(modalities)), self.n_components)
-        self.modality_weights_ = np.full(len(modalities), 1 / len(modalities))
-        self.centres_ = np.zeros(counts.shape[1])
-        self.components_ = np.zeros((counts.shape[1], self.n_components))
-        for words in modalities:
-            roots = _roots(counts[:, words])
-            self.centres_[words] = roots.sum(axis=0) / max(roots.any(axis=1).sum(), 1)
-            centred = (roots - self.centres_[words]) * roots.any(axis=1, keepdims=True)
-            axes = randomized_svd(centred, self.n_components // 2, n_iter=2, random_state=self.random_state)[2]
-            self.components_[words, : 2 * len(axes)] = np.vstack([axes, -axes]).T
-        topics, targets = self.transform(X)[labels != UNLABELLED], np.eye(len(self.classes_))[labels[labels >= 0]]
-        precisions = np.full((len(self.classes_), topics.shape[1]), TOPIC_NORM**2 / 30)
-        covariance = WeightCovariance(topics.T @ topics, precisions)
-        self.coef_, self.relevance_, history = np.zeros_like(precisions), 1 / precisions, []
-        for _ in range(60):
-            residuals = targets - softmax(topics @ self.coef_.T, axis=1)
-            self.coef_ += covariance.dot(residuals.T @ topics - precisions * self.coef_)
-            fit = (targets * log_softmax(topics @ self.coef_.T, axis=1)).sum()
-            history.append(fit - 0.5 * (precisions * self.coef_**2).sum())
-        self.bound_history_ = np.array(history)
+        classes, labels = check_labels(y, counts)
+        group_indices = check_groups(groups, counts)
+        spaces, rng = self._start_fit(counts)
+
+        # Numbering the classes by first appearance keeps their names out of every tie and random draw.
+        ranks = np.argsort(np.argsort([np.argmax(labels == index) for index in range(len(classes))]))
+        ranked = np.where(labels == UNLABELLED, UNLABELLED, ranks[labels])
+        solution = fit_preset(Problem(spaces, ranked, group_indices, self.n_components, self.max_iter, self.tol, rng))
+
+        self.classes_, self.layers_, self.modality_weights_ = classes, solution.layers, solution.modality_weights
+        self.coef_, self.relevance_ = solution.coef[ranks], solution.relevance[ranks]
+        self.bound_history_, self.n_iter_ = np.array(solution.bounds), len(solution.bounds)
+        self.converged_ = solution.converged
+        if not self.converged_:
+            message = f"The bound did not settle within max_iter={self.max_iter}: raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        counts, topics = check_counts(self, X, reset=False), []
-        for words in modality_slices(self.modality_sizes, counts.shape[1]):
-            roots = _roots(counts[:, words])
-            beta = TOPIC_NORM * normalize((roots - self.centres_[words]) @ self.components_[words])
-            topics.append(rectified_mean(beta) * roots.any(axis=1, keepdims=True))
-        return np.hstack(topics)
+        """Return each row's expected topics E[r], which are 0 in a modality that it lacks."""
+        return self._topics(X, RAISED_RECTIFIED)
 
     def modality_scores(self, X: ArrayLike) -> Array:
-        topics = self.transform(X)
-        owned = [self.topic_modality_ == modality for modality in range(len(self.modality_weights_))]
-        return np.stack([topics[:, own] @ self.coef_[:, own].T for own in owned], axis=1)
+        """Return each modality's part of the class scores ⟨η⟩·E[r] [27], (rows, modalities, classes)."""
+        topics = self._topics(X, RAISED_RECTIFIED)
+        pairs = zip(np.hsplit(topics, len(self.layers_)), np.hsplit(self.coef_, len(self.layers_)), strict=True)
+        return np.stack([own_topics @ own_weights.T for own_topics, own_weights in pairs], axis=1)
 
     def decision_function(self, X: ArrayLike) -> Array:
+        """Return the class scores, or with two classes the log odds of the second."""
         scores = self.modality_scores(X).sum(axis=1)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the softmax of the class scores. A row with no words gets equal probabilities."""
         return softmax(self.modality_scores(X).sum(axis=1), axis=1)
 
     def predict(self, X: ArrayLike) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def save(self, target: str | Path | h5py.Group) -> None:
-        with nullcontext(target) if isinstance(target, h5py.Group) else h5py.File(target, "w") as group:
-            group.attrs.update(format_version=FORMAT_VERSION, parameters=json.dumps(self.get_params()))
-            group.attrs["classes"] = json.dumps(self.classes_.tolist())
-            for name in STORED:
-                group[name] = getattr(self, name)
-
-    @classmethod
-    def load(cls, source: str | Path | h5py.Group) -> Self:
-        with nullcontext(source) if isinstance(source, h5py.Group) else h5py.File(source) as group:
-            model = cls(**json.loads(group.attrs["parameters"]))
-            model.classes_ = np.array(json.loads(group.attrs["classes"]))
-            for name in STORED:
-                setattr(model, name, group[name][()])
-        model.n_features_in_ = len(model.centres_)
-        return model
-
-
-def _roots(counts: Matrix) -> Array:
-    return np.sqrt(normalize(counts.toarray() if sparse.issparse(counts) else counts, "l1"))
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # scikit-learn scores classifiers on points in a plane, which as counts keep only their direction.
+        tags.classifier_tags.poor_score = True
+        return tags

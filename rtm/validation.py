@@ -1,9 +1,9 @@
 """Checks on the counts, labels and modality sizes that every estimator receives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_consistent_length, check_non_negative
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A dense array or a CSR matrix."""
+
+Choice = TypeVar("Choice")
 
 UNLABELLED = -1
 
@@ -56,6 +58,21 @@ def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
     encoded = np.full(len(labels), UNLABELLED)
     encoded[labelled] = indices
     return classes, encoded
+
+
+def check_groups(groups: ArrayLike | None, counts: Matrix) -> Array:
+    """Return each row's group as an integer. Without groups, every row is its own."""
+    if groups is None:
+        return np.arange(counts.shape[0])
+    names = column_or_1d(groups)
+    check_consistent_length(counts, names)
+    return np.unique(names.astype(str), return_inverse=True)[1]
+
+
+def check_choice(name: str, value: object, choices: Mapping[str, Choice]) -> Choice:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {sorted(choices)}, got {value!r}.")
+    return choices[value]
 
 
 def check_positive_integer(name: str, value: object) -> None:

@@ -1,0 +1,95 @@
+"""Unsupervised learning of one modality's topics: a spectral start, then contrastive divergence."""
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from rtm.contrastive import TopicLayer, Units, contrastive_divergence
+from rtm.tempering import fix_length, length_factors
+from rtm.validation import Array
+from rtm.word_space import ROUNDING, WordSpace
+
+SUBSPACE_ITERATIONS = 5
+SPARE_AXES = 20
+BATCH_ROWS = 512
+SCALE_ROWS = 48
+"""Rows enough to fit one number, the weights' scale."""
+STEP = 0.05
+"""The size of a step of contrastive divergence, as a share of the weights' size."""
+
+
+def spectral_weights(space: WordSpace, n_topics: int, rng: np.random.Generator) -> Array:
+    """Return ± the rows' leading singular vectors, so that a pair of rectified topics keeps all of an axis.
+
+    Topics beyond twice the rows' rank get zero weights.
+    """
+    n_axes = (n_topics + 1) // 2
+    image = rng.standard_normal((len(space.lengths), n_axes + SPARE_AXES), dtype=np.float32)
+    for _ in range(SUBSPACE_ITERATIONS):
+        basis = linalg.qr(image, mode="economic", check_finite=False)[0]
+        image = space.combined_activations(basis)
+    variances, rotation = linalg.eigh((basis.T @ image).astype(np.float64))
+    kept = np.flatnonzero(variances > ROUNDING * max(variances[-1], 1))[::-1][:n_axes]
+    axes = space.combine(basis @ rotation[:, kept] / np.sqrt(variances[kept]))
+    weights = np.zeros((len(axes), 2 * n_axes), dtype=np.float32)
+    weights[:, 0 : 2 * len(kept) : 2] = axes
+    weights[:, 1 : 2 * len(kept) : 2] = -axes
+    return np.ascontiguousarray(weights[:, :n_topics])
+
+
+def start_layer(space: WordSpace, n_topics: int, units: Units, rng: np.random.Generator) -> TopicLayer:
+    """Return spectral weights at the scale that best reconstructs the words.
+
+    The scale leaves the topics alone, as their length is fixed. At a wrong one, contrastive divergence would spend
+    its steps on correcting it.
+    """
+    weights, log_frequencies = spectral_weights(space, n_topics, rng), np.log(space.smoothed_frequencies)
+    if not weights.any():
+        return space.layer(weights, log_frequencies)
+    topics = units.mean(fix_length(space.activations(weights)))
+    mean_topics = topics[space.present].mean(axis=0)
+    rows = _draw_rows(space, SCALE_ROWS, rng)
+    counts, logits = space.dense_rows(rows), (topics[rows] - mean_topics) @ weights.T
+    spread = max(float(logits.std()), ROUNDING)
+
+    def cross_entropy(log_spread: float) -> float:
+        scale = float(np.exp(log_spread)) / spread
+        return -float(np.vdot(counts, log_softmax(log_frequencies + scale * logits, axis=1)))
+
+    best = minimize_scalar(cross_entropy, bounds=(-5, 2), method="bounded", options={"xatol": 0.05})
+    weights *= np.exp(best.x) / spread
+    return space.layer(weights, log_frequencies - weights @ mean_topics)
+
+
+def contrastive_step(
+    space: WordSpace,
+    layer: TopicLayer,
+    units: Units,
+    rng: np.random.Generator,
+    *,
+    supervised: Array | float = 0.0,
+    damping: float = 1.0,
+) -> TopicLayer:
+    """Move the layer along one batch's contrastive divergence, plus any `supervised` direction for W.
+
+    The step has a fixed size beside the weights, so it suits any vocabulary and length and cannot diverge.
+    """
+    if not layer.weights.any():
+        return layer
+    counts = space.dense_rows(_draw_rows(space, BATCH_ROWS, rng))
+    activations = layer.activations(counts)
+    counts *= length_factors(activations)[:, None]
+    gradient = contrastive_divergence(layer, counts, units, rng)
+    # Centring the topics too keeps their common mean, which the word bias explains, out of the step.
+    mean_topics = units.mean(fix_length(activations)).mean(axis=0)
+    centred = gradient.weights - np.outer(gradient.word_bias, mean_topics)
+    direction = space.precondition(centred, gradient.topic_bias) + supervised
+    step = direction * (damping * STEP * space.norm(layer.weights) / max(space.norm(direction), ROUNDING))
+    # A diagonal Newton step for a, damped and kept within the range where the softmax is near its tangent.
+    newton = gradient.word_bias / (counts.sum(axis=1).mean() * space.smoothed_frequencies + ROUNDING)
+    return space.layer(layer.weights + step, layer.word_bias + 0.5 * np.clip(newton, -1, 1) - step @ mean_topics)
+
+
+def _draw_rows(space: WordSpace, n_rows: int, rng: np.random.Generator) -> Array:
+    return rng.permutation(np.flatnonzero(space.lengths))[:n_rows]

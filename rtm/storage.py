@@ -1,0 +1,76 @@
+"""Saving a fitted estimator to HDF5: JSON for its settings and names, a dataset for each array. No pickle."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any, ClassVar, Self, TypeAlias
+
+import h5py
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from rtm.contrastive import TopicLayer
+
+FORMAT_VERSION = 1
+NAMES = ("classes_", "feature_names_in_")
+"""Attributes that may hold any strings, which JSON can escape and HDF5 cannot."""
+
+Location: TypeAlias = str | PathLike[str] | h5py.Group
+
+
+class StorageMixin:
+    """`save` and `load` for an estimator with `layers_`."""
+
+    layers_: list[TopicLayer]
+    _stored_attributes: ClassVar[tuple[str, ...]] = ()
+
+    def save(self, target: Location) -> None:
+        """Write the model to a new HDF5 file, or into an empty group of an open one."""
+        check_is_fitted(self)
+        parameters = self.get_params()  # type: ignore[attr-defined]
+        if isinstance(parameters["random_state"], np.random.RandomState):
+            parameters["random_state"] = None
+        names = {name: getattr(self, name) for name in NAMES if hasattr(self, name)}
+        with _open(target, "w") as group:
+            group.attrs.update(estimator=type(self).__name__, format_version=FORMAT_VERSION)
+            group.attrs.update(parameters=_to_json(parameters), names=_to_json(names))
+            for name in self._stored_attributes:
+                group[name] = getattr(self, name)
+            for modality, layer in enumerate(self.layers_):
+                for name, values in layer._asdict().items():
+                    group[f"layers/{modality}/{name}"] = values
+
+    @classmethod
+    def load(cls, source: Location) -> Self:
+        """Read a model that `save` wrote to a file or group."""
+        with _open(source, "r") as group:
+            where = f"{group.file.filename}:{group.name}"
+            if group.attrs.get("estimator") != cls.__name__:
+                raise ValueError(f"{where} does not hold a saved {cls.__name__}.")
+            if (version := group.attrs["format_version"]) != FORMAT_VERSION:
+                raise ValueError(f"{where} has format version {version}, not {FORMAT_VERSION}: fit the model again.")
+            parameters = json.loads(group.attrs["parameters"])
+            model = cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in parameters.items()})
+            fitted = {name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()}
+            for name in cls._stored_attributes:
+                fitted[name] = group[name][()] if group[name].shape else group[name][()].item()
+            layers = [
+                TopicLayer(*(group[f"layers/{modality}/{name}"][()] for name in TopicLayer._fields))
+                for modality in range(len(group["layers"]))
+            ]
+        vars(model).update(fitted, layers_=layers, n_features_in_=sum(len(layer.weights) for layer in layers))
+        return model
+
+
+@contextmanager
+def _open(location: Location, mode: str) -> Iterator[h5py.Group]:
+    if isinstance(location, h5py.Group):
+        yield location
+    else:
+        with h5py.File(location, mode) as file:
+            yield file
+
+
+def _to_json(values: dict[str, Any]) -> str:
+    return json.dumps(values, sort_keys=True, default=lambda value: np.asarray(value).tolist())

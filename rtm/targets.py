@@ -1,0 +1,54 @@
+"""What the classifier is fitted to: the labelled rows alone, or every row with soft labels."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from rtm.contrastive import TopicLayer
+from rtm.evidence import modality_weights
+from rtm.soft_labels import smooth_over_neighbours, soft_labels
+from rtm.tempering import unit_rows
+from rtm.validation import UNLABELLED, Array
+from rtm.word_space import WordSpace
+
+FULL_VOICE = 0.2
+"""A modality with this share of the strongest one's weight counts fully in the graph of neighbours."""
+
+
+class Targets(NamedTuple):
+    rows: Array
+    probabilities: Array
+    """(rows, classes)"""
+
+    def without(self, held_out: Array) -> "Targets":
+        kept = ~held_out[self.rows]
+        return Targets(self.rows[kept], self.probabilities[kept])
+
+
+Labeller: TypeAlias = Callable[[Array], Targets]
+"""Turns labels into targets. Inner validation calls it again with some of the labels hidden."""
+
+
+def labelled_targets(labels: Array) -> Targets:
+    rows = np.flatnonzero(labels != UNLABELLED)
+    return Targets(rows, np.eye(labels.max() + 1)[labels[rows]])
+
+
+def graph_labeller(
+    spaces: Sequence[WordSpace], layers: Sequence[TopicLayer], labels: Array, rng: np.random.Generator
+) -> Labeller:
+    """Return a labeller that spreads labels over the rows' neighbours, as the spectral layers see them.
+
+    Modalities count equally unless they are far weaker than the best. Weighting them in proportion would let the
+    favourite of a few labels confirm its own mistakes.
+    """
+    # One topic of each ± pair gives the row's coordinate on that axis.
+    blocks = [unit_rows(space.activations(layer.weights[:, ::2])) for space, layer in zip(spaces, layers, strict=True)]
+    smoothed = smooth_over_neighbours(np.hstack(blocks), rng)
+    weights = modality_weights(blocks, soft_labels(smoothed, labels))
+    voices = np.minimum(weights / (FULL_VOICE * weights.max()), 1)
+    if voices.min() < 1:
+        weighted = [block * float(voice) ** 0.5 for block, voice in zip(blocks, voices, strict=True)]
+        smoothed = smooth_over_neighbours(np.hstack(weighted), rng)
+    return lambda visible: Targets(np.arange(len(visible)), soft_labels(smoothed, visible))
