@@ -11,6 +11,7 @@ from pipeline.comparison.settings import Comparison
 from pipeline.errors import PipelineError
 from pipeline.modalities.base import Modality, Section
 from pipeline.modalities.mfcc import Mfcc
+from pipeline.modalities.pretrained import Pretrained
 from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
 from pipeline.shipped import shipped_path
@@ -23,6 +24,7 @@ class Features(Section):
     sift: Sift = Sift()
     stip: Stip = Stip()
     mfcc: Mfcc = Mfcc()
+    pretrained: Pretrained = Pretrained()
 
     modalities: tuple[str, ...] = ("sift", "stip", "mfcc")
 
