@@ -1,0 +1,75 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from pipeline import VideoClassifier
+from pipeline.errors import PipelineError
+from pipeline.execution.workers import Call, Workers
+from pipeline.jobs.evaluate import Evaluate
+from pipeline.jobs.retrain import Retrain
+from pipeline.modalities.pretrained import Pretrained
+from pipeline.stages.video_work import extract_video
+from pipeline.storage.files import signature_of
+from pipeline.storage.model_file import ModelFile
+from tests.support import SMALL_SETTINGS, luigi, read_json, run_job, watching
+from tests.videos import encode
+
+
+@pytest.fixture
+def flags(project, tiny):
+    """Those of a finished `Evaluate`, now with a tiny network as a fourth modality."""
+    project.flags["config"].write_text(f"extends = 'pretrained'\n{SMALL_SETTINGS}\n[pretrained]\nweights = '{tiny}'")
+    return project.flags | {"jobs": 1}
+
+
+def test_a_model_adds_the_modality_to_the_cache_and_predicts_only_with_its_own_weights(
+    project, flags, tiny, save_network, tmp_path
+):
+    videos = sorted(project.collection.glob("*/*/*.mp4"))
+    with watching(flags["workdir"]) as written:
+        run_job(Evaluate, **flags)
+    assert (written["descriptors"], written["codebooks"]) == (len(videos), 1)
+    assert "pretrained" in (project.results / "report.html").read_text()
+
+    classifier = VideoClassifier.load(project.model, workdir=flags["workdir"], jobs=1)
+    black = encode(tmp_path / "black.mp4", [np.zeros((120, 160, 3), np.uint8)] * 24)
+    assert classifier.predict([videos[0], black]) == [videos[0].parent.name, None]
+
+    save_network(tiny, seed=1)
+    with pytest.raises(PipelineError, match=f"{tiny} holds other weights"):
+        classifier.predict(videos[:1])
+
+
+def test_retrain_records_the_weights_and_rests_while_they_stay_the_same(flags, tiny, tmp_path):
+    flags |= {"registry": tmp_path / "registry", "output_dir": tmp_path / "out"}
+    run_job(Retrain, **flags)
+    recorded = ModelFile(next(flags["registry"].rglob("*.h5"))).features.pretrained
+    assert recorded == Pretrained(weights=str(tiny)).resolved()
+    with watching(flags["workdir"]) as written:
+        run_job(Retrain, **flags)
+    assert not written
+
+
+def test_a_worker_loads_the_weights_once(evaluated, tiny, tmp_path):
+    def extract(video):
+        call = Call((video, signature_of(video), [(modality, tmp_path / f"{video.stem}.npz")], None))
+        return [future.result() for _, future in workers.map("Extract", extract_video, {video: call})]
+
+    modality, workers = Pretrained(weights=str(tiny)).resolved(), Workers(jobs=1)
+    first, second = sorted(evaluated.collection.glob("*/*/*.mp4"))[:2]
+    try:
+        extract(first)
+        shutil.rmtree(tiny)
+        extract(second)
+    finally:
+        workers.close()
+    assert (tmp_path / f"{second.stem}.npz").exists()
+
+
+@pytest.mark.pretrained
+def test_the_real_network_runs_on_the_demo(extra, tmp_path):
+    luigi("Evaluate", config="pretrained", workdir=tmp_path / "work", output_dir=tmp_path / "out", jobs=1)
+    metrics = read_json(tmp_path / "out" / "metrics.json")
+    assert metrics["accuracy"] >= 0.9
+    assert metrics["modalities"]["pretrained"]["accuracy"] >= 0.9
