@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from rtm.presets import PRESETS, Problem
 from rtm.tempering import RAISED_RECTIFIED
@@ -81,9 +80,13 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
         ranked = np.where(labels == UNLABELLED, UNLABELLED, ranks[labels])
         solution = fit_preset(Problem(spaces, ranked, group_indices, self.n_components, self.max_iter, self.tol, rng))
 
-        self.classes_, self.layers_, self.modality_weights_ = classes, solution.layers, solution.modality_weights
-        self.coef_, self.relevance_ = solution.coef[ranks], solution.relevance[ranks]
-        self.bound_history_, self.n_iter_ = np.array(solution.bounds), len(solution.bounds)
+        self.classes_: Array = classes
+        self.coef_: Array = solution.coef[ranks]
+        self.relevance_ = solution.relevance[ranks]
+        self.layers_ = solution.layers
+        self.modality_weights_ = solution.modality_weights
+        self.bound_history_ = np.array(solution.bounds)
+        self.n_iter_ = len(solution.bounds)
         self.converged_ = solution.converged
         if not self.converged_:
             message = f"The bound did not settle within max_iter={self.max_iter}: raise max_iter or tol."
@@ -112,9 +115,3 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # scikit-learn scores classifiers on points in a plane, which as counts keep only their direction.
-        tags.classifier_tags.poor_score = True
-        return tags

@@ -11,14 +11,14 @@ NEIGHBOURS = 7
 CANDIDATES = 4096
 """Neighbours are sought among at most this many rows, which keeps the cost linear."""
 CHUNK_ROWS = 1024
-DIFFUSION = 0.85
+DIFFUSION = 0.75
 """The share of a row's smoothed features that comes from its neighbours."""
 DIFFUSION_STEPS = 15
-RIDGE = 1.0
+RIDGE = 0.2
 SHARPNESS = 3.0
 """Logits per standard deviation of the scores."""
 CLUSTER_ROUNDS = 3
-CLUSTER_SHARE = 0.7
+CLUSTER_SHARE = 0.6
 BALANCE = 0.8
 """How firmly the classes keep their labelled shares: 0 is not at all, 1 exactly."""
 BALANCE_STEPS = 20

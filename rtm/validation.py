@@ -29,6 +29,9 @@ class CountsMixin:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.sparse = True
         tags.input_tags.positive_only = True
+        if tags.classifier_tags:
+            # scikit-learn scores classifiers on points in a plane, which as counts keep only their direction.
+            tags.classifier_tags.poor_score = True
         return tags
 
 

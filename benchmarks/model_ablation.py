@@ -1,0 +1,52 @@
+"""What each part of the default RTM contributes: mean accuracy and calibration error with that part taken out."""
+
+import argparse
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from model_data import LABELS_PER_CLASS, Counts, print_row
+
+
+def equal_weights(blocks, targets):
+    return np.full(len(blocks), 1 / len(blocks))
+
+
+PATCHES = {
+    "no soft labels": patch("rtm.presets.SOFT_LABEL_CREDIT", -np.inf),
+    "no contrastive divergence": patch("rtm.pretraining.STEP", 0.0),
+    "no supervised M-step": patch("rtm.supervised.STEP", 0.0),
+    "no relevance per weight": patch("rtm.presets.HYPERPRIOR_SHAPE", 1e6),
+    "no modality weights": patch("rtm.presets.modality_weights", equal_weights),
+    "no inner validation": patch("rtm.folds.N_FOLDS", 0),
+}
+VARIANTS = ("default", "with a noise modality", *PATCHES, "paper preset")
+
+
+def scores(counts, variant, n_draws):
+    """Return accuracy and calibration error for each number of labels."""
+    counts = counts.with_noise() if variant == "with a noise modality" else counts
+    preset = "paper" if variant == "paper preset" else "default"
+    with PATCHES.get(variant, nullcontext()):
+        return [
+            np.mean([counts.score_rtm(labels, preset=preset) for labels in counts.draws(per_class, n_draws)], axis=0)
+            for per_class in LABELS_PER_CLASS
+        ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, help="counts in the layout of bow.h5")
+    parser.add_argument("--draws", type=int, default=1, help="draws of labels for each few-label row")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
+    args = parser.parse_args()
+    sets = [Counts.load(path) for path in args.files]
+    print_row("variant", [*(f"{per_class or 'all'} labels" for per_class in LABELS_PER_CLASS), "mean", "ECE"])
+    for variant in args.variants:
+        accuracies, errors = np.mean([scores(counts, variant, args.draws) for counts in sets], axis=0).T
+        print_row(variant, [*accuracies, accuracies.mean(), errors.mean()])
+
+
+if __name__ == "__main__":
+    main()

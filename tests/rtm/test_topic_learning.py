@@ -1,0 +1,139 @@
+import copy
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import logsumexp
+
+from rtm.contrastive import BINARY, TopicLayer, contrastive_divergence
+from rtm.pretraining import contrastive_step, spectral_weights, start_layer
+from rtm.rectified import topic_posterior
+from rtm.supervised import SupervisedTopics
+from rtm.tempering import RAISED_RECTIFIED, fix_length
+from rtm.word_space import WordSpace
+
+STATES = np.array(list(product([0.0, 1.0], repeat=2)))
+DOCUMENTS = np.array([[3.0, 0, 0], [0, 1, 2], [2, 0, 0], [0, 2, 2]])
+
+
+def flatten(layer):
+    return np.concatenate([np.ravel(part) for part in layer])
+
+
+@pytest.fixture
+def tiny_layer():
+    rng = np.random.default_rng(0)
+    return TopicLayer(0.5 * rng.normal(size=(3, 2)), 0.5 * rng.normal(size=3), 0.2 * rng.normal(size=2))
+
+
+@pytest.fixture
+def sampled_gradient(tiny_layer):
+    return contrastive_divergence(tiny_layer, np.tile(DOCUMENTS, (20_000, 1)), BINARY, np.random.default_rng(0))
+
+
+def log_likelihood(layer):
+    """Return the mean log P(v) of DOCUMENTS, by summing over every state of the topics."""
+    logits, lengths = STATES @ layer.weights.T + layer.word_bias, DOCUMENTS.sum(axis=1, keepdims=True)
+    bias_terms = lengths * (STATES @ layer.topic_bias)
+    log_partition = logsumexp(lengths * logsumexp(logits, axis=1) + bias_terms, axis=1)
+    return np.mean(logsumexp(DOCUMENTS @ logits.T + bias_terms, axis=1) - log_partition)
+
+
+def test_contrastive_divergence_equals_its_enumerated_expectation(tiny_layer, sampled_gradient):
+    W, a, b = tiny_layer
+
+    def topics(v):
+        return 1 / (1 + np.exp(-(v @ W + v.sum() * b)))
+
+    def statistics(v):
+        return flatten([np.outer(v, topics(v)), v, v.sum() * topics(v)])
+
+    expected = 0
+    for v, state in product(DOCUMENTS, STATES):
+        probability = np.prod(np.where(state, topics(v), 1 - topics(v)))
+        words = np.exp(a + W @ state)
+        expected += probability * (statistics(v) - statistics(v.sum() * words / words.sum())) / len(DOCUMENTS)
+    assert_allclose(flatten(sampled_gradient), expected, atol=0.01)
+
+
+def test_contrastive_divergence_points_up_the_exact_likelihood(tiny_layer, sampled_gradient):
+    def nudged(step):
+        W, a, b = np.split(flatten(tiny_layer) + step, [6, 9])
+        return log_likelihood(TopicLayer(W.reshape(3, 2), a, b))
+
+    exact = np.array([nudged(step) - nudged(-step) for step in 1e-5 * np.eye(11)])
+    estimate = flatten(sampled_gradient)
+    assert exact @ estimate > 0.9 * np.linalg.norm(exact) * np.linalg.norm(estimate)
+
+
+def test_contrastive_steps_improve_the_reconstruction(plant):
+    rng, space = np.random.default_rng(0), WordSpace(plant(np.arange(400) % 30, n_words=200, length=300))
+
+    def cross_entropy(layer):
+        topics = RAISED_RECTIFIED.mean(fix_length(layer.activations(space.roots)))
+        return -np.vdot(space.roots, np.log(layer.word_probabilities(topics)))
+
+    layer = start = start_layer(space, 16, RAISED_RECTIFIED, rng)
+    for _ in range(4):
+        layer = contrastive_step(space, layer, RAISED_RECTIFIED, rng)
+    assert cross_entropy(layer) < cross_entropy(start)
+
+
+@pytest.mark.parametrize(("n_rows", "n_words", "length"), [(20, 30, 60), (60, 30, 60), (300, 200, 4)])
+def test_word_space_products_equal_those_of_the_centred_rows(plant, n_rows, n_words, length):
+    space = WordSpace(plant(np.arange(n_rows) % 3, n_words=n_words, length=length))
+    assert sparse.issparse(space.roots) == (length == 4)
+    roots = space.dense_rows(np.arange(n_rows))
+    centred = roots - np.outer(roots.sum(axis=1), space.frequencies)
+    gram, coefficients = centred * space.metric @ centred.T, np.random.default_rng(0).normal(size=(n_rows, 2))
+
+    assert_allclose(np.diag(gram), 1, rtol=1e-3)
+    assert_allclose(space.combined_activations(coefficients), gram @ coefficients, atol=1e-3)
+    assert_allclose(space.combine(coefficients), (centred * space.metric).T @ coefficients, atol=1e-3)
+
+
+def test_spectral_weights_are_pairs_of_leading_singular_vectors(plant):
+    space = WordSpace(plant(np.arange(50) % 4))
+    activations = space.activations(spectral_weights(space, 6, np.random.default_rng(0)))
+    leading = np.linalg.eigvalsh(space.combined_activations(np.eye(50)))[::-1][:3]
+    assert_allclose(activations[:, 1::2], -activations[:, ::2], atol=1e-6)
+    assert_allclose(activations[:, ::2].T @ activations[:, ::2], np.diag(leading), atol=1e-3)
+
+
+@pytest.fixture
+def supervised_case(plant):
+    """Topics, and the bound's terms in their activations for fixed h and g: the log normaliser of q(t)."""
+    rng, rows, g = np.random.default_rng(0), np.arange(3, 12), 0.1
+    spaces = [WordSpace(plant(np.arange(12) % 3, n_words=n_words)) for n_words in (8, 20)]
+    layers = [start_layer(space, 4, RAISED_RECTIFIED, rng) for space in spaces]
+    h = rng.normal(size=(len(rows), 8))
+
+    def bound_and_shifts(topics):
+        q = topic_posterior(topics.beta(rows).astype(np.float64), h, g)
+        return (h * q.mean - 0.5 * g * (q.variance + q.mean**2) - q.divergence).sum(), q.shift
+
+    return spaces, layers, rows, bound_and_shifts
+
+
+def test_supervised_gradient_equals_finite_differences(supervised_case):
+    spaces, layers, rows, bound_and_shifts = supervised_case
+    topics = SupervisedTopics(spaces, layers)
+    gradient = spaces[0].combine(topics.gradients(rows, bound_and_shifts(topics)[1])[0]) / spaces[0].metric[:, None]
+
+    def nudged(step):
+        layer = layers[0]._replace(weights=layers[0].weights + step.reshape(gradient.shape))
+        return bound_and_shifts(SupervisedTopics(spaces, [layer, layers[1]]))[0]
+
+    differences = [(nudged(step) - nudged(-step)) / 2e-7 for step in 1e-7 * np.eye(gradient.size)]
+    assert_allclose(gradient.ravel(), differences, atol=1e-4 * np.abs(gradient).max())
+
+
+def test_a_supervised_step_raises_the_bound_and_reaches_the_layers(supervised_case):
+    spaces, layers, rows, bound_and_shifts = supervised_case
+    start = SupervisedTopics(spaces, layers)
+    stepped = copy.copy(start)
+    stepped.step(rows, bound_and_shifts(start)[1])
+    assert bound_and_shifts(stepped)[0] > bound_and_shifts(start)[0]
+    assert_allclose(SupervisedTopics(spaces, stepped.layers()).beta(rows), stepped.beta(rows), atol=1e-3)
