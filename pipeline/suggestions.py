@@ -25,12 +25,9 @@ def suggest(
     labelled = [video for video in originals if video.label][:_MOST_COMPARED]
     rows = np.array([evident[video] for video in originals if not video.label], int)
     if len(rows) > 1:
-        doubt = _doubt(predictions.probabilities[rows])
-        if len(rows) > _MOST_COMPARED:
-            drawn = np.random.default_rng(0).choice(len(rows), _MOST_COMPARED, replace=False, p=doubt / doubt.sum())
-            rows, doubt = rows[drawn], doubt[drawn]
+        rows, weights = _sample(rows, _weights(predictions.probabilities[rows]))
         topics = topics_of([videos[row] for row in rows] + labelled)
-        rows = rows[_cover(topics, doubt, count)]
+        rows = rows[_cover(topics, weights, count)]
     return Predictions([videos[row] for row in rows], predictions.classes, predictions.probabilities[rows])
 
 
@@ -49,26 +46,44 @@ def write_suggestions(path: Path, suggested: Predictions) -> None:
     )
 
 
-def _doubt(probabilities: np.ndarray) -> np.ndarray:
-    """One minus the lead of the likeliest class over the next."""
+def centre(topics: np.ndarray) -> np.ndarray:
+    """Each topic less its mean. Those of a modality that a video lacks stay 0, or the lack would outweigh all else."""
+    present = topics != 0
+    return present * (topics - topics.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+
+
+def _weights(probabilities: np.ndarray) -> np.ndarray:
+    """How much each video matters. Half goes by doubt: one minus the lead of its likeliest class over the next.
+
+    The other half is spread evenly, because a model of few labels is often sure and wrong.
+    """
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return np.maximum(1 - (first - second), _LEAST_DOUBT)
+    doubt = np.maximum(1 - (first - second), _LEAST_DOUBT)
+    return doubt + doubt.mean()
 
 
-def _cover(topics: np.ndarray, doubt: np.ndarray, count: int) -> list[int]:
-    """Greedily maximise Σ doubt × likeness to the nearest labelled or chosen video (facility location).
+def _sample(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Few enough rows to compare, drawn by weight. A light one then also stands for those like it that were not."""
+    if len(rows) <= _MOST_COMPARED:
+        return rows, weights
+    drawn = np.random.default_rng(0).choice(len(rows), _MOST_COMPARED, replace=False, p=weights / weights.sum())
+    return rows[drawn], np.maximum(weights[drawn], weights.sum() / _MOST_COMPARED)
+
+
+def _cover(topics: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    """Greedily maximise Σ weight × likeness to the nearest labelled or chosen video (facility location).
 
     `topics` has a row for each candidate, and then one for each labelled video.
     """
     from sklearn.metrics.pairwise import cosine_similarity
 
-    candidates = len(doubt)
-    centred = topics - topics.mean(axis=0)
+    candidates = len(weights)
+    centred = centre(topics)
     likeness = cosine_similarity(centred, centred[:candidates])
     covered = likeness[candidates:].max(axis=0, initial=0)
     chosen: list[int] = []
     for _ in range(min(count, candidates)):
-        gains = np.maximum(likeness[:candidates] - covered, 0) @ doubt
+        gains = np.maximum(likeness[:candidates] - covered, 0) @ weights
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[chosen[-1]])

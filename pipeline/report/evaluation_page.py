@@ -60,6 +60,7 @@ def write_evaluation_page(
         class_topics=class_topics(fit.model, fit.train, train_counts, sorted(largest_classes)),
         topic_count=len(fit.model.classifier.topic_modality_),
         bound_chart=_bound_chart(fit.model.classifier.bound_history_),
+        converged=fit.model.classifier.converged_,
         settings=_flattened(metrics["settings"]),
         pictures=Pictures(thumbnails),
     )
@@ -82,9 +83,9 @@ def _calibration_chart(calibration: Calibration) -> Markup:
 
 
 def _bound_chart(history: np.ndarray) -> Markup:
-    rounds = range(1, len(history) + 1)
+    updates = range(1, len(history) + 1)
     whole_ticks = [tick for tick in round_ticks(1, len(history)) if float(tick).is_integer()]
-    return line_chart([Series("Bound", rounds, history.tolist())], x=Axis("Round", whole_ticks), y=Axis("Bound"))
+    return line_chart([Series("Bound", updates, history.tolist())], x=Axis("Update", whole_ticks), y=Axis("Bound"))
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, str]:

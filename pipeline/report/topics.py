@@ -10,6 +10,7 @@ from pipeline.collection.splitting import ties_of
 from pipeline.collection.video import Video
 from pipeline.counts import Counts
 from pipeline.storage.model_file import ModelFile
+from pipeline.suggestions import centre
 
 _TOPICS_PER_CLASS = 3
 _VIDEOS_PER_TOPIC = 3
@@ -39,7 +40,7 @@ def class_topics(
     """`videos` are those that the model was trained on, with a row of `counts` each."""
     modality_of = model.classifier.topic_modality_
     expressed = _topics_of(model, counts)
-    typical, labels = expressed.mean(axis=0), np.array([video.label for video in videos])
+    unusual, labels = centre(expressed), np.array([video.label for video in videos])
 
     def topic(place: int, weight: float) -> Topic:
         number = np.count_nonzero(modality_of[: place + 1] == modality_of[place])
@@ -49,7 +50,7 @@ def class_topics(
         weights = model.classifier.coef_[model.classes.index(name)]
         weights = weights / (np.abs(weights).max() or 1)
         # A large weight on a topic that the class's videos do not express decides nothing.
-        support = np.maximum(weights, 0) * (expressed[labels == name].mean(axis=0) - typical)
+        support = np.maximum(weights, 0) * unusual[labels == name].mean(axis=0)
         main = [place for place in np.argsort(-support)[:_TOPICS_PER_CLASS] if support[place] > 0]
         stems = [_stems(weights, np.flatnonzero(modality_of == modality)) for modality in range(len(counts.widths))]
         return ClassTopics(name, stems, [topic(place, weights[place]) for place in main])

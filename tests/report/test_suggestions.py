@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.collection.video import Video
 from pipeline.prediction import Predictions
-from pipeline.suggestions import suggest
+from pipeline.suggestions import centre, suggest
 
 SURE, UNSURE, NO_EVIDENCE = (0.99, 0.01), (0.55, 0.45), (np.nan, np.nan)
 
@@ -28,7 +28,7 @@ def test_each_kind_of_video_is_suggested_once_the_commonest_first():
 
 
 def test_doubt_outweighs_numbers():
-    assert suggested_rows([0] * 10 + [1] * 2, [SURE] * 10 + [UNSURE] * 2, 1)[0] >= 10
+    assert suggested_rows([0] * 6 + [1] * 3, [SURE] * 6 + [UNSURE] * 3, 1)[0] >= 6
 
 
 def test_videos_like_a_labelled_one_come_last():
@@ -40,6 +40,10 @@ def test_labelled_videos_copies_and_videos_without_evidence_are_never_suggested(
     probabilities = [UNSURE] * 4 + [NO_EVIDENCE, SURE]
     rows = suggested_rows([0, 0, 1, 1, 2, 3], probabilities, 30, labelled={0}, digests=digests)
     assert sorted(digests[row] for row in rows) == ["single", "twin"]
+
+
+def test_a_missing_modality_makes_a_video_neither_like_nor_unlike_others():
+    assert centre(np.array([[4.0, 6], [6, 4], [5, 0]])).tolist() == [[-1, 1], [1, -1], [0, 0]]
 
 
 def test_nothing_is_suggested_when_all_is_labelled():
