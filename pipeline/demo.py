@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from pipeline.progress import progress_bar
 from pipeline.storage.files import writing
@@ -23,6 +24,7 @@ class Demo:
     """The stage that writes the collection."""
 
     def __init__(self, folder: Path) -> None:
+        self._lock = folder / ".lock"  # a second run must not replace files that the first is reading
         self._files = {
             folder / name / f"{name}-{index:02}.mp4": (kind, kind * VIDEOS_PER_CLASS + index)
             for kind, name in enumerate(CLASSES)
@@ -33,7 +35,7 @@ class Demo:
         return all(file.exists() for file in self._files)
 
     def run(self) -> None:
-        with progress_bar("Generate synthetic videos", len(self._files)) as bar:
+        with FileLock(self._lock), progress_bar("Generate synthetic videos", len(self._files)) as bar:
             for file, (kind, seed) in self._files.items():
                 if not file.exists():
                     write_video(file, draw_frames(look=kind, motion=kind, seed=seed), play_sound(kind, seed=seed))

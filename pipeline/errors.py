@@ -8,13 +8,9 @@ _NAMED_AT_MOST = 10
 class PipelineError(Exception):
     """Its message is one line that names the file, the cause and the fix."""
 
-    exit_status = 1
-
 
 class BusyError(PipelineError):
     """Another run holds what this one needs."""
-
-    exit_status = 6
 
 
 class UnreadableVideoError(PipelineError):

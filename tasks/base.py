@@ -11,7 +11,7 @@ import luigi
 from luigi.task_register import Register
 
 from pipeline.jobs.base import Job, Options
-from tasks.boundary import user_boundary
+from tasks.boundary import stop_on_signals, user_boundary
 from tasks.parameters import Flag
 
 
@@ -30,6 +30,10 @@ class BaseTask(luigi.Task, metaclass=_Unmemoised):
     jobs = Flag(int, "Cores to use. Default: all", significant=False)
     cluster = Flag(str, "The address of a Dask scheduler", significant=False)
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        stop_on_signals()
+
     def options(self) -> Options:
         return Options(**{field.name: getattr(self, field.name, None) for field in fields(Options)})
 
@@ -37,13 +41,17 @@ class BaseTask(luigi.Task, metaclass=_Unmemoised):
 class JobTask(BaseTask):
     """A link in the chain of one job. The task that was asked for, the root, owns the job."""
 
-    job_name = "Evaluate"
     follows: "type[JobTask] | None" = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.root = self
         self._job: Job | None = None
+
+    @property
+    def job_name(self) -> str:
+        """A class in the module of that name under `pipeline.jobs`, imported only when it is wanted."""
+        return next(kind.__name__ for kind in type(self).__mro__ if kind.__module__.startswith("tasks."))
 
     @property
     def job(self) -> Job:

@@ -1,5 +1,6 @@
 """Where errors, signals and outcomes become one line and an exit status."""
 
+import atexit
 import logging
 import signal
 import sys
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from luigi.cmdline_parser import CmdlineParser
 from luigi.retcodes import retcode
 
-from pipeline.errors import PipelineError
+from pipeline.errors import BusyError, PipelineError
 from pipeline.progress import say
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import escape
@@ -26,21 +27,23 @@ class _NotSuccessError(PipelineError):
     """An outcome that has been told, and that Luigi must count as a failure."""
 
 
-@contextmanager
-def user_boundary() -> Iterator[None]:
-    """Tracebacks are for bugs."""
+def stop_on_signals() -> None:
     if CmdlineParser.get_instance():  # a program that calls `luigi.build` keeps its own handlers
         for number in _STOP_SIGNALS:
             signal.signal(number, _stop)
+
+
+@contextmanager
+def user_boundary() -> Iterator[None]:
+    """Tracebacks are for bugs."""
     try:
         yield
     except _NotSuccessError:
         raise
     except USER_ERRORS as error:
-        is_ours = isinstance(error, PipelineError)
-        say(f"error: {error}" if is_ours else f"error: {error}; mend that and run again")
-        if getattr(error, "exit_status", 1) != 1:
-            retcode().task_failed = getattr(error, "exit_status", 1)
+        say(f"error: {error}" if isinstance(error, PipelineError) else f"error: {error}; mend that and run again")
+        if isinstance(error, BusyError):
+            retcode().task_failed = retcode().already_running
         raise
 
 
@@ -58,7 +61,7 @@ def tell(outcome: Outcome) -> None:
 def _stop(number: int, _: object) -> None:
     for each in _STOP_SIGNALS:
         signal.signal(each, signal.SIG_DFL)  # a second signal ends the process at once
-    say("Stopped. The same command resumes from here.")
+    atexit.register(say, "Stopped. The same command resumes from here.")
     raise _Stopped(128 + number)
 
 

@@ -40,14 +40,12 @@ def _repeat_the_result(task: ResultTask) -> None:
 class Evaluate(ResultTask):
     """Train on one part of a collection and score on the rest. With no collection, run the demo."""
 
-    job_name = "Evaluate"
     follows = Fit
 
 
 class Features(ResultTask):
     """Write a collection's counts to bow.h5."""
 
-    job_name = "Features"
     follows = Quantise
     model = Flag(Path, "Count by this model's codebooks")
 
@@ -55,14 +53,12 @@ class Features(ResultTask):
 class Train(ResultTask):
     """Fit a model on every labelled video."""
 
-    job_name = "Train"
     follows = Fit
 
 
 class Predict(ResultTask):
     """Label a folder, a manifest or one video."""
 
-    job_name = "Predict"
     follows = Quantise
     model = Flag(Path, "A model.h5")
     window = Flag(float, "Give a label for each span of this many seconds")
@@ -71,5 +67,4 @@ class Predict(ResultTask):
 class Compare(ResultTask):
     """Run the paper's experiments on a collection."""
 
-    job_name = "Compare"
     follows = Quantise

@@ -13,6 +13,11 @@ class StageTask(JobTask):
     # Keeps the stages of different jobs apart under a central scheduler.
     needed_by = luigi.Parameter(default="", visibility=ParameterVisibility.HIDDEN)
 
+    @property
+    def job_name(self) -> str:
+        # Features has Evaluate's stages up to Fit, and needs no labels for them.
+        return "Features" if self.collection and not isinstance(self, Fit) else "Evaluate"
+
     def complete(self) -> bool:
         with suppress(*USER_ERRORS):  # `run` meets it again, and tells the user
             return self.job.is_done(self.task_family)

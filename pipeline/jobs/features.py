@@ -9,6 +9,7 @@ from pipeline import settings
 from pipeline.collection.labels import check_labels
 from pipeline.collection.splitting import Split, single_split
 from pipeline.collection.video import Video
+from pipeline.errors import PipelineError
 from pipeline.jobs.base import Job
 from pipeline.stages.quantise import Quantise
 from pipeline.storage.outputs import Outcome
@@ -56,4 +57,7 @@ class Features(Job):
             return Split(list(videos))
         check_labels(self.collection_path, videos)
         share = self.settings.evaluation.test_share
-        return single_split(self.collection_path, videos, test_share=share, seed=self.settings.seed)
+        split = single_split(self.collection_path, videos, test_share=share, seed=self.settings.seed)
+        if not split.train:
+            raise PipelineError(f"{self.collection_path} has only test videos to fit codebooks on; give a --model")
+        return split

@@ -71,6 +71,8 @@ class Retrain(Job):
         return [Fit(self.workspace, self.counters[0], self.split.train)]
 
     def finish(self) -> Outcome:
+        if self.options.output_dir:
+            self.output.check_free(self.files)
         with self.registry.locked():
             return self.mending(self._retrain)
 
@@ -79,6 +81,13 @@ class Retrain(Job):
         write_json(folder / "retrain.json", self._result)
         return Outcome([])
 
+    def warnings(self) -> list[str]:
+        expected = {*classes_of(self.source.videos), *(self.current[0].classes if self.current else ())}
+        lacking = sorted(expected - set(classes_of(self.split.train)))
+        return super().warnings() + [
+            f"the candidate lacks {name!r}: no video of it is left to train on" for name in lacking
+        ]
+
     def _retrain(self) -> Outcome:
         self.run_stages("Extract")
         rows = sorted((video.digest, video.label, video.group) for video in self.source.videos)
@@ -86,13 +95,14 @@ class Retrain(Job):
         if inputs == self.registry.state.inputs:
             self.run_stages("Quantise")  # all cached; asking for it tells `Clean` that it is still needed
             self.registry.log("unchanged", "the videos, labels and settings are those of the last run")
-            return self._conclude(Verdict("unchanged", "nothing has changed since the last run", {}), None)
+            return self._conclude(Verdict("unchanged", "nothing has changed since the last run", {}), None, [])
         self.run_stages()
         verdict = self._judge()
+        warnings = self.warnings()  # it reads the cache, which must not fail once the version is in
         version = self.registry.add(
             self.fits[0].model, self._record(verdict), inputs, promote=verdict.outcome == PROMOTED
         )
-        return self._conclude(verdict, version)
+        return self._conclude(verdict, version, warnings)
 
     def _settings_that_matter(self) -> dict[str, object]:
         features = self.video_source.extract.features
@@ -141,7 +151,7 @@ class Retrain(Job):
             seen=sorted(seen),
         )
 
-    def _conclude(self, verdict: Verdict, version: int | None) -> Outcome:
+    def _conclude(self, verdict: Verdict, version: int | None, warnings: list[str]) -> Outcome:
         current = self.registry.current
         if self.options.output_dir:
             self._result = {"version": version, "current": current, **vars(verdict)}
@@ -150,4 +160,4 @@ class Retrain(Job):
             f"Version {version} {verdict.outcome}: {verdict.reason}" if version else f"Unchanged: {verdict.reason}",
             f"Version {current} is current: {self.registry.current_file}" if current else "There is no current model",
         ]
-        return Outcome(lines, self.warnings() if version else [], _EXIT_STATUS.get(verdict.outcome, 0))
+        return Outcome(lines, warnings, _EXIT_STATUS.get(verdict.outcome, 0))

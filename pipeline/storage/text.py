@@ -21,7 +21,9 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TEXT_MEGABYTES * 2**20:
         raise PipelineError(f"{path}: larger than the limit of {MAX_TEXT_MEGABYTES} MB; is it the right file?")
     data = path.read_bytes()
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, prefer_superset=True)
+    found = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, prefer_superset=True
+    )
     try:
         return data.decode(found["encoding"] or "utf-8")
     except UnicodeError:

@@ -80,10 +80,8 @@ def test_evaluate_runs_under_luigid(project, evaluated, serve):
     (project.root / "luigi.cfg").write_text(
         f"[core]\nlocal_scheduler = false\nscheduler_url = http://127.0.0.1:{port}/"
     )
-    for file in project.flags["workdir"].glob("rtm-cache/models/*"):
-        file.unlink()
     luigi("Evaluate", cwd=project.root, **project.flags)
     with urlopen(f"http://127.0.0.1:{port}/api/task_list") as reply:
         statuses = {task["name"]: task["status"] for task in json.load(reply)["response"].values()}
-    assert statuses == {"Quantise": "DONE", "Fit": "DONE", "Evaluate": "DONE"}
+    assert statuses == dict.fromkeys(["Scan", "Extract", "Codebook", "Quantise", "Fit", "Evaluate"], "DONE")
     assert_same_results(project.results, evaluated.results)
