@@ -23,6 +23,7 @@ from pipeline.suggestions import SUGGESTIONS, suggest
 from rtm import RelevanceTopicModel
 
 FIRST_LABELS_PER_CLASS = 2
+RANDOM_DRAWS = 3  # per seed, averaged: one draw's luck would drown the difference
 
 
 def simulate(source, train, test, seed):
@@ -38,15 +39,17 @@ def simulate(source, train, test, seed):
         model = RelevanceTopicModel(modality_sizes=counts.sizes, random_state=seed)
         return model.fit(counts.matrix, class_numbers(keeping_labels_of(known), classes), groups=group_numbers(train))
 
+    def score(model):
+        return 100 * model.score(source.read(test).matrix, class_numbers(test, classes))
+
     shuffled = [train[row] for row in rng.permutation(len(train))]
     first = [video for name in classes for video in [v for v in shuffled if v.label == name][:FIRST_LABELS_PER_CLASS]]
     start = fit(first)
     predictions = Predictions(keeping_labels_of(first), classes, start.predict_proba(counts.matrix))
     suggested = suggest(predictions, lambda videos: start.transform(source.read(videos).matrix)).videos
     rest = [video for video in train if video not in first]
-    at_random = [rest[row] for row in rng.permutation(len(rest))[:SUGGESTIONS]]
-    models = start, fit([*first, *suggested]), fit([*first, *at_random])
-    return [100 * model.score(source.read(test).matrix, class_numbers(test, classes)) for model in models]
+    draws = [[rest[row] for row in rng.permutation(len(rest))[:SUGGESTIONS]] for _ in range(RANDOM_DRAWS)]
+    return score(start), score(fit([*first, *suggested])), np.mean([score(fit(first + draw)) for draw in draws])
 
 
 def main():

@@ -41,7 +41,7 @@ def assess(splits: Sequence[Split], fits: Sequence[Fit]) -> Assessment:
         probabilities.append(_widen(probabilities_of(fit.model, test[0]), fit.model.classes, classes))
         for name, (_, baseline) in BASELINES.items():
             hits[name] += _hits(baseline, *train, *test).tolist()
-        right_alone = _right_by_modality(fit, test[0], split.test)
+        right_alone = _right_by_modality(fit, train[0], test[0], split.test)
         for index, name in enumerate(counts.widths):
             own = test[0].modality(name)
             hits["rtm", name] += right_alone[own.has_evidence(), index].tolist()
@@ -114,11 +114,15 @@ def _hits(baseline: Any, train: Counts, train_labels: np.ndarray, test: Counts, 
         return test.has_evidence() & (fitted.predict(test.matrix) == test_labels)
 
 
-def _right_by_modality(fit: Fit, counts: Counts, videos: Sequence[Video]) -> np.ndarray:
-    """(videos, modalities): whether that modality's topics alone give the true class the highest score."""
+def _right_by_modality(fit: Fit, train: Counts, test: Counts, videos: Sequence[Video]) -> np.ndarray:
+    """(test videos, modalities): whether that modality's part of the scores is highest for the true class.
+
+    The parts carry offsets that cancel only in their sum, so each is taken from its mean in training.
+    """
     with threadpool_limits(1):
-        best = fit.model.classifier.modality_scores(counts.matrix).argmax(axis=2)
-    return best == class_numbers(videos, fit.model.classes)[:, None]
+        train_scores, test_scores = (fit.model.classifier.modality_scores(side.matrix) for side in (train, test))
+    offsets = train_scores.sum(axis=0) / np.maximum(train_scores.any(axis=2).sum(axis=0), 1)[:, None]
+    return (test_scores - offsets).argmax(axis=2) == class_numbers(videos, fit.model.classes)[:, None]
 
 
 def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:

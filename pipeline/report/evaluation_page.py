@@ -58,9 +58,8 @@ def write_evaluation_page(
         calibration_chart=calibration and _calibration_chart(calibration),
         lacking={name: _lacking(videos, assessment.counts.modality(name)) for name in assessment.counts.widths},
         class_topics=class_topics(fit.model, fit.train, train_counts, sorted(largest_classes)),
-        topic_count=len(fit.model.classifier.topic_modality_),
+        model=fit.model.classifier,
         bound_chart=_bound_chart(fit.model.classifier.bound_history_),
-        converged=fit.model.classifier.converged_,
         settings=_flattened(metrics["settings"]),
         pictures=Pictures(thumbnails),
     )

@@ -14,7 +14,7 @@ from pipeline.report.timelines import timelines_of
 from pipeline.suggestions import runners_up
 
 _MOST_CLASSES = 50
-_MOST_CARDS = 350  # in the whole gallery
+_MOST_CARDS = 450  # in the whole gallery
 
 
 @dataclass(frozen=True)
