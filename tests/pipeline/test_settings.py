@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,3 +63,11 @@ def test_keys_differ_exactly_when_the_settings_behind_them_do(first, second):
 @given(st.lists(st.text('a,"\udcff', max_size=2), max_size=3), st.lists(st.text('a,"\udcff', max_size=2), max_size=3))
 def test_the_parts_of_a_key_never_run_together(first, second):
     assert (key_of(*first) == key_of(*second)) == (first == second)
+
+
+def test_the_docs_name_every_setting():
+    docs = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    names = [
+        key for name, value in Settings().model_dump().items() for key in (value if isinstance(value, dict) else [name])
+    ]
+    assert [name for name in names if not re.search(rf"[`.]{name}`", docs)] == []

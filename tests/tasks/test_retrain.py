@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pipeline.jobs.retrain import Retrain
 from pipeline.prediction import Predictions
 from pipeline.promotion import judge
 from pipeline.settings import Retraining
+from pipeline.shipped import shipped_path
 from pipeline.storage.registry import Registry
 from tests.support import command, luigi, read_json, run_job, watching
 from tests.videos import encode, tune
@@ -164,3 +166,15 @@ def test_a_candidate_may_be_worse_only_within_the_margin(mistakes, outcome):
         Predictions(videos, "ab", np.eye(2)[truth ^ (np.arange(40) < wrong)]) for wrong in (mistakes, 0)
     )
     assert judge(candidate, current, Retraining()).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("example", "line"), [("crontab", r"^30 2 \* \* \* (.*)"), ("retrain.service", "^ExecStart=(.*)")]
+)
+def test_the_scheduling_examples_run_in_a_bare_environment(tmp_path, example, line):
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    (tmp_path / "videos").mkdir()
+    text = shipped_path(f"config/{example}").read_text().replace("/srv/video-rtm", str(tmp_path))
+    script = re.search(line, text, re.MULTILINE)[1]
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, env={"PROJECT": str(tmp_path)}, capture_output=True)
+    assert "videos holds no videos" in read_json(tmp_path / "registry/history.jsonl")["reason"]
