@@ -1,10 +1,13 @@
 """Parameters that refuse what Luigi would pass over in silence."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import luigi
+
+Value = TypeVar("Value")
 
 
 class _Once(argparse.Action):
@@ -22,15 +25,18 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-class Flag(luigi.OptionalParameter):
+class Flag(luigi.Parameter[Value | None]):
     """An optional value of one type."""
 
-    def __init__(self, kind: type, description: str, *, significant: bool = True) -> None:
+    def __init__(self, kind: Callable[[Any], Value], description: str, *, significant: bool = True) -> None:
         self._kind = kind
         super().__init__(default=None, description=description, significant=significant)
 
     def parse(self, text: str) -> Any:
         return self.normalize(text) if text else None
+
+    def serialize(self, value: Any) -> str:
+        return "" if value is None else str(value)
 
     def normalize(self, value: Any) -> Any:
         if value is None:
@@ -40,5 +46,5 @@ class Flag(luigi.OptionalParameter):
     def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
         """`normalize` has converted it."""
 
-    def _parser_kwargs(self, param_name: str, task_name: str | None = None) -> dict[str, Any]:
+    def _parser_kwargs(self, param_name: str, task_name: str | None = None) -> dict[str, Any]:  # type: ignore[override]
         return super()._parser_kwargs(param_name, task_name) | {"action": _Once, "const": self._kind}

@@ -27,7 +27,7 @@ def read_manifest(path: Path) -> Collection:
     attributes = [name for name in header if name.startswith(_ATTRIBUTE_PREFIX)]
     videos: dict[tuple[object, ...], Video] = {}
     for number, cells in rows:
-        if [cell.casefold() for cell in cells] == header:
+        if _as_header(cells) == header:
             continue  # two lists were joined, each with its header
         if any(cells[len(header) :]):
             raise PipelineError(
@@ -48,13 +48,17 @@ def _find_table(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, l
     for delimiter in _DELIMITERS:
         rows = _rows(path, text, delimiter)
         for _, cells in islice(rows, _ROWS_ABOVE_HEADER):
-            header = [cell.casefold() for cell in cells]
+            header = _as_header(cells)
             if "path" in header:
                 tables.append((header, rows))
                 break
     if not tables:
         raise PipelineError(f"{path} has no column named path; its header should read like path,label,group,split")
     return max(tables, key=lambda table: len(set(table[0]) & set(_COLUMNS)))
+
+
+def _as_header(cells: list[str]) -> list[str]:
+    return [cell.casefold().replace(" ", "_") for cell in cells]
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

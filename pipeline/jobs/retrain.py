@@ -42,7 +42,7 @@ class Retrain(Job):
         split = held_out_split(self.source.videos, share=self.settings.retraining.held_out_share)
         if len(classes_of(split.train)) < 2:
             raise PipelineError(
-                f"{self.collection_path}: fewer than two classes are left once videos are held out; add groups or videos"
+                f"{self.collection_path}: under two classes are left once videos are held out; add groups or videos"
             )
         return split
 

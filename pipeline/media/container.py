@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import av
 from av.container import InputContainer
@@ -25,7 +25,7 @@ class Media:
     @property
     def timestamps_may_jump(self) -> bool:
         """Broadcast formats restart their clock at will, so their stated duration is a guess."""
-        return bool(self.container.format.flags & av.format.Flags.ts_discont.value)
+        return bool(self.container.format.flags & cast(int, av.format.Flags.ts_discont.value))
 
     @property
     def stated_seconds(self) -> float:

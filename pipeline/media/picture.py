@@ -38,7 +38,7 @@ class Picture:
         if frame.format.name not in _LUMA_FIRST:
             return [self._convert("gray")], False
         plane = frame.planes[0]
-        rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)
+        rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)  # type: ignore[call-overload]
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
         return [rows[: frame.height, : frame.width]], not full_range
 

@@ -39,7 +39,7 @@ class _MfccConsumer(SoundConsumer):
         self._hop = round(settings.hop_seconds * SAMPLE_RATE)
         self._silence = 10 ** (settings.silence_decibels / 10)
         self._emit = emit
-        self.flush()
+        self._held = np.zeros(0, np.float32)
 
     def hear(self, time: float, samples: np.ndarray) -> None:
         start = time - len(self._held) / SAMPLE_RATE
@@ -55,7 +55,7 @@ class _MfccConsumer(SoundConsumer):
         self._held = self._held[len(descriptors) * self._hop :]
 
     def flush(self) -> None:
-        self._held = np.zeros(0, np.float32)
+        self._held = self._held[:0]
 
 
 def _cepstra(frames: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def test_labels_stay_what_they_are(tmp_path):
 
 
 def test_attribute_columns(tmp_path):
-    collection = read(tmp_path, "path,label,attr_group,Attr_Night\na.mp4,x,1,0\nb.mp4,y,FALSE,TRUE\n")
+    collection = read(tmp_path, "path,label,attr_group,Attr Night\na.mp4,x,1,0\nb.mp4,y,FALSE,TRUE\n")
     assert collection.attribute_names == ("group", "night")
     assert [video.attributes for video in collection.videos] == [(1, 0), (0, 1)]
 
