@@ -16,6 +16,7 @@ from pipeline.storage.archive import read_arrays, write_arrays
 _COEFFICIENTS = 13
 _BANDS = 40
 _DELTA_FRAMES = 9
+_FEWEST_SAMPLES = SAMPLE_RATE // 4  # a shorter sound is mostly its codec's start-up
 # A fixed floor. librosa's is relative to the loudest frame it is given, which would make chunks matter.
 _POWER_FLOOR = 1e-8
 
@@ -39,12 +40,13 @@ class _MfccConsumer(SoundConsumer):
         self._hop = round(settings.hop_seconds * SAMPLE_RATE)
         self._silence = 10 ** (settings.silence_decibels / 10)
         self._emit = emit
-        self._held = np.zeros(0, np.float32)
+        self._held, self._heard = np.zeros(0, np.float32), 0
 
     def hear(self, time: float, samples: np.ndarray) -> None:
         start = time - len(self._held) / SAMPLE_RATE
         self._held = np.concatenate([self._held, samples])
-        if len(self._held) < self._window + (_DELTA_FRAMES - 1) * self._hop:
+        self._heard += len(samples)
+        if self._heard < _FEWEST_SAMPLES or len(self._held) < self._window + (_DELTA_FRAMES - 1) * self._hop:
             return
         frames = sliding_window_view(self._held, self._window)[:: self._hop]
         descriptors = _with_deltas(_cepstra(frames))
@@ -55,7 +57,7 @@ class _MfccConsumer(SoundConsumer):
         self._held = self._held[len(descriptors) * self._hop :]
 
     def flush(self) -> None:
-        self._held = self._held[:0]
+        self._held, self._heard = self._held[:0], 0
 
 
 def _cepstra(frames: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.errors import DamagedCacheError, PipelineError
-from pipeline.storage.files import writing
+from pipeline.errors import DamagedCacheError
+from pipeline.storage.files import blaming_the_disk, writing
 
 
 @contextmanager
@@ -21,16 +21,20 @@ def writing_archive(path: Path) -> Iterator[Callable[[str, np.ndarray], None]]:
     def add(name: str, array: np.ndarray) -> None:
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        with _blaming_the_disk(path):
+        with blaming_the_disk(path):
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())  # undated: equal arrays, equal bytes
 
-    with ExitStack() as stack:
-        with _blaming_the_disk(path):
-            archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(writing(path, durable=False)), "w"))
+    stack = ExitStack()
+    with blaming_the_disk(path):
+        archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(writing(path, durable=False)), "w"))
+    try:
         yield add
-        with _blaming_the_disk(path):
-            archive.comment = str(len(archive.namelist())).encode()  # a damaged index can hide members
-            stack.close()
+    except BaseException as error:
+        with suppress(OSError):  # on a full disk closing fails too, which must not hide the first error
+            stack.__exit__(type(error), error, None)
+        raise
+    with blaming_the_disk(path), stack:
+        archive.comment = str(len(archive.namelist())).encode()  # a damaged index can hide members
 
 
 class Archive:
@@ -84,14 +88,6 @@ def is_intact(path: Path) -> bool:
     except DamagedCacheError:
         return False
     return True
-
-
-@contextmanager
-def _blaming_the_disk(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PipelineError(f"cannot write {path}: {error.strerror}; mend that or choose another --workdir") from error
 
 
 @contextmanager

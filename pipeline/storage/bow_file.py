@@ -1,5 +1,6 @@
 """`bow.h5`: counts with their videos' names, labels, groups and split."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +19,8 @@ _ROWS_AT_ONCE = 512
 
 
 def write_bow(path: Path, videos: Sequence[Video], counts: Counts, attribute_names: Sequence[str] = ()) -> None:
-    with h5py.File(path, "w") as file:
+    buffer = io.BytesIO()  # HDF5 cannot fail cleanly on a full disk
+    with h5py.File(buffer, "w") as file:
         file.attrs.update(format=FORMAT, format_version=VERSION, modalities=list(counts.widths))
         for name, width in counts.widths.items():
             block = counts.modality(name).matrix
@@ -38,6 +40,7 @@ def write_bow(path: Path, videos: Sequence[Video], counts: Counts, attribute_nam
         if attribute_names:
             write_strings(file, "attribute_names", attribute_names)
             file["attributes"] = np.array([video.attributes for video in videos], np.uint8)
+    path.write_bytes(buffer.getbuffer())
 
 
 def read_bow(path: Path) -> tuple[Collection, Counts]:

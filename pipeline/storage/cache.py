@@ -9,6 +9,7 @@ from filelock import ReadWriteLock
 from platformdirs import user_cache_path
 
 from pipeline.storage.archive import is_intact, write_value
+from pipeline.storage.files import blaming_the_disk
 
 FOLDER_NAME = "rtm-cache"
 USES = "uses"
@@ -61,8 +62,9 @@ class Cache:
             yield from map(VideoFiles(folder).of, digests)
 
     def _lock(self) -> ReadWriteLock:
-        self.root.mkdir(parents=True, exist_ok=True)
-        return ReadWriteLock(self.root / "lock.db", is_singleton=False)
+        with blaming_the_disk(self.root):
+            self.root.mkdir(parents=True, exist_ok=True)
+            return ReadWriteLock(self.root / "lock.db", is_singleton=False)
 
 
 class VideoFiles:

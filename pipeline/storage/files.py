@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from pipeline.errors import PipelineError
+
 KEY_LENGTH = 32
 
 
@@ -26,6 +28,17 @@ def signature_of(path: Path) -> str:
     """Changes whenever the file does. The change time catches edits that restore the modification time."""
     status = path.stat()
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+@contextmanager
+def blaming_the_disk(path: Path) -> Iterator[None]:
+    """Tell a failure to write from a failure to read a video, and name the place."""
+    try:
+        yield
+    except OSError as error:
+        raise PipelineError(
+            f"cannot write {path}: {error.strerror or error}; mend that or use another folder"
+        ) from error
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from pipeline.errors import PipelineError
 from pipeline.progress import say
-from pipeline.storage.files import digest_of, replace_durably, write_json
+from pipeline.storage.files import blaming_the_disk, digest_of, replace_durably, write_json
 
 _RECORD = ".rtm-results.json"
 
@@ -50,9 +50,8 @@ class OutputFolder:
 
     def publish(self, key: str, write: Callable[[Path], Outcome]) -> Outcome:
         """Let `write` fill an empty folder, then move its files into place."""
-        self.path.mkdir(parents=True, exist_ok=True)
         staging = self.path / ".rtm-staging"
-        with FileLock(self.path / ".rtm-results.lock"):
+        with blaming_the_disk(self.path), FileLock(self.path / ".rtm-results.lock"):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:

@@ -30,4 +30,4 @@ def test_any_chunking_gives_what_librosa_gives_for_the_whole(piece):
 def test_silence_and_very_short_sounds_give_no_descriptors():
     times, _ = describe(np.r_[np.zeros(16_000, np.float32), SOUND], 16_000)
     assert times[0] == pytest.approx(1, abs=0.02)
-    assert len(describe(SOUND[:1700], 16_000)[0]) == 0
+    assert len(describe(SOUND[:3900], 16_000)[0]) == 0

@@ -1,8 +1,8 @@
 import errno
 import os
 import random
+import resource
 import signal
-import zipfile
 from contextlib import suppress
 
 import psutil
@@ -139,10 +139,7 @@ def deny(path, *_):
 
 
 def fill_the_disk(*arguments):
-    def refuse(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    zipfile.ZipFile.writestr = refuse
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
     extract.extract_video(*arguments)
 
 
@@ -159,7 +156,7 @@ def keep_copying(path, *arguments):
         (hang, "did not finish within its time limit of 9 s"),
         (deny, "cannot be read (Permission denied)"),
         (keep_copying, "it changed while being read"),
-        (fill_the_disk, "No space left on device"),
+        (fill_the_disk, "File too large; mend that or use another folder"),
     ],
 )
 def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, monkeypatch, fault, message):
