@@ -4,9 +4,11 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -59,6 +61,7 @@ class Job(ABC):
 
     files: ClassVar[tuple[str, ...]]  # what `write` makes
     takes_ready_counts: ClassVar[bool] = False
+    uses_classifier: ClassVar[bool] = True
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -157,7 +160,7 @@ class Job(ABC):
 
     def close(self) -> None:
         self.workspace.workers.close()
-        with suppress(PipelineError):  # a read-only cache that has all the answers is still of use
+        with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
             self._record_use()
 
     def warnings(self) -> list[str]:
@@ -184,7 +187,9 @@ class Job(ABC):
     def run_stages(self, last: str = STAGES[-1]) -> None:
         for name in STAGES[: STAGES.index(last) + 1]:
             while stage := next((stage for stage in self.stages(name) if not stage.is_done()), None):
-                with self.workspace.timing(name):
+                with self.workspace.timing(name), ThreadPoolExecutor(1) as meanwhile:
+                    if name == "Extract" and self.uses_classifier and not self.options.cluster:
+                        meanwhile.submit(import_module, "rtm")  # a second's work, while this process only waits
                     stage.run()
                 self._record_use()
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class Features(Job):
     files = ("bow.h5",)
+    uses_classifier = False
 
     @cached_property
     def model(self) -> "ModelFile | None":
