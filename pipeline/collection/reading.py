@@ -12,6 +12,10 @@ _MANIFEST_SUFFIXES = {".csv", ".tsv", ".txt"}
 _WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 
 
+def is_manifest(path: Path) -> bool:
+    return path.suffix.lower() in _MANIFEST_SUFFIXES
+
+
 def read_collection(path: Path) -> Collection:
     """A folder of class folders, a manifest, a folder that holds `labels.csv`, or one video."""
     if not path.exists():
@@ -21,6 +25,6 @@ def read_collection(path: Path) -> Collection:
         return read_manifest(manifests[0]) if manifests else read_folder(path)
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
         raise PipelineError(f"{path} is a workbook; save its sheet as CSV")
-    if path.suffix.lower() in _MANIFEST_SUFFIXES:
+    if is_manifest(path):
         return read_manifest(path)
     return Collection(path, [Video(path.name, path)])

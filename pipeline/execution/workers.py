@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pipeline.errors import PipelineError
 from pipeline.progress import progress_bar
 
 Key = TypeVar("Key")
@@ -44,11 +45,14 @@ class Workers:
             return
         submit = self._submit = self._submit or self._start()
         keys = {submit(function, calls[key]): key for key in sorted(calls, key=lambda key: -calls[key].cost)}
+        steps = {key: round(1000 * call.cost) + 1 for key, call in calls.items()}  # whole, so they add up exactly
         try:
-            with progress_bar(title, sum(round(calls[key].cost * 1000) + 1 for key in calls)) as bar:
+            with progress_bar(title, sum(steps.values())) as bar:
                 for future in as_completed(keys):
+                    if future.cancelled():
+                        raise PipelineError(f"lost the Dask scheduler at {self._cluster}; start it and run again")
                     yield keys[future], future
-                    bar.update(round(calls[keys[future]].cost * 1000) + 1)
+                    bar.update(steps[keys[future]])
         except BaseException:
             self.close()  # the caller gave up, so queued calls must not go on
             raise

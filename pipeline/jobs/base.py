@@ -15,7 +15,7 @@ from typing import ClassVar, TypeVar
 from platformdirs import user_data_path
 
 from pipeline.collection.labels import check_classes, check_labels
-from pipeline.collection.reading import read_collection
+from pipeline.collection.reading import is_manifest, read_collection
 from pipeline.collection.video import Collection, Video
 from pipeline.errors import DamagedCacheError, PipelineError
 from pipeline.execution.workers import Workers
@@ -124,7 +124,7 @@ class Job(ABC):
         if self.options.output_dir:
             return OutputFolder(self.options.output_dir)
         collection = self.collection_path
-        inside = Path.cwd().is_relative_to(collection.resolve())
+        inside = Path.cwd().is_relative_to((collection.parent if is_manifest(collection) else collection).resolve())
         name = re.sub(r"[^\w.-]+", "-", f"{self.name.lower()}-{collection.stem[:40]}", flags=re.ASCII)
         parent = user_data_path("video-rtm") if inside else Path.cwd()  # never inside the collection
         return OutputFolder(parent / "rtm-results" / f"{name}-{key_of(str(collection))[:6]}")

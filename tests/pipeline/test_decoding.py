@@ -63,9 +63,12 @@ def variable_rate(path):
 
 
 def with_data_track(path):
-    return encode(
+    path = encode(
         path.with_suffix(".mov"), scene(), prepare=lambda file, _: file.metadata.update(timecode="00:00:01:00")
     )
+    with av.open(path) as file:
+        assert file.streams.data
+    return path
 
 
 def changing_size(path):
