@@ -1,0 +1,67 @@
+"""Choosing settings by cross-validation within the training rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+
+from rtm.folds import held_out_masks
+from rtm.validation import UNLABELLED, Array, Matrix, check_groups, check_labels
+
+
+class Tuned(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """An estimator with the settings from `grid` that get most held-out rows right, in RTM's kind of folds.
+
+    Unlike in `GridSearchCV`, rows with y == -1 are trained on and never scored, and too few labels are no error:
+    then, as in a tie, the first settings stand.
+
+    Attributes:
+        best_params_: the settings chosen.
+        estimator_: the estimator with them, fitted to all rows.
+    """
+
+    def __init__(self, estimator: BaseEstimator, grid: Mapping[str, Sequence[Any]]) -> None:
+        self.estimator = estimator
+        self.grid = grid
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, attributes: ArrayLike | None = None
+    ) -> Self:
+        rows = validate_data(self, X, accept_sparse="csr")
+        self.classes_, labels = check_labels(y, rows)
+        extras = {"groups": groups, "attributes": attributes}
+        per_row = {name: np.asarray(values) for name, values in extras.items() if values is not None}
+        masks = held_out_masks(labels, check_groups(groups, rows), np.random.default_rng(0))
+        folds = [(~held_out, held_out & (labels != UNLABELLED)) for held_out in masks]
+
+        def fitted(settings: dict[str, Any], train: Array) -> Any:
+            own = {name: values[train] for name, values in per_row.items()}
+            return fit_with(clone(self.estimator).set_params(**settings), rows[train], labels[train], **own)
+
+        def hits(settings: dict[str, Any]) -> int:
+            return sum(np.sum(fitted(settings, train).predict(rows[held]) == labels[held]) for train, held in folds)
+
+        self.best_params_ = max(ParameterGrid(dict(self.grid)), key=hits)
+        self.estimator_ = fitted(self.best_params_, np.arange(len(labels)))
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return self.classes_[self.estimator_.predict(validate_data(self, X, accept_sparse="csr", reset=False))]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+
+def fit_with(estimator: Any, X: Matrix, y: Array, **per_row: ArrayLike | None) -> Any:
+    """Fit, with those of `per_row` that the estimator takes."""
+    return estimator.fit(
+        X, y, **{name: values for name, values in per_row.items() if has_fit_parameter(estimator, name)}
+    )
