@@ -50,8 +50,8 @@ class SupervisedTopics:
 
     def step(self, rows: Array, shifts: Array) -> None:
         """Take one step up the bound. The modalities share its length by how much each can gain."""
-        # Scaling by each W's size makes the direction independent of that arbitrary scale.
         gradients = self.gradients(rows, shifts)
+        # Scaling by each W's size makes the direction independent of that arbitrary scale.
         directions = [size**2 * gradient for size, gradient in zip(self._sizes, gradients, strict=True)]
         changes = [space.combined_activations(d) for space, d in zip(self.spaces, directions, strict=True)]
         squared = sum(
