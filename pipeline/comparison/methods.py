@@ -22,7 +22,7 @@ class Method:
 
 METHODS = {
     RTM: Method("rtm:RelevanceTopicModel", "The Relevance Topic Model, as Evaluate fits it", uses_unlabelled=True),
-    RTM_LABELLED_ONLY: Method("rtm:RelevanceTopicModel", "The same, without the unlabelled videos"),
+    RTM_LABELLED_ONLY: Method("rtm:RelevanceTopicModel", "RTM without the unlabelled videos"),
     "RTM (paper preset)": Method(
         "rtm:RelevanceTopicModel",
         "RTM with the paper's priors and objective",

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.comparison.grid import Block
 from pipeline.comparison.methods import RTM
 from pipeline.comparison.results import Result
+from pipeline.report.page import counted
 
 
 class Lead(NamedTuple):
@@ -49,8 +50,8 @@ class Table:
     @property
     def title(self) -> str:
         block = self.block
-        labels = f"{block.labels_per_class} per class" if block.labels_per_class else "all"
-        return f"Table {block.table}: {block.modality or 'all modalities'}; labels: {labels}"
+        labels = f"{counted(block.labels_per_class, 'label')} per class" if block.labels_per_class else "all labels"
+        return f"Table {block.table}: {block.modality or 'all modalities'}, {labels}"
 
     @property
     def topics(self) -> list[int]:

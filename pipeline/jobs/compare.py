@@ -8,7 +8,6 @@ from pipeline.comparison.experiment import Experiment
 from pipeline.comparison.grid import list_cells
 from pipeline.comparison.published import published_accuracy
 from pipeline.comparison.results import write_results
-from pipeline.comparison.tables import describe, tabulate
 from pipeline.errors import PipelineError
 from pipeline.jobs.evaluate import Evaluate
 from pipeline.stages.fit import Fit, group_numbers
@@ -42,6 +41,7 @@ class Compare(Evaluate):
 
     def write(self, folder: Path) -> Outcome:
         from pipeline.comparison.page import write_comparison_page
+        from pipeline.comparison.tables import describe, tabulate
         from pipeline.importers import usaa
 
         self.experiment.run()

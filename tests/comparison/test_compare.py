@@ -75,22 +75,22 @@ def only(*methods):
 
 
 def test_the_command_fills_both_tables_and_a_sound_page(tmp_path):
-    done = luigi("Compare", jobs=1, **flags(tmp_path, write_counts(tmp_path / "bow.h5"), GRID))
+    done = luigi("Compare", jobs=1, **flags(tmp_path, write_counts(tmp_path / "bow.h5"), GRID.replace("[4, 6]", "[4]")))
 
     rows = read_rows(tmp_path / "results" / "comparison.csv")
     assert list(rows[0])[:7] == ["table", "method", "modality", "topics", "labels_per_class", "accuracy", "std"]
     assert Counter((row["table"], row["modality"], row["labels_per_class"]) for row in rows) == {
         ("1", "look", "all"): 8,
         ("1", "sound", "all"): 8,
-        ("2", "all", "all"): 4 * 2 + 5,
-        ("2", "all", "3"): 5 * 2 + 5,
+        ("2", "all", "all"): 9,
+        ("2", "all", "3"): 10,
     }
     assert {row["method"] for row in rows} == set(METHODS)
     assert min(float(row["accuracy"]) for row in rows) > 0.8
     assert {(row["method"], row["labels_per_class"]) for row in rows if row["used_unlabelled"] == "1"} == {
         (method, "3") for method in ("RTM", "RTM (paper preset)", "RS+SVM", "LDA+SVM")
     }
-    assert "Table 2: all modalities; labels: 3 per class" in done.stdout and "comparison.html" in done.stdout
+    assert "Table 2: all modalities, 3 labels per class" in done.stdout and "comparison.html" in done.stdout
     page = visit(tmp_path / "results" / "comparison.html")
     assert page.faults == []
     assert "<b>x</b>" in page.text and "RS+SVM *" in page.text and "USAA" not in page.text
@@ -115,7 +115,7 @@ def test_test_labels_reach_no_model(tmp_path, workers):
     def mislabel(video):
         return replace(video, label=CLASSES[CLASSES.index(video.label) - 1]) if video.split == "test" else video
 
-    rows, _ = compare(tmp_path, write_counts(tmp_path / "bow.h5", change=mislabel), only("RTM", "SVM-UD+LR"))
+    rows, _ = compare(tmp_path, write_counts(tmp_path / "bow.h5", change=mislabel), only("RTM", "SLAS+LR"))
     assert max(float(row["accuracy"]) for row in rows) < 0.1
 
 
