@@ -24,7 +24,7 @@ class Lead(NamedTuple):
         return self.margin is not None and abs(self.mean) > self.margin
 
     def __str__(self) -> str:
-        return f"{100 * self.mean:+.1f}" + ("" if self.margin is None else f" ± {100 * self.margin:.1f}")
+        return f"{100 * self.mean:+z.1f}" + ("" if self.margin is None else f" ± {100 * self.margin:.1f}")
 
 
 @dataclass(frozen=True)
