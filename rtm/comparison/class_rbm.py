@@ -35,6 +35,8 @@ class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
         label_bias_: d, (C,).
     """
 
+    _stored_attributes = ("label_weights_", "label_bias_", "n_iter_")
+
     def __init__(
         self,
         n_components: int = 40,

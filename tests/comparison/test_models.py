@@ -81,6 +81,13 @@ def test_class_rbm_free_energies_equal_a_sum_over_all_states_of_the_topics():
     assert_allclose(energies - energies[:, :1], expected - expected[:, :1], atol=1e-5)
 
 
+def test_a_loaded_class_rbm_predicts_as_the_saved_one(tmp_path):
+    counts, labels, _ = planted(12, seed=0)
+    model = GenerativeClassRBM(4).fit(counts, labels)
+    model.save(tmp_path / "model.h5")
+    assert_array_equal(GenerativeClassRBM.load(tmp_path / "model.h5").predict(counts), model.predict(counts))
+
+
 def test_direct_turns_to_an_svm_above_ten_labels_per_class():
     assert isinstance(Direct().fit(*planted(30, seed=0)[:2]).classifier_, KNeighborsClassifier)
     assert isinstance(Direct().fit(*planted(33, seed=0)[:2]).classifier_, SVC)
