@@ -85,7 +85,7 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
         self.relevance_ = solution.relevance[ranks]
         self.layers_ = solution.layers
         self.modality_weights_ = solution.modality_weights
-        self.bound_history_ = np.array(solution.bounds)
+        self.bound_history_: Array = np.array(solution.bounds)
         self.n_iter_ = len(solution.bounds)
         self.converged_ = solution.converged
         if not self.converged_:

@@ -59,7 +59,7 @@ def write_evaluation_page(
         lacking={name: _lacking(videos, assessment.counts.modality(name)) for name in assessment.counts.widths},
         class_topics=class_topics(fit.model, fit.train, train_counts, sorted(largest_classes)),
         model=fit.model.classifier,
-        bound_chart=_bound_chart(fit.model.classifier.bound_history_),  # type: ignore[has-type]
+        bound_chart=_bound_chart(fit.model.classifier.bound_history_),
         settings=_flattened(metrics["settings"]),
         pictures=Pictures(thumbnails),
     )
