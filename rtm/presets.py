@@ -52,8 +52,8 @@ def fit_default(problem: Problem) -> Solution:
     spaces, labels, rng = problem.spaces, problem.labels, problem.rng
     layers = [start_layer(space, problem.n_topics, RAISED_RECTIFIED, rng) for space in spaces]
     labellers: list[tuple[Labeller, float]] = [(labelled_targets, 0.0)]
-    if np.any(labels == UNLABELLED):
-        labellers.append((graph_labeller(spaces, layers, labels, rng), SOFT_LABEL_CREDIT))
+    if np.any(labels == UNLABELLED) and (spreading := graph_labeller(spaces, layers, labels, rng)):
+        labellers.append((spreading, SOFT_LABEL_CREDIT))
     richest_targets = labellers[-1][0](labels)
     pretrained = [_pretrain(space, layer, richest_targets, rng) for space, layer in zip(spaces, layers, strict=True)]
     topics = SupervisedTopics(spaces, [layer for layer, _ in pretrained])

@@ -14,6 +14,8 @@ from rtm.word_space import WordSpace
 
 FULL_VOICE = 0.2
 """A modality with this share of the strongest one's weight counts fully in the graph of neighbours."""
+LEAST_SUPPORT = 0.4
+"""The share of its weight under soft labels that the strongest modality must keep under the true labels alone."""
 
 
 class Targets(NamedTuple):
@@ -37,18 +39,33 @@ def labelled_targets(labels: Array) -> Targets:
 
 def graph_labeller(
     spaces: Sequence[WordSpace], layers: Sequence[TopicLayer], labels: Array, rng: np.random.Generator
-) -> Labeller:
+) -> Labeller | None:
     """Return a labeller that spreads labels over the rows' neighbours, as the spectral layers see them.
 
     Modalities count equally unless they are far weaker than the best. Weighting them in proportion would let the
-    favourite of a few labels confirm its own mistakes.
+    favourite of a few labels confirm its own mistakes. There is no labeller if the labels contradict the graph.
     """
     # One topic of each ± pair gives the row's coordinate on that axis.
     blocks = [unit_rows(space.activations(layer.weights[:, ::2])) for space, layer in zip(spaces, layers, strict=True)]
     smoothed = smooth_over_neighbours(np.hstack(blocks), rng)
     weights = modality_weights(blocks, soft_labels(smoothed, labels))
+    if _contradicted(weights, blocks, labelled_targets(labels)):
+        return None
     voices = np.minimum(weights / (FULL_VOICE * weights.max()), 1)
     if voices.min() < 1:
         weighted = [block * float(voice) ** 0.5 for block, voice in zip(blocks, voices, strict=True)]
         smoothed = smooth_over_neighbours(np.hstack(weighted), rng)
     return lambda visible: Targets(np.arange(len(visible)), soft_labels(smoothed, visible))
+
+
+def _contradicted(weights: Array, blocks: Sequence[Array], known: Targets) -> bool:
+    """Return whether the labels reject the modality that their soft labels favour.
+
+    The modality with the tightest clusters shapes the soft labels and then explains them best, even where its
+    clusters are not classes. Only labels can tell, and only if they show what rows of one class have in common.
+    """
+    if len(known.rows) < 2 * known.probabilities.shape[1]:
+        return False
+    supported = modality_weights([block[known.rows] for block in blocks], known.probabilities)
+    favourite = weights.argmax()
+    return bool(supported[favourite] < LEAST_SUPPORT * weights[favourite])

@@ -52,6 +52,14 @@ def test_unlabelled_rows_help(plant):
     assert accuracy(fit(X, keep_labels(8)), X) > accuracy(labelled_only, X) + 0.05
 
 
+def test_tight_clusters_that_are_not_classes_do_not_take_over_the_soft_labels(plant):
+    clusters = np.random.default_rng(1).integers(4, size=len(Y))
+    X = np.hstack([plant(Y, n_words=200, strength=0.6), plant(clusters, length=2000, strength=2, seed=1)])
+    model = fit(X, keep_labels(12), modality_sizes=(200, 40))
+    assert model.modality_weights_[0] > 0.8
+    assert accuracy(model, X) > 0.9
+
+
 def test_validation_rejects_soft_labels_that_assume_the_wrong_class_shares(plant, monkeypatch):
     classes = np.r_[np.arange(40) % 2, np.zeros(500, int), np.arange(200) % 2]
     X = plant(classes, strength=0.35)
