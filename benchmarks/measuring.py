@@ -1,6 +1,7 @@
 """Running commands and printing what they cost."""
 
 import os
+import resource
 import subprocess
 import tempfile
 import time
@@ -45,9 +46,15 @@ def measure_task(task, folder, **flags):
 
 
 def cpu_seconds(function, *arguments):
-    start = time.process_time()
+    """With those of any program that it runs."""
+
+    def used():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    start = used()
     function(*arguments)
-    return time.process_time() - start
+    return used() - start
 
 
 def bare_decode(path):
