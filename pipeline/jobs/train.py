@@ -30,5 +30,6 @@ class Train(Job):
     def write(self, folder: Path) -> Outcome:
         (folder / "model.h5").write_bytes(self.fits[0].model.content)
         labelled = sum(bool(video.label) for video in self.train)
-        line = f"Trained on {labelled} labelled videos of {len(classes_of(self.train))} classes, and {len(self.train) - labelled} unlabelled"
+        classes, unlabelled = len(classes_of(self.train)), len(self.train) - labelled
+        line = f"Trained on {labelled} labelled videos of {classes} classes, and {unlabelled} unlabelled"
         return Outcome([line], self.warnings())
