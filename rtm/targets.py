@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from rtm.contrastive import TopicLayer
-from rtm.evidence import modality_weights
+from rtm.evidence import log_evidence, modality_weights
 from rtm.soft_labels import smooth_over_neighbours, soft_labels
 from rtm.tempering import unit_rows
 from rtm.validation import UNLABELLED, Array
@@ -16,6 +16,8 @@ FULL_VOICE = 0.2
 """A modality with this share of the strongest one's weight counts fully in the graph of neighbours."""
 LEAST_SUPPORT = 0.4
 """The share of its weight under soft labels that the strongest modality must keep under the true labels alone."""
+RIVAL_LEAD = 2.0
+"""Nats of evidence by which another modality must then lead it: on a few labels, noise can lead by less."""
 
 
 class Targets(NamedTuple):
@@ -66,6 +68,8 @@ def _contradicted(weights: Array, blocks: Sequence[Array], known: Targets) -> bo
     """
     if len(known.rows) < 2 * known.probabilities.shape[1]:
         return False
-    supported = modality_weights([block[known.rows] for block in blocks], known.probabilities)
-    favourite = weights.argmax()
-    return bool(supported[favourite] < LEAST_SUPPORT * weights[favourite])
+    labelled, favourite = [block[known.rows] for block in blocks], weights.argmax()
+    if modality_weights(labelled, known.probabilities)[favourite] >= LEAST_SUPPORT * weights[favourite]:
+        return False
+    evidence = [(known.probabilities.shape[1] - 1) * log_evidence(block, known.probabilities) for block in labelled]
+    return bool(max(evidence) - evidence[favourite] > RIVAL_LEAD)
