@@ -204,13 +204,14 @@ class Job(ABC):
         )
 
     def _record_use(self) -> None:
-        if self._digests() or isinstance(vars(self).get("source"), ReadyCounts):
+        digests = self._digests()
+        if digests or isinstance(vars(self).get("source"), ReadyCounts):
             options = self.options
             user = key_of(
                 self.name,
                 *map(str, (self.collection_path, options.config, options.model, options.window, options.registry)),
             )
-            self.workspace.cache.record_use(user, self.collection_path, self._digests())
+            self.workspace.cache.record_use(user, self.collection_path, digests)
 
     def _forget(self) -> None:
         """Drop every cached property, so that each is worked out again from what is on disk now."""

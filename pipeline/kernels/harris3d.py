@@ -14,7 +14,6 @@ TAU2 = (2, 4)
 TIME_STEP = 2  # μ is averaged over 2τ² ≥ 4, so every second frame is enough
 _SPACE_RADIUS = 4
 _TIME_RADIUS = 6
-REACH = 2 * _TIME_RADIUS + 1 + TIME_STEP  # frames on either side that bear on a point
 _MARGIN = _SPACE_RADIUS + 1  # columns added on either side, so that whole rows are filtered in one loop
 _BORDER = 2
 _TRACE_WEIGHT = np.float32(5e-4)

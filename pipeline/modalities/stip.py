@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pipeline.media.picture import Picture
 
 CHUNK_FRAMES = 256
-_CONTEXT_FRAMES = 16  # beyond the reach of the detector and the descriptor, and a whole number of time steps
+_CONTEXT_FRAMES = 16  # beyond the detector's reach of 15 and the descriptor's, and a whole number of time steps
 _QUOTA_FRAMES = 16  # points compete within spans this long, which never straddle two chunks
 
 

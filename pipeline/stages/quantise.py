@@ -46,9 +46,14 @@ class Quantise:
         calls = {}
         for video in {video.digest: video for video in self._extract.videos}.values():
             targets = [
-                (modality, self.codebooks[name].file, self._extract.descriptor_files[name].of(video.digest), file)
+                (
+                    modality,
+                    self.codebooks[name].file,
+                    self._extract.descriptor_files[name].of(video.digest),
+                    self._files[name].of(video.digest),
+                )
                 for name, modality in self.features.active.items()
-                if video.digest not in present[name] and (file := self._files[name].of(video.digest))
+                if video.digest not in present[name]
             ]
             if targets:
                 starts = [start for start, _ in self.windows(video)] if self._window else [0.0]
