@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from rtm.contrastive import TopicLayer, Units, contrastive_divergence
 from rtm.tempering import fix_length, length_factors
@@ -44,9 +43,9 @@ def start_layer(space: WordSpace, n_topics: int, units: Units, rng: np.random.Ge
     The scale leaves the topics alone, as their length is fixed. At a wrong one, contrastive divergence would spend
     its steps on correcting it.
     """
-    weights, log_frequencies = spectral_weights(space, n_topics, rng), np.log(space.smoothed_frequencies)
+    weights = spectral_weights(space, n_topics, rng)
     if not weights.any():
-        return space.layer(weights, log_frequencies)
+        return space.layer(weights, space.start_bias)
     topics = units.mean(fix_length(space.activations(weights)))
     mean_topics = topics[space.present].mean(axis=0)
     rows = _draw_rows(space, SCALE_ROWS, rng)
@@ -54,12 +53,12 @@ def start_layer(space: WordSpace, n_topics: int, units: Units, rng: np.random.Ge
     spread = max(float(logits.std()), ROUNDING)
 
     def cross_entropy(log_spread: float) -> float:
-        scale = float(np.exp(log_spread)) / spread
-        return -float(np.vdot(counts, log_softmax(log_frequencies + scale * logits, axis=1)))
+        scaled = (space.start_bias + float(np.exp(log_spread)) / spread * logits).astype(np.float64)
+        return float(space.kind.lengths(counts) @ space.kind.log_partition(scaled) - np.vdot(counts, scaled))
 
     best = minimize_scalar(cross_entropy, bounds=(-5, 2), method="bounded", options={"xatol": 0.05})
     weights *= np.exp(best.x) / spread
-    return space.layer(weights, log_frequencies - weights @ mean_topics)
+    return space.layer(weights, space.start_bias - weights @ mean_topics)
 
 
 def contrastive_step(
@@ -87,7 +86,7 @@ def contrastive_step(
     direction = space.precondition(centred, gradient.topic_bias) + supervised
     step = direction * (damping * STEP * space.norm(layer.weights) / max(space.norm(direction), ROUNDING))
     # A diagonal Newton step for a, damped and kept within the range where the softmax is near its tangent.
-    newton = gradient.word_bias / (counts.sum(axis=1).mean() * space.smoothed_frequencies + ROUNDING)
+    newton = gradient.word_bias / (layer.lengths(counts).mean() * space.curvature + ROUNDING)
     return space.layer(layer.weights + step, layer.word_bias + 0.5 * np.clip(newton, -1, 1) - step @ mean_topics)
 
 

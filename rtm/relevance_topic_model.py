@@ -11,21 +11,29 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from rtm.presets import PRESETS, Problem
-from rtm.tempering import RAISED_RECTIFIED
 from rtm.topic_estimator import TopicsMixin
-from rtm.validation import UNLABELLED, Array, check_choice, check_counts, check_groups, check_labels
+from rtm.validation import (
+    UNLABELLED,
+    Array,
+    PartlyLabelledMixin,
+    check_choice,
+    check_counts,
+    check_groups,
+    check_labels,
+)
 
 
-class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
+class RelevanceTopicModel(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
     """Rectified topics for each modality of a bag of words, under one sparse Bayesian classifier.
 
     Args:
         n_components: topics per modality.
-        modality_sizes: the words of each modality, in column order. None means one modality.
+        modality_sizes: the width of each modality, in column order. None means one modality.
+        dense_modalities: the indices of those that hold signed real values in place of counts.
         preset: "default", or "paper" for the printed priors and unweighted objective.
         max_iter: the most updates of the whole posterior.
         tol: the change in the bound, per row, at which they stop.
@@ -50,6 +58,7 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
         n_components: int = 180,
         *,
         modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
         preset: str = "default",
         max_iter: int = 50,
         tol: float = 1e-2,
@@ -57,6 +66,7 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.preset = preset
         self.max_iter = max_iter
         self.tol = tol
@@ -95,11 +105,11 @@ class RelevanceTopicModel(TopicsMixin, ClassifierMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's expected topics E[r], which are 0 in a modality that it lacks."""
-        return self._topics(X, RAISED_RECTIFIED)
+        return self._topics(X, rectified=True)
 
     def modality_scores(self, X: ArrayLike) -> Array:
         """Return each modality's part of the class scores ⟨η⟩·E[r] [27], (rows, modalities, classes)."""
-        topics = self._topics(X, RAISED_RECTIFIED)
+        topics = self._topics(X, rectified=True)
         pairs = zip(np.hsplit(topics, len(self.layers_)), np.hsplit(self.coef_, len(self.layers_)), strict=True)
         return np.stack([own_topics @ own_weights.T for own_topics, own_weights in pairs], axis=1)
 

@@ -21,7 +21,8 @@ class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
 
     Args:
         n_components: topics per modality.
-        modality_sizes: the words of each modality, in column order. None means one modality.
+        modality_sizes: the width of each modality, in column order. None means one modality.
+        dense_modalities: the indices of those that hold signed real values in place of counts.
         units: "binary" or "rectified" topics.
         max_iter: steps of contrastive divergence after the spectral start.
         random_state: the seed.
@@ -38,12 +39,14 @@ class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
         n_components: int = 180,
         *,
         modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
         units: str = "binary",
         max_iter: int = 10,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.units = units
         self.max_iter = max_iter
         self.random_state = random_state
@@ -63,4 +66,4 @@ class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's expected topics, which are 0 in a modality that it lacks."""
-        return self._topics(X, UNITS[self.units])
+        return self._topics(X, rectified=self.units == "rectified")

@@ -10,9 +10,11 @@ import h5py
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.contrastive import TopicLayer
+from rtm.contrastive import GaussianLayer, TopicLayer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FORMAT_1_CONSTANTS = {"activation_rms_": 5.0, "resting_activation_": 5.0}
+"""What predictions depend on besides the weights. Format 1 did not store them, and had these values."""
 NAMES = ("classes_", "feature_names_in_")
 """Attributes that may hold any strings, which JSON can escape and HDF5 cannot."""
 
@@ -23,6 +25,8 @@ class StorageMixin:
     """`save` and `load` for an estimator with `layers_`."""
 
     layers_: list[TopicLayer]
+    activation_rms_: float
+    resting_activation_: float
     _stored_attributes: ClassVar[tuple[str, ...]] = ()
 
     def save(self, target: Location) -> None:
@@ -35,7 +39,7 @@ class StorageMixin:
         with _open(target, "w") as group:
             group.attrs.update(estimator=type(self).__name__, format_version=FORMAT_VERSION)
             group.attrs.update(parameters=_to_json(parameters), names=_to_json(names))
-            for name in self._stored_attributes:
+            for name in (*self._stored_attributes, *FORMAT_1_CONSTANTS):
                 group[name] = getattr(self, name)
             for modality, layer in enumerate(self.layers_):
                 for name, values in layer._asdict().items():
@@ -48,17 +52,20 @@ class StorageMixin:
             where = f"{group.file.filename}:{group.name}"
             if group.attrs.get("estimator") != cls.__name__:
                 raise ValueError(f"{where} does not hold a saved {cls.__name__}.")
-            if (version := group.attrs["format_version"]) != FORMAT_VERSION:
-                raise ValueError(f"{where} has format version {version}, not {FORMAT_VERSION}: fit the model again.")
+            if (version := group.attrs["format_version"]) > FORMAT_VERSION:
+                raise ValueError(f"{where} has format version {version}, newer than {FORMAT_VERSION}: upgrade rtm.")
             parameters = json.loads(group.attrs["parameters"])
             model = cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in parameters.items()})
-            fitted = {name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()}
-            for name in cls._stored_attributes:
+            fitted: dict[str, Any] = {
+                name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()
+            }
+            for name in (*cls._stored_attributes, *(FORMAT_1_CONSTANTS if version > 1 else ())):
                 fitted[name] = group[name][()] if group[name].shape else group[name][()].item()
-            layers = [
-                TopicLayer(*(group[f"layers/{modality}/{name}"][()] for name in TopicLayer._fields))
-                for modality in range(len(group["layers"]))
-            ]
+            layers = []
+            for modality in range(len(group["layers"])):
+                kind = GaussianLayer if modality in parameters.get("dense_modalities", ()) else TopicLayer
+                layers.append(kind(*(group[f"layers/{modality}/{name}"][()] for name in kind._fields)))
+        vars(model).update(FORMAT_1_CONSTANTS)
         vars(model).update(fitted, layers_=layers, n_features_in_=sum(len(layer.weights) for layer in layers))
         return model
 

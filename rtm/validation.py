@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_non_negative, column_or_1d, validate_data
@@ -22,23 +23,50 @@ Choice = TypeVar("Choice")
 UNLABELLED = -1
 
 
+class Block(NamedTuple):
+    """One modality's columns: counts, or signed real values if `dense`. A row of zeros lacks the modality."""
+
+    values: Matrix
+    dense: bool = False
+
+
 class CountsMixin:
-    """Tells scikit-learn that an estimator takes non-negative counts, dense or sparse."""
+    """For an estimator that takes the blocks of several modalities as one array or sparse matrix."""
+
+    modality_sizes: Sequence[int] | None
+    dense_modalities: Sequence[int]
+
+    def _blocks(self, X: Matrix) -> list[Block]:
+        return split_blocks(X, self.modality_sizes, self.dense_modalities)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.sparse = True
-        tags.input_tags.positive_only = True
+        tags.input_tags.positive_only = not len(self.dense_modalities)
         if tags.classifier_tags:
             # scikit-learn scores classifiers on points in a plane, which as counts keep only their direction.
             tags.classifier_tags.poor_score = True
         return tags
 
 
-def check_counts(estimator: BaseEstimator, X: ArrayLike, *, reset: bool) -> Matrix:
-    """Return X as finite, non-negative floats. `reset` records its width, otherwise the width is checked."""
+class PartlyLabelledMixin(ClassifierMixin):
+    """For a classifier that takes -1 as no label."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on the labelled rows."""
+        labels, predicted = column_or_1d(y), self.predict(X)
+        check_consistent_length(predicted, labels, sample_weight)
+        labelled = _is_labelled(labels)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
+        return float(accuracy_score(labels[labelled], predicted[labelled], sample_weight=weights))
+
+
+def check_counts(estimator: CountsMixin, X: ArrayLike, *, reset: bool) -> Matrix:
+    """Return X as finite floats, with no negative count. `reset` records its width, otherwise the width is checked."""
     counts = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
-    check_non_negative(counts, f"{type(estimator).__name__}, which takes word counts")
+    for values, dense in estimator._blocks(counts) if len(estimator.dense_modalities) else [Block(counts)]:
+        if not dense:
+            check_non_negative(values, f"{type(estimator).__name__}, which takes counts outside dense_modalities")
     if sparse.issparse(counts) and not counts.has_canonical_format:
         counts = counts.copy()
         counts.sum_duplicates()
@@ -51,8 +79,7 @@ def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     labels = column_or_1d(y, warn=True)
     check_consistent_length(counts, labels)
-    # NumPy turns the -1 of a list of strings into "-1".
-    labelled = ~np.isin(labels.astype(str), ["-1", "-1.0"])
+    labelled = _is_labelled(labels)
     if labelled.any():
         check_classification_targets(labels[labelled])
     classes, indices = np.unique(labels[labelled], return_inverse=True)
@@ -61,6 +88,11 @@ def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
     encoded = np.full(len(labels), UNLABELLED)
     encoded[labelled] = indices
     return classes, encoded
+
+
+def _is_labelled(labels: Array) -> Array:
+    # NumPy turns the -1 of a list of strings into "-1".
+    return ~np.isin(labels.astype(str), ["-1", "-1.0"])
 
 
 def check_groups(groups: ArrayLike | None, counts: Matrix) -> Array:
@@ -96,3 +128,14 @@ def modality_slices(modality_sizes: Sequence[int] | None, n_words: int) -> list[
 
 def split_modalities(counts: Matrix, modality_sizes: Sequence[int] | None) -> list[Matrix]:
     return [counts[:, columns] for columns in modality_slices(modality_sizes, counts.shape[1])]
+
+
+def split_blocks(X: Matrix, modality_sizes: Sequence[int] | None, dense_modalities: Sequence[int]) -> list[Block]:
+    parts = split_modalities(X, modality_sizes)
+    if not set(dense_modalities) <= set(range(len(parts))):
+        raise ValueError(f"dense_modalities={dense_modalities!r} must be indices of the {len(parts)} modalities.")
+    return [Block(values, index in dense_modalities) for index, values in enumerate(parts)]
+
+
+def to_array(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

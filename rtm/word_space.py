@@ -7,9 +7,9 @@ preconditioned by a diagonal metric D that favours rare words. Shapes: M rows, N
 import numpy as np
 from scipy import sparse
 
-from rtm.contrastive import TopicLayer
-from rtm.tempering import reciprocal, root_frequencies, scale_rows
-from rtm.validation import Array, Matrix
+from rtm.contrastive import GaussianLayer, TopicLayer
+from rtm.tempering import normalise, reciprocal, scale_rows
+from rtm.validation import Array, Block, Matrix, to_array
 
 DENSE_FROM = 0.04
 """The share of non-zero counts from which BLAS beats a sparse product."""
@@ -31,17 +31,26 @@ class WordSpace:
         lengths: K = Σv, (M,).
         present: whether a row has this modality, (M,).
         frequencies: p̄, (N,).
+        start_bias: the a that reconstructs p̄ without topics, (N,).
+        curvature: the variance of each visible unit at that a, (N,).
         metric: the diagonal of D, (N,); 0 for a word that no row uses.
     """
 
-    def __init__(self, counts: Matrix) -> None:
-        roots = _in_fastest_format(root_frequencies(counts).astype(np.float32, copy=False))
-        lengths = roots.sum(axis=1)
+    def __init__(self, values: Matrix, dense: bool = False) -> None:
+        self.kind = GaussianLayer if dense else TopicLayer
+        roots = normalise(Block(values, dense)).astype(np.float32, copy=False)
+        roots = roots if dense else _in_fastest_format(roots)
+        lengths = self.kind.lengths(roots)
         self.present = lengths > 0
-        self.frequencies = roots.sum(axis=0, dtype=np.float64).astype(np.float32) / max(float(lengths.sum()), 1)
+        self.frequencies = roots.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
         n_rows, n_words = roots.shape
-        self.smoothed_frequencies = (self.frequencies + SMOOTHING / n_words) / (1 + SMOOTHING)
-        self.metric = (n_words * self.smoothed_frequencies) ** -METRIC_POWER * (self.frequencies > 0)
+        if dense:
+            self.start_bias, self.curvature = self.frequencies, np.ones(n_words, np.float32)
+            self.metric = self.curvature
+        else:
+            self.curvature = (self.frequencies + SMOOTHING / n_words) / (1 + SMOOTHING)
+            self.start_bias = np.log(self.curvature)
+            self.metric = (n_words * self.curvature) ** -METRIC_POWER * (self.frequencies > 0)
 
         weighted_mean = self.metric * self.frequencies
         squared_norms = (roots * roots) @ self.metric - lengths * (
@@ -55,11 +64,11 @@ class WordSpace:
             self._gram = centred @ centred.T
 
     def dense_rows(self, rows: Array) -> Array:
-        return self.roots[rows].toarray() if sparse.issparse(self.roots) else self.roots[rows]
+        return to_array(self.roots[rows])
 
     def layer(self, weights: Array, word_bias: Array) -> TopicLayer:
         """Return the layer whose topic bias centres the rows."""
-        return TopicLayer(weights, word_bias, -self.frequencies @ weights)
+        return self.kind(weights, word_bias, -self.frequencies @ weights)
 
     def activations(self, weights: Array) -> Array:
         """Return XW, (M, F)."""
@@ -89,4 +98,4 @@ def _in_fastest_format(matrix: Matrix) -> Matrix:
     used = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
     if used < DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
         return sparse.csr_array(matrix)
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return to_array(matrix)

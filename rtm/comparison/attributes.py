@@ -8,18 +8,18 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state
 
-from rtm.comparison.direct import dense
 from rtm.comparison.lda import ALPHA, ROUNDS, TopicEM, mean_assignments, root_counts
 from rtm.comparison.tuning import Tuned
-from rtm.comparison.two_stage import TwoStageClassifier
-from rtm.tempering import root_frequencies
-from rtm.validation import UNLABELLED, Array, Matrix, split_modalities
+from rtm.comparison.two_stage import Splitter, TwoStageClassifier
+from rtm.tempering import normalise
+from rtm.validation import UNLABELLED, Array, Matrix, to_array
 
 
 class _AttributeClassifier(TwoStageClassifier):
@@ -32,29 +32,40 @@ class _AttributeClassifier(TwoStageClassifier):
 class AttributeSVMs(_AttributeClassifier):
     """SVM-UD+LR: a Hellinger SVM for each user-defined attribute, then logistic regression on their scores."""
 
-    def __init__(self, modality_sizes: Sequence[int] | None = None, *, C: float = 1.0) -> None:
+    def __init__(
+        self, modality_sizes: Sequence[int] | None = None, *, dense_modalities: Sequence[int] = (), C: float = 1.0
+    ) -> None:
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.C = C
 
     def _features(self) -> "AttributeScores":
-        return AttributeScores(self.modality_sizes, self.C)
+        return AttributeScores(self._blocks, self.C)
 
 
 class SLAS(_AttributeClassifier):
     """SLAS+LR: logistic regression in a semi-latent attribute space."""
 
-    def __init__(self, *, random_state: int | None = 0) -> None:
+    def __init__(
+        self,
+        *,
+        modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
+        random_state: int | None = 0,
+    ) -> None:
+        self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.random_state = random_state
 
     def _features(self) -> "SemiLatentTopics":
-        return SemiLatentTopics(self.random_state)
+        return SemiLatentTopics(self._blocks, self.random_state)
 
 
 class AttributeScores:
     """`transform` gives a score for each attribute: positive for present, and 0 if training never saw it vary."""
 
-    def __init__(self, modality_sizes: Sequence[int] | None, C: float) -> None:
-        self.modality_sizes = modality_sizes
+    def __init__(self, split: Splitter, C: float) -> None:
+        self.split = split
         self.C = C
 
     def fit(self, counts: Matrix, labels: Array, attributes: ArrayLike | None) -> Self:
@@ -72,7 +83,7 @@ class AttributeScores:
         return self._root_frequencies(counts) @ self.weights_ + self.intercepts_
 
     def _root_frequencies(self, counts: Matrix) -> Array:
-        return np.hstack([root_frequencies(block) for block in split_modalities(dense(counts), self.modality_sizes)])
+        return np.hstack([normalise(block) for block in self.split(to_array(counts))])
 
 
 class SemiLatentTopics:
@@ -81,22 +92,27 @@ class SemiLatentTopics:
     In training, a video may not use the topics of attributes that it lacks, nor those of other classes.
     """
 
-    def __init__(self, random_state: int | None) -> None:
+    def __init__(self, split: Splitter, random_state: int | None) -> None:
+        self.split = split
         self.random_state = random_state
 
     def fit(self, counts: Matrix, labels: Array, attributes: ArrayLike | None) -> Self:
         labelled = labels != UNLABELLED
         own_class = np.eye(labels.max() + 1)[labels[labelled]]
         allowed = np.hstack([_labelled_attributes(attributes, labels), own_class, np.ones_like(own_class)])
-        no_seeds = np.zeros((counts.shape[1], allowed.shape[1]))  # the constraints tell the topics apart
-        model = TopicEM(root_counts(counts[labelled])[0], no_seeds, check_random_state(self.random_state))
+        words = self._words(counts[labelled])
+        no_seeds = np.zeros((words.shape[1], allowed.shape[1]))  # the constraints tell the topics apart
+        model = TopicEM(words, no_seeds, check_random_state(self.random_state))
         for _ in range(ROUNDS):
             model.step(ALPHA * allowed)
         self.topics_ = model.topics
         return self
 
     def transform(self, counts: Matrix) -> Array:
-        return mean_assignments(root_counts(counts)[0], self.topics_)
+        return mean_assignments(self._words(counts), self.topics_)
+
+    def _words(self, counts: Matrix) -> sparse.csr_array:
+        return sparse.hstack([root_counts(block) for block in self.split(counts)], format="csr")
 
 
 def _labelled_attributes(attributes: ArrayLike | None, labels: Array) -> Array:

@@ -9,22 +9,23 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 
-from rtm.contrastive import BINARY, TopicLayer, contrast, reconstruct
+from rtm.contrastive import BINARY, TopicLayer, contrast
 from rtm.pretraining import BATCH_ROWS, STEP, start_layer
 from rtm.tempering import length_factors
 from rtm.topic_estimator import TopicsMixin
-from rtm.validation import UNLABELLED, Array, check_counts, check_labels
+from rtm.validation import UNLABELLED, Array, PartlyLabelledMixin, check_counts, check_labels
 from rtm.word_space import ROUNDING, WordSpace
 
 
-class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
+class GenerativeClassRBM(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
     """Trained on P(v, y) by contrastive divergence, from RTM's start. Rows with y == -1 are ignored.
 
     Args:
         n_components: topics per modality.
-        modality_sizes: the words of each modality, in column order. None means one modality.
+        modality_sizes: the width of each modality, in column order. None means one modality.
+        dense_modalities: the indices of those that hold signed real values in place of counts.
         label_rate: the learning rate of U. The larger, the more say labels have beside the many words.
         max_iter: steps of contrastive divergence.
         random_state: the seed.
@@ -42,12 +43,14 @@ class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
         n_components: int = 40,
         *,
         modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
         label_rate: float = 2.0,
         max_iter: int = 10,
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.label_rate = label_rate
         self.max_iter = max_iter
         self.random_state = random_state
@@ -68,7 +71,7 @@ class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Array:
         """Return each topic's probability given the words alone, which is 0 in a modality that a row lacks."""
-        return self._topics(X, BINARY)
+        return self._topics(X, rectified=False)
 
     def free_energies(self, X: ArrayLike) -> Array:
         """Return −d_y − Σ_j log(1 + exp(β_j + U_yj)) for each class, less a term that all classes share."""
@@ -88,11 +91,12 @@ class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
         words = [
             _at_fixed_length(layer, space.dense_rows(rows)) for space, layer in zip(spaces, self.layers_, strict=True)
         ]
-        topics = self._topic_probabilities(words, targets)
+        lengths = [layer.lengths(own) for layer, own in zip(self.layers_, words, strict=True)]
+        topics = self._topic_probabilities(words, lengths, targets)
         sampled = (rng.random(topics.shape) < topics).astype(np.float32)
-        model_words = list(map(reconstruct, self.layers_, words, np.hsplit(sampled, len(spaces))))
+        model_words = list(map(TopicLayer.reconstruct, self.layers_, lengths, np.hsplit(sampled, len(spaces))))
         model_targets = softmax(sampled @ self.label_weights_.T + self.label_bias_, axis=1)
-        model_topics = self._topic_probabilities(model_words, model_targets)
+        model_topics = self._topic_probabilities(model_words, lengths, model_targets)
 
         # Centred, so that a step of U does not shift the classes' shares.
         mean_topics = topics.mean(axis=0)
@@ -101,15 +105,15 @@ class GenerativeClassRBM(TopicsMixin, ClassifierMixin, BaseEstimator):
         self.label_weights_ += step
         self.label_bias_ += damping * (targets - model_targets).mean(axis=0) - step @ mean_topics
         own_topics, own_model_topics = (np.hsplit(both, len(spaces)) for both in (topics, model_topics))
-        gradients = map(contrast, words, own_topics, model_words, own_model_topics)
+        gradients = map(contrast, words, lengths, own_topics, model_words, own_model_topics)
         self.layers_ = [
             _moved(*parts, damping)
             for parts in zip(spaces, self.layers_, gradients, np.split(mean_topics, len(spaces)), strict=True)
         ]
 
-    def _topic_probabilities(self, words: list[Array], targets: Array) -> Array:
-        beta = np.hstack([layer.activations(counts) for layer, counts in zip(self.layers_, words, strict=True)])
-        present = np.column_stack([counts.any(axis=1) for counts in words])[:, self.topic_modality_]
+    def _topic_probabilities(self, words: list[Array], lengths: list[Array], targets: Array) -> Array:
+        beta = np.hstack(list(map(TopicLayer.activations, self.layers_, words, lengths)))
+        present = np.column_stack(lengths)[:, self.topic_modality_] > 0
         return expit(beta + targets @ self.label_weights_) * present
 
 

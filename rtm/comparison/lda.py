@@ -9,8 +9,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 
 from rtm.comparison.e_step import e_step
-from rtm.comparison.two_stage import TwoStageClassifier
-from rtm.validation import Array, Matrix, check_positive_integer, split_modalities
+from rtm.comparison.two_stage import Splitter, TwoStageClassifier
+from rtm.tempering import normalise
+from rtm.validation import Array, Block, Matrix, check_positive_integer
 
 ALPHA = 0.5
 WORD_SMOOTHING = 0.01
@@ -46,15 +47,15 @@ class TopicEM:
 class DirichletTopics:
     """An LDA for each modality. `transform` gives their mean topic assignments, side by side."""
 
-    def __init__(self, n_components: int, modality_sizes: Sequence[int] | None, random_state: int | None) -> None:
+    def __init__(self, n_components: int, split: Splitter, random_state: int | None) -> None:
         check_positive_integer("n_components", n_components)
         self.n_components = n_components
-        self.modality_sizes = modality_sizes
+        self.split = split
         self.random_state = random_state
 
     def fit(self, counts: Matrix, labels: Array) -> Self:
         random = check_random_state(self.random_state)
-        blocks = root_counts(counts, self.modality_sizes)
+        blocks = list(map(root_counts, self.split(counts)))
         models = [TopicEM(block, self._seeds(block, random), random) for block in blocks]
         tilts = np.zeros((counts.shape[0], len(models) * self.n_components))
         for _ in range(ROUNDS):
@@ -65,7 +66,7 @@ class DirichletTopics:
         return self
 
     def transform(self, counts: Matrix) -> Array:
-        blocks = root_counts(counts, self.modality_sizes)
+        blocks = list(map(root_counts, self.split(counts)))
         return np.hstack([mean_assignments(*pair) for pair in zip(blocks, self.topics_, strict=True)])
 
     def _tilts(self, means: Array, labels: Array, blocks: list[sparse.csr_array]) -> Array:
@@ -82,19 +83,31 @@ class LDASVM(TwoStageClassifier):
     """`n_components` LDA topics per modality, learned from all rows without their labels, under a linear SVM."""
 
     def __init__(
-        self, n_components: int = 40, *, modality_sizes: Sequence[int] | None = None, random_state: int | None = 0
+        self,
+        n_components: int = 40,
+        *,
+        modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
+        random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.random_state = random_state
 
     def _features(self) -> DirichletTopics:
-        return DirichletTopics(self.n_components, self.modality_sizes, self.random_state)
+        return DirichletTopics(self.n_components, self._blocks, self.random_state)
 
 
-def root_counts(counts: Matrix, modality_sizes: Sequence[int] | None = None) -> list[sparse.csr_array]:
-    """Return each modality's counts, square-rooted as RTM's are, so that a burst of one word cannot rule a video."""
-    return [sparse.csr_array(block, dtype=np.float32).sqrt() for block in split_modalities(counts, modality_sizes)]
+def root_counts(block: Block) -> sparse.csr_array:
+    """Return counts square-rooted as RTM's are, so that a burst of one word cannot rule a video.
+
+    A dense column becomes two words, its positive and its negative part, at about one occurrence between them.
+    """
+    if block.dense:
+        values = normalise(block) * block.values.shape[1] ** 0.5
+        return sparse.csr_array(np.maximum(np.hstack([values, -values]), 0), dtype=np.float32)
+    return sparse.csr_array(block.values, dtype=np.float32).sqrt()
 
 
 def mean_assignments(counts: sparse.csr_array, topics: Array) -> Array:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from rtm.comparison.lda import DirichletTopics
 from rtm.comparison.svm import TopicSVM
-from rtm.comparison.two_stage import TwoStageClassifier
+from rtm.comparison.two_stage import Splitter, TwoStageClassifier
 from rtm.validation import UNLABELLED, Array
 
 
@@ -26,23 +26,23 @@ class MedLDA(TwoStageClassifier):
         n_components: int = 40,
         *,
         modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
         strength: float = 0.3,
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.strength = strength
         self.random_state = random_state
 
     def _features(self) -> DirichletTopics:
-        return MaxMarginTopics(self.n_components, self.modality_sizes, self.random_state, self.strength)
+        return MaxMarginTopics(self.n_components, self._blocks, self.random_state, self.strength)
 
 
 class MaxMarginTopics(DirichletTopics):
-    def __init__(
-        self, n_components: int, modality_sizes: Sequence[int] | None, random_state: int | None, strength: float
-    ) -> None:
-        super().__init__(n_components, modality_sizes, random_state)
+    def __init__(self, n_components: int, split: Splitter, random_state: int | None, strength: float) -> None:
+        super().__init__(n_components, split, random_state)
         self.strength = strength
 
     def _tilts(self, means: Array, labels: Array, blocks: list[sparse.csr_array]) -> Array:

@@ -14,11 +14,13 @@ class ReplicatedSoftmaxSVM(TwoStageClassifier):
         n_components: int = 40,
         *,
         modality_sizes: Sequence[int] | None = None,
+        dense_modalities: Sequence[int] = (),
         units: str = "binary",
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
         self.modality_sizes = modality_sizes
+        self.dense_modalities = dense_modalities
         self.units = units
         self.random_state = random_state
 

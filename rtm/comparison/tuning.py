@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from rtm.folds import held_out_masks
-from rtm.validation import UNLABELLED, Array, Matrix, check_groups, check_labels
+from rtm.validation import UNLABELLED, Array, Matrix, PartlyLabelledMixin, check_groups, check_labels
 
 
-class Tuned(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
     """An estimator with the settings from `grid` that get most held-out rows right, in RTM's kind of folds.
 
     Unlike in `GridSearchCV`, rows with y == -1 are trained on and never scored, and too few labels are no error:

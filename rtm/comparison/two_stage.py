@@ -1,19 +1,31 @@
 """Classifiers that learn features of the counts, and then a linear classifier of those features."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from rtm.comparison.svm import TopicSVM
 from rtm.comparison.tuning import Tuned, fit_with
-from rtm.validation import UNLABELLED, Array, CountsMixin, check_counts, check_labels
+from rtm.validation import (
+    UNLABELLED,
+    Array,
+    Block,
+    CountsMixin,
+    Matrix,
+    PartlyLabelledMixin,
+    check_counts,
+    check_labels,
+)
+
+Splitter: TypeAlias = Callable[[Matrix], list[Block]]
 
 
-class TwoStageClassifier(CountsMixin, ClassifierMixin, BaseEstimator, ABC):
+class TwoStageClassifier(CountsMixin, PartlyLabelledMixin, BaseEstimator, ABC):
     """Rows with y == -1 are unlabelled.
 
     Attributes:

@@ -7,7 +7,6 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 from rtm.comparison import LDASVM, MedLDA
 from rtm.comparison.e_step import e_step
-from rtm.comparison.lda import DirichletTopics
 from rtm.comparison.svm import solve_svm
 
 
@@ -47,7 +46,7 @@ def test_lda_finds_planted_topics_in_each_modality():
     themes = np.arange(40) % 2
     counts = np.random.default_rng(0).poisson(9 * (np.arange(12) % 2 == themes[:, None])).astype(float)
     counts[0, 8:] = 0
-    shares = DirichletTopics(2, (8, 4), 0).fit(counts, themes).transform(counts)
+    shares = LDASVM(2, modality_sizes=(8, 4)).fit(counts, themes).features_.transform(counts)
     assert np.abs(np.corrcoef(themes[1:], shares[1:].T)[0]).min() > 0.99
     assert_array_equal(shares[0, 2:], 0)
 

@@ -73,7 +73,7 @@ def test_contrastive_steps_improve_the_reconstruction(plant):
 
     def cross_entropy(layer):
         topics = RAISED_RECTIFIED.mean(fix_length(layer.activations(space.roots)))
-        return -np.vdot(space.roots, np.log(layer.word_probabilities(topics)))
+        return -np.vdot(space.roots, np.log(layer.reconstruct(np.ones(len(topics)), topics)))
 
     layer = start = start_layer(space, 16, RAISED_RECTIFIED, rng)
     for _ in range(4):
