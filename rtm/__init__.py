@@ -1,4 +1,4 @@
-"""Models of bag-of-words counts, as scikit-learn estimators.
+"""Models of bags of words and of dense features, as scikit-learn estimators.
 
 The SVMs are in `rtm.baselines`, so that importing this package does not load numba.
 """

@@ -1,43 +1,37 @@
-"""The two SVMs that one would otherwise fit to bags of words."""
+"""Classifiers without topics: the two SVMs that one would otherwise fit to bags of words, and the paper's own."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.chi2 import chi2_distances
-from rtm.tempering import normalise
-from rtm.validation import (
-    UNLABELLED,
-    Array,
-    Block,
-    CountsMixin,
-    Matrix,
-    PartlyLabelledMixin,
-    check_counts,
-    check_labels,
-)
+from rtm.row_space import normalise
+from rtm.validation import UNLABELLED, Array, Block, BlockClassifier, Matrix, check_labels, to_array
 
 ROUNDING_DISTANCE = 1e-5
 """A mean χ² distance below this is float32 rounding: the rows are all the same."""
+FEW_LABELS = 10
+TILE_ROWS = 128
+"""References compared at once: enough to fill the vector units, few enough to stay in the cache."""
 
 
-class HellingerSVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class HellingerSVM(BlockClassifier):
     """A linear SVM on the square roots of word frequencies, and on dense blocks at unit length. It ignores y == -1."""
 
-    def __init__(
-        self, modality_sizes: Sequence[int] | None = None, *, dense_modalities: Sequence[int] = (), C: float = 3.0
-    ) -> None:
-        self.modality_sizes = modality_sizes
-        self.dense_modalities = dense_modalities
-        self.C = C
+    modality_sizes: Sequence[int] | None = None
+    _: KW_ONLY
+    dense_modalities: Sequence[int] = ()
+    C: float = 3.0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         counts, self.classes_, labels = _labelled_rows(self, X, y)
@@ -46,7 +40,7 @@ class HellingerSVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        return self.classes_[self.svm_.predict(self._roots(check_counts(self, X, reset=False)))]
+        return self.classes_[self.svm_.predict(self._roots(self._check_rows(X, reset=False)))]
 
     def _roots(self, counts: Matrix) -> sparse.csr_array:
         roots = sparse.hstack([sparse.csr_array(normalise(block)) for block in self._blocks(counts)], format="csr")
@@ -54,19 +48,18 @@ class HellingerSVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
         return roots
 
 
-class Chi2SVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class Chi2SVM(BlockClassifier):
     """An SVM with the kernel exp(−mean over modalities of χ² distance / its training mean).
 
     Rows with y == -1 are ignored, and so is a modality in which the labelled rows do not differ. Dense blocks have
     the squared Euclidean distance between rows of unit length.
     """
 
-    def __init__(
-        self, modality_sizes: Sequence[int] | None = None, *, dense_modalities: Sequence[int] = (), C: float = 10.0
-    ) -> None:
-        self.modality_sizes = modality_sizes
-        self.dense_modalities = dense_modalities
-        self.C = C
+    modality_sizes: Sequence[int] | None = None
+    _: KW_ONLY
+    dense_modalities: Sequence[int] = ()
+    C: float = 10.0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         counts, self.classes_, labels = _labelled_rows(self, X, y)
@@ -83,7 +76,7 @@ class Chi2SVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        rows = self._blocks(check_counts(self, X, reset=False))
+        rows = self._blocks(self._check_rows(X, reset=False))
         total = np.zeros((rows[0].values.shape[0], self.references_[0].values.shape[0]))
         for modality, mean in self.mean_distances_.items():
             total += _distances(rows[modality], self.references_[modality]) / mean
@@ -95,8 +88,8 @@ class Chi2SVM(CountsMixin, PartlyLabelledMixin, BaseEstimator):
         return np.exp(total_distance, out=total_distance)
 
 
-def _labelled_rows(estimator: CountsMixin, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Array, Array]:
-    counts = check_counts(estimator, X, reset=True)
+def _labelled_rows(estimator: BlockClassifier, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Array, Array]:
+    counts = estimator._check_rows(X, reset=True)
     classes, labels = check_labels(y, counts)
     labelled = labels != UNLABELLED
     return counts[labelled], classes, labels[labelled]
@@ -107,3 +100,76 @@ def _distances(*blocks: Block) -> Array:
     if blocks[0].dense:
         return euclidean_distances(*map(normalise, blocks), squared=True)
     return chi2_distances(*(normalize(sparse.csr_array(block.values), "l1") for block in blocks))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Direct(BlockClassifier):
+    """On the counts themselves, a Gaussian SVM above 10 labels per class and nearest neighbours otherwise.
+
+    Args:
+        modality_sizes, dense_modalities: which columns may be negative.
+        smoothness: the number of neighbours. The SVM's C is 100 / smoothness².
+        unit_length: whether each row is first scaled to length 1.
+    """
+
+    modality_sizes: Sequence[int] | None = None
+    dense_modalities: Sequence[int] = ()
+    smoothness: int = 3
+    unit_length: bool = False
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        counts, self.classes_, labels = _labelled_rows(self, X, y)
+        if len(labels) > FEW_LABELS * len(self.classes_):
+            self.classifier_ = SVC(C=100 / self.smoothness**2)
+        else:
+            self.classifier_ = KNeighborsClassifier(min(self.smoothness, len(labels)), weights="distance")
+        self.classifier_.fit(self._rows(counts), labels)
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return self.classes_[self.classifier_.predict(self._rows(self._check_rows(X, reset=False)))]
+
+    def _rows(self, counts: Matrix) -> Array:
+        """Kernels between bags of words are several times faster on an array than on a sparse matrix."""
+        return normalize(to_array(counts)) if self.unit_length else to_array(counts)
+
+
+def chi2_distances(rows: sparse.csr_array, references: sparse.csr_array | None = None) -> Array:
+    """Return Σ (x − y)² / (x + y) for each row x and reference y, or between the rows themselves.
+
+    It equals Σx + Σy − 4 Σ 1/(1/x + 1/y), whose last sum visits only the words that x uses.
+    """
+    symmetric = references is None
+    references = rows if references is None else references
+    distances = np.empty((rows.shape[0], references.shape[0]), dtype=np.float32)
+    with np.errstate(divide="ignore", over="ignore"):  # 1/0 = inf makes an unused word add exactly 0
+        reciprocals = 1 / rows.data.astype(np.float32)
+        for start in range(0, references.shape[0], TILE_ROWS):
+            tile = slice(start, start + TILE_ROWS)
+            first_row = start if symmetric else 0
+            tile_reciprocals = 1 / np.ascontiguousarray(references[tile].toarray().T, dtype=np.float32)
+            overlaps = _overlaps(rows.indptr[first_row:], rows.indices, reciprocals, tile_reciprocals)
+            distances[first_row:, tile] = overlaps
+            if symmetric:
+                distances[tile, first_row:] = overlaps.T
+    distances *= -4
+    distances += rows.sum(axis=1)[:, None]
+    distances += references.sum(axis=1)
+    if symmetric:
+        np.fill_diagonal(distances, 0)
+    return np.maximum(distances, 0, out=distances)
+
+
+@numba.njit(cache=True, error_model="numpy", nogil=True)
+def _overlaps(row_starts: Array, words: Array, reciprocals: Array, tile_reciprocals: Array) -> Array:
+    """Return Σ 1/(1/x + 1/y) for CSR rows of 1/x and a dense (words, references) tile of 1/y."""
+    overlaps = np.zeros((len(row_starts) - 1, tile_reciprocals.shape[1]), dtype=np.float32)
+    for row in range(len(overlaps)):
+        total = overlaps[row]
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            reciprocal, others = reciprocals[entry], tile_reciprocals[words[entry]]
+            # Each reference has its own sum, so the loop vectorises without reordering any addition.
+            for reference in range(len(total)):
+                total[reference] += np.float32(1) / (reciprocal + others[reference])
+    return overlaps

@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtm.contrastive import TopicLayer
-from rtm.em import Run, validate
 from rtm.evidence import log_evidence, modality_weights
 from rtm.folds import held_out_masks
+from rtm.layers import RECTIFIED, TopicLayer
 from rtm.pretraining import contrastive_step, start_layer
-from rtm.supervised import SupervisedTopics
-from rtm.targets import Labeller, Targets, graph_labeller, labelled_targets
-from rtm.tempering import ACTIVATION_RMS, RAISED_RECTIFIED, fix_length
+from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length
+from rtm.soft_labels import Labeller, Targets, graph_labeller, labelled_targets
+from rtm.supervised import Run, SupervisedTopics, validate
 from rtm.validation import UNLABELLED, Array
 from rtm.variational import Gamma
-from rtm.word_space import WordSpace
 
 CONTRASTIVE_STEPS = 4
 PRIOR_SCORE_VARIANCE = 20.0
@@ -27,7 +25,7 @@ SOFT_LABEL_CREDIT = 3.0
 
 
 class Problem(NamedTuple):
-    spaces: Sequence[WordSpace]
+    spaces: Sequence[RowSpace]
     labels: Array
     """Class indices, or −1"""
     groups: Array
@@ -50,40 +48,40 @@ class Solution(NamedTuple):
 def fit_default(problem: Problem) -> Solution:
     """Pretrain the topics, run as many rounds of EM as validation favours, and let the E-step settle."""
     spaces, labels, rng = problem.spaces, problem.labels, problem.rng
-    layers = [start_layer(space, problem.n_topics, RAISED_RECTIFIED, rng) for space in spaces]
+    layers = [start_layer(space, problem.n_topics, RECTIFIED, rng) for space in spaces]
     labellers: list[tuple[Labeller, float]] = [(labelled_targets, 0.0)]
-    if np.any(labels == UNLABELLED) and (spreading := graph_labeller(spaces, layers, labels, rng)):
-        labellers.append((spreading, SOFT_LABEL_CREDIT))
-    richest_targets = labellers[-1][0](labels)
-    pretrained = [_pretrain(space, layer, richest_targets, rng) for space, layer in zip(spaces, layers, strict=True)]
+    if np.any(labels == UNLABELLED) and (propagation := graph_labeller(spaces, layers, labels, rng)):
+        labellers.append((propagation, SOFT_LABEL_CREDIT))
+    targets = labellers[-1][0](labels)
+    pretrained = [_pretrain(space, layer, targets, rng) for space, layer in zip(spaces, layers, strict=True)]
     topics = SupervisedTopics(spaces, [layer for layer, _ in pretrained])
-    weights = modality_weights([features for _, features in pretrained], richest_targets.probabilities)
+    weights = modality_weights([features for _, features in pretrained], targets.probabilities)
     hyperprior = _gamma_around(weights, HYPERPRIOR_SHAPE, problem)
 
     masks, candidates = held_out_masks(labels, problem.groups, rng), []
     for labeller, credit in labellers:
         run = Run(topics, labeller(labels), hyperprior, hyperprior)
         run.posterior.update_weights()
-        verdict = validate(run, labeller, labels, masks)
-        candidates.append((verdict.calibration.loss - credit, run, verdict))
-    _, run, verdict = min(candidates, key=lambda candidate: candidate[0])
+        selection = validate(run, labeller, labels, masks)
+        candidates.append((selection.calibration.loss - credit, run, selection))
+    _, run, selection = min(candidates, key=lambda candidate: candidate[0])
 
     run.posterior.refine_mean()
-    for _ in range(verdict.n_rounds):
+    for _ in range(selection.n_rounds):
         run.advance()
     bounds: list[float] = []
     while len(bounds) < problem.max_iter and not _settled(bounds, run, problem):
         run.posterior.update()
         bounds.append(run.posterior.bound())
-    return _solution(run, weights, bounds, verdict.calibration.sharpness / run.score_spread(), problem)
+    return _solution(run, weights, bounds, selection.calibration.scale / run.score_spread(), problem)
 
 
 def fit_paper(problem: Problem) -> Solution:
     """Alternate E-steps under the printed priors with M-steps on the unweighted sum of both gradients [24–26]."""
     spaces, rng, targets = problem.spaces, problem.rng, labelled_targets(problem.labels)
-    layers = [start_layer(space, problem.n_topics, RAISED_RECTIFIED, rng) for space in spaces]
+    layers = [start_layer(space, problem.n_topics, RECTIFIED, rng) for space in spaces]
     for _ in range(CONTRASTIVE_STEPS):
-        layers = [contrastive_step(*pair, RAISED_RECTIFIED, rng) for pair in zip(spaces, layers, strict=True)]
+        layers = [contrastive_step(*pair, RECTIFIED, rng) for pair in zip(spaces, layers, strict=True)]
     weights = np.full(len(spaces), 1 / len(spaces))
     precisions = _gamma_around(weights, PAPER_HYPERPRIOR + 0.5, problem)
     hyperprior = Gamma(PAPER_HYPERPRIOR, np.array(PAPER_HYPERPRIOR))
@@ -96,9 +94,7 @@ def fit_paper(problem: Problem) -> Solution:
             return _solution(run, weights, bounds, 1.0, problem)
         gradients = run.topics.gradients(run.rows, shifts / len(run.rows))
         layers = [
-            contrastive_step(
-                space, layer, RAISED_RECTIFIED, rng, supervised=space.combine(gradient), damping=1 / len(bounds)
-            )
+            contrastive_step(space, layer, RECTIFIED, rng, supervised=space.combine(gradient), damping=1 / len(bounds))
             for space, layer, gradient in zip(spaces, layers, gradients, strict=True)
         ]
         run.topics = SupervisedTopics(spaces, layers)
@@ -109,13 +105,13 @@ PRESETS: dict[str, Callable[[Problem], Solution]] = {"default": fit_default, "pa
 
 
 def _pretrain(
-    space: WordSpace, layer: TopicLayer, targets: Targets, rng: np.random.Generator
+    space: RowSpace, layer: TopicLayer, targets: Targets, rng: np.random.Generator
 ) -> tuple[TopicLayer, Array]:
     """Take one contrastive step, and more while the targets' evidence rises. Return the layer and its topics."""
     best = -np.inf
     for _ in range(CONTRASTIVE_STEPS):
-        stepped = contrastive_step(space, layer, RAISED_RECTIFIED, rng)
-        topics = RAISED_RECTIFIED.mean(fix_length(space.activations(stepped.weights))) * space.present[:, None]
+        stepped = contrastive_step(space, layer, RECTIFIED, rng)
+        topics = RECTIFIED.mean(fix_length(space.activations(stepped.weights))) * space.present[:, None]
         stepped_features = topics[targets.rows] / (ACTIVATION_RMS * topics.shape[1] ** 0.5)
         evidence = log_evidence(stepped_features, targets.probabilities)
         if evidence <= best:

@@ -4,10 +4,9 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize_scalar
 
-from rtm.contrastive import TopicLayer, Units, contrastive_divergence
-from rtm.tempering import fix_length, length_factors
+from rtm.layers import TopicLayer, Units, contrastive_divergence
+from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors
 from rtm.validation import Array
-from rtm.word_space import ROUNDING, WordSpace
 
 SUBSPACE_ITERATIONS = 5
 SPARE_AXES = 20
@@ -18,7 +17,7 @@ STEP = 0.05
 """The size of a step of contrastive divergence, as a share of the weights' size."""
 
 
-def spectral_weights(space: WordSpace, n_topics: int, rng: np.random.Generator) -> Array:
+def spectral_weights(space: RowSpace, n_topics: int, rng: np.random.Generator) -> Array:
     """Return ± the rows' leading singular vectors, so that a pair of rectified topics keeps all of an axis.
 
     Topics beyond twice the rows' rank get zero weights.
@@ -37,7 +36,7 @@ def spectral_weights(space: WordSpace, n_topics: int, rng: np.random.Generator) 
     return np.ascontiguousarray(weights[:, :n_topics])
 
 
-def start_layer(space: WordSpace, n_topics: int, units: Units, rng: np.random.Generator) -> TopicLayer:
+def start_layer(space: RowSpace, n_topics: int, units: Units, rng: np.random.Generator) -> TopicLayer:
     """Return spectral weights at the scale that best reconstructs the words.
 
     The scale leaves the topics alone, as their length is fixed. At a wrong one, contrastive divergence would spend
@@ -62,7 +61,7 @@ def start_layer(space: WordSpace, n_topics: int, units: Units, rng: np.random.Ge
 
 
 def contrastive_step(
-    space: WordSpace,
+    space: RowSpace,
     layer: TopicLayer,
     units: Units,
     rng: np.random.Generator,
@@ -90,5 +89,5 @@ def contrastive_step(
     return space.layer(layer.weights + step, layer.word_bias + 0.5 * np.clip(newton, -1, 1) - step @ mean_topics)
 
 
-def _draw_rows(space: WordSpace, n_rows: int, rng: np.random.Generator) -> Array:
+def _draw_rows(space: RowSpace, n_rows: int, rng: np.random.Generator) -> Array:
     return rng.permutation(np.flatnonzero(space.lengths))[:n_rows]

@@ -11,23 +11,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from rtm.presets import PRESETS, Problem
-from rtm.topic_estimator import TopicsMixin
-from rtm.validation import (
-    UNLABELLED,
-    Array,
-    PartlyLabelledMixin,
-    check_choice,
-    check_counts,
-    check_groups,
-    check_labels,
-)
+from rtm.replicated_softmax import TopicsMixin
+from rtm.validation import UNLABELLED, Array, BlockClassifier, check_choice, check_groups, check_labels
 
 
-class RelevanceTopicModel(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
+class RelevanceTopicModel(TopicsMixin, BlockClassifier):
     """Rectified topics for each modality of a bag of words, under one sparse Bayesian classifier.
 
     Args:
@@ -80,7 +71,7 @@ class RelevanceTopicModel(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
         fit_preset = check_choice("preset", self.preset, PRESETS)
         if not isinstance(self.tol, Real) or not self.tol >= 0:
             raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
-        counts = check_counts(self, X, reset=True)
+        counts = self._check_rows(X, reset=True)
         classes, labels = check_labels(y, counts)
         group_indices = check_groups(groups, counts)
         spaces, rng = self._start_fit(counts)

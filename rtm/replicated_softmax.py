@@ -1,19 +1,70 @@
-"""The Replicated Softmax as a scikit-learn transformer."""
+"""The Replicated Softmax as a scikit-learn transformer, and what every estimator with such topics shares."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from rtm.contrastive import BINARY
+from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, GaussianLayer, rectified_mean
 from rtm.pretraining import contrastive_step, start_layer
-from rtm.tempering import RAISED_RECTIFIED
-from rtm.topic_estimator import TopicsMixin
-from rtm.validation import Array, check_choice, check_counts
+from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, normalise
+from rtm.storage import StorageMixin
+from rtm.validation import Array, BlocksMixin, Matrix, check_choice, check_positive_integer
 
-UNITS = {"binary": BINARY, "rectified": RAISED_RECTIFIED}
+CHUNK_ROWS = 1024
+UNITS = {"binary": BINARY, "rectified": RECTIFIED}
+
+
+class TopicsMixin(BlocksMixin, StorageMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    n_components: int
+    max_iter: int
+    random_state: int | np.random.RandomState | None
+
+    @property
+    def topic_modality_(self) -> Array:
+        """The index of each topic's modality."""
+        return np.repeat(np.arange(len(self.layers_)), len(self.layers_[0].topic_bias))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.topic_modality_)
+
+    def _start_fit(self, counts: Matrix) -> tuple[list[RowSpace], np.random.Generator]:
+        check_positive_integer("n_components", self.n_components)
+        check_positive_integer("max_iter", self.max_iter)
+        self.activation_rms_, self.resting_activation_ = ACTIVATION_RMS, RESTING_ACTIVATION
+        spaces = [RowSpace(*block) for block in self._blocks(counts)]
+        return spaces, np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _topics(self, X: ArrayLike, *, rectified: bool) -> Array:
+        """Return E[r] of every modality side by side, and 0 for a modality that a row lacks."""
+        check_is_fitted(self)
+        counts, chunks = self._check_rows(X, reset=False), []
+        for start in range(0, counts.shape[0], CHUNK_ROWS):
+            # Double precision keeps a row's result the same in any batch.
+            blocks = self._blocks(counts[start : start + CHUNK_ROWS].astype(np.float64))
+            topics = []
+            for layer, rows in zip(self.layers_, map(normalise, blocks), strict=True):
+                beta = fix_length(layer.activations(rows), self.activation_rms_)
+                expected = rectified_mean(beta + self.resting_activation_) if rectified else expit(beta)
+                topics.append(expected * (layer.lengths(rows) > 0)[:, None])
+            chunks.append(np.hstack(topics))
+        return np.vstack(chunks)
+
+    def make_dense(self, modality: int) -> None:
+        """Change a fitted modality of counts into a dense one that gives the same topics from their square roots.
+
+        K is then the sum of the values, so b folds into W. The layer is fit for prediction alone.
+        """
+        if modality not in self.dense_modalities:
+            weights, word_bias, topic_bias = self.layers_[modality]
+            self.layers_[modality] = GaussianLayer(weights + topic_bias.astype(np.float64), word_bias, 0 * topic_bias)
+            self.dense_modalities = (*self.dense_modalities, modality)
 
 
 class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
@@ -54,7 +105,7 @@ class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn topics from dense or sparse counts, (rows, words)."""
         units = check_choice("units", self.units, UNITS)
-        spaces, rng = self._start_fit(check_counts(self, X, reset=True))
+        spaces, rng = self._start_fit(self._check_rows(X, reset=True))
         self.layers_ = []
         for space in spaces:
             layer = start_layer(space, self.n_components, units, rng)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.contrastive import GaussianLayer, TopicLayer
+from rtm.layers import GaussianLayer, TopicLayer
 
 FORMAT_VERSION = 2
 FORMAT_1_CONSTANTS = {"activation_rms_": 5.0, "resting_activation_": 5.0}

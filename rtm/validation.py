@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,14 +30,28 @@ class Block(NamedTuple):
     dense: bool = False
 
 
-class CountsMixin:
+class BlocksMixin:
     """For an estimator that takes the blocks of several modalities as one array or sparse matrix."""
 
     modality_sizes: Sequence[int] | None
     dense_modalities: Sequence[int]
 
     def _blocks(self, X: Matrix) -> list[Block]:
-        return split_blocks(X, self.modality_sizes, self.dense_modalities)
+        parts, dense = split_modalities(X, self.modality_sizes), self.dense_modalities
+        if not set(dense) <= set(range(len(parts))):
+            raise ValueError(f"dense_modalities={dense!r} must be indices of the {len(parts)} modalities.")
+        return [Block(values, index in dense) for index, values in enumerate(parts)]
+
+    def _check_rows(self, X: ArrayLike, *, reset: bool) -> Matrix:
+        """Return X as finite floats, with no negative count. `reset` records its width, which is otherwise checked."""
+        counts = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
+        for values, dense in self._blocks(counts) if len(self.dense_modalities) else [Block(counts)]:
+            if not dense:
+                check_non_negative(values, f"{type(self).__name__}, which takes counts outside dense_modalities")
+        if sparse.issparse(counts) and not counts.has_canonical_format:
+            counts = counts.copy()
+            counts.sum_duplicates()
+        return counts
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -61,16 +75,8 @@ class PartlyLabelledMixin(ClassifierMixin):
         return float(accuracy_score(labels[labelled], predicted[labelled], sample_weight=weights))
 
 
-def check_counts(estimator: CountsMixin, X: ArrayLike, *, reset: bool) -> Matrix:
-    """Return X as finite floats, with no negative count. `reset` records its width, otherwise the width is checked."""
-    counts = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
-    for values, dense in estimator._blocks(counts) if len(estimator.dense_modalities) else [Block(counts)]:
-        if not dense:
-            check_non_negative(values, f"{type(estimator).__name__}, which takes counts outside dense_modalities")
-    if sparse.issparse(counts) and not counts.has_canonical_format:
-        counts = counts.copy()
-        counts.sum_duplicates()
-    return counts
+class BlockClassifier(BlocksMixin, PartlyLabelledMixin, BaseEstimator):
+    """A classifier of blocks, fitted to partly labelled rows."""
 
 
 def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
@@ -115,26 +121,14 @@ def check_positive_integer(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a positive integer, got {value!r}.")
 
 
-def modality_slices(modality_sizes: Sequence[int] | None, n_words: int) -> list[slice]:
+def split_modalities(X: Matrix, modality_sizes: Sequence[int] | None) -> list[Matrix]:
     """Return each modality's columns. Without sizes, all columns are one modality."""
-    if modality_sizes is None:
-        return [slice(0, n_words)]
-    for size in modality_sizes:
+    sizes = [X.shape[1]] if modality_sizes is None else modality_sizes
+    for size in sizes:
         check_positive_integer("Each of modality_sizes", size)
-    if sum(modality_sizes) != n_words:
-        raise ValueError(f"modality_sizes={modality_sizes!r} must add up to the {n_words} columns of X.")
-    return [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *modality_sizes]).tolist())]
-
-
-def split_modalities(counts: Matrix, modality_sizes: Sequence[int] | None) -> list[Matrix]:
-    return [counts[:, columns] for columns in modality_slices(modality_sizes, counts.shape[1])]
-
-
-def split_blocks(X: Matrix, modality_sizes: Sequence[int] | None, dense_modalities: Sequence[int]) -> list[Block]:
-    parts = split_modalities(X, modality_sizes)
-    if not set(dense_modalities) <= set(range(len(parts))):
-        raise ValueError(f"dense_modalities={dense_modalities!r} must be indices of the {len(parts)} modalities.")
-    return [Block(values, index in dense_modalities) for index, values in enumerate(parts)]
+    if sum(sizes) != X.shape[1]:
+        raise ValueError(f"modality_sizes={modality_sizes!r} must add up to the {X.shape[1]} columns of X.")
+    return [X[:, start:stop] for start, stop in pairwise(np.cumsum([0, *sizes]).tolist())]
 
 
 def to_array(matrix: Matrix) -> Array:

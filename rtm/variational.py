@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma, gammaln, log_softmax, softmax
 
-from rtm.rectified import rectified_moments, topic_posterior
+from rtm.layers import rectified_moments, topic_posterior
 from rtm.validation import Array
 from rtm.weight_posterior import WeightCovariance, times_curvature, weight_posterior
 

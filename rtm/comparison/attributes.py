@@ -4,6 +4,7 @@ Their `fit` takes `attributes`: a row of 0 or 1 for each row of X. New videos ne
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.utils import check_random_state
 from rtm.comparison.lda import ALPHA, ROUNDS, TopicEM, mean_assignments, root_counts
 from rtm.comparison.tuning import Tuned
 from rtm.comparison.two_stage import Splitter, TwoStageClassifier
-from rtm.tempering import normalise
+from rtm.row_space import normalise
 from rtm.validation import UNLABELLED, Array, Matrix, to_array
 
 
@@ -29,44 +30,37 @@ class _AttributeClassifier(TwoStageClassifier):
         return Tuned(regression, grid)
 
 
+@dataclass(eq=False, repr=False)
 class AttributeSVMs(_AttributeClassifier):
     """SVM-UD+LR: a Hellinger SVM for each user-defined attribute, then logistic regression on their scores."""
 
-    def __init__(
-        self, modality_sizes: Sequence[int] | None = None, *, dense_modalities: Sequence[int] = (), C: float = 1.0
-    ) -> None:
-        self.modality_sizes = modality_sizes
-        self.dense_modalities = dense_modalities
-        self.C = C
+    modality_sizes: Sequence[int] | None = None
+    _: KW_ONLY
+    dense_modalities: Sequence[int] = ()
+    C: float = 1.0
 
     def _features(self) -> "AttributeScores":
         return AttributeScores(self._blocks, self.C)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SLAS(_AttributeClassifier):
     """SLAS+LR: logistic regression in a semi-latent attribute space."""
 
-    def __init__(
-        self,
-        *,
-        modality_sizes: Sequence[int] | None = None,
-        dense_modalities: Sequence[int] = (),
-        random_state: int | None = 0,
-    ) -> None:
-        self.modality_sizes = modality_sizes
-        self.dense_modalities = dense_modalities
-        self.random_state = random_state
+    modality_sizes: Sequence[int] | None = None
+    dense_modalities: Sequence[int] = ()
+    random_state: int | None = 0
 
     def _features(self) -> "SemiLatentTopics":
         return SemiLatentTopics(self._blocks, self.random_state)
 
 
+@dataclass
 class AttributeScores:
     """`transform` gives a score for each attribute: positive for present, and 0 if training never saw it vary."""
 
-    def __init__(self, split: Splitter, C: float) -> None:
-        self.split = split
-        self.C = C
+    split: Splitter
+    C: float
 
     def fit(self, counts: Matrix, labels: Array, attributes: ArrayLike | None) -> Self:
         flags = _labelled_attributes(attributes, labels)
@@ -86,15 +80,15 @@ class AttributeScores:
         return np.hstack([normalise(block) for block in self.split(to_array(counts))])
 
 
+@dataclass
 class SemiLatentTopics:
     """One LDA over all words, with a topic for each attribute, then one for each class, then as many free ones.
 
     In training, a video may not use the topics of attributes that it lacks, nor those of other classes.
     """
 
-    def __init__(self, split: Splitter, random_state: int | None) -> None:
-        self.split = split
-        self.random_state = random_state
+    split: Splitter
+    random_state: int | None
 
     def fit(self, counts: Matrix, labels: Array, attributes: ArrayLike | None) -> Self:
         labelled = labels != UNLABELLED

@@ -4,22 +4,22 @@ The energy is the Replicated Softmax's with binary topics r, minus U_y·r + d_y.
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator
 
-from rtm.contrastive import BINARY, TopicLayer, contrast
+from rtm.layers import BINARY, TopicLayer, contrast
 from rtm.pretraining import BATCH_ROWS, STEP, start_layer
-from rtm.tempering import length_factors
-from rtm.topic_estimator import TopicsMixin
-from rtm.validation import UNLABELLED, Array, PartlyLabelledMixin, check_counts, check_labels
-from rtm.word_space import ROUNDING, WordSpace
+from rtm.replicated_softmax import TopicsMixin
+from rtm.row_space import ROUNDING, RowSpace, length_factors
+from rtm.validation import UNLABELLED, Array, BlockClassifier, check_labels
 
 
-class GenerativeClassRBM(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class GenerativeClassRBM(TopicsMixin, BlockClassifier):
     """Trained on P(v, y) by contrastive divergence, from RTM's start. Rows with y == -1 are ignored.
 
     Args:
@@ -38,25 +38,16 @@ class GenerativeClassRBM(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
 
     _stored_attributes = ("label_weights_", "label_bias_", "n_iter_")
 
-    def __init__(
-        self,
-        n_components: int = 40,
-        *,
-        modality_sizes: Sequence[int] | None = None,
-        dense_modalities: Sequence[int] = (),
-        label_rate: float = 2.0,
-        max_iter: int = 10,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.modality_sizes = modality_sizes
-        self.dense_modalities = dense_modalities
-        self.label_rate = label_rate
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_components: int = 40
+    _: KW_ONLY
+    modality_sizes: Sequence[int] | None = None
+    dense_modalities: Sequence[int] = ()
+    label_rate: float = 2.0
+    max_iter: int = 10
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        counts = check_counts(self, X, reset=True)
+        counts = self._check_rows(X, reset=True)
         self.classes_, labels = check_labels(y, counts)
         spaces, rng = self._start_fit(counts[labels != UNLABELLED])
         targets = np.eye(len(self.classes_), dtype=np.float32)[labels[labels != UNLABELLED]]
@@ -85,7 +76,7 @@ class GenerativeClassRBM(TopicsMixin, PartlyLabelledMixin, BaseEstimator):
         return self.classes_[best]
 
     def _step(
-        self, spaces: list[WordSpace], rows: Array, targets: Array, rng: np.random.Generator, *, damping: float
+        self, spaces: list[RowSpace], rows: Array, targets: Array, rng: np.random.Generator, *, damping: float
     ) -> None:
         """Sample topics given words and label, reconstruct both, and move towards the data."""
         words = [
@@ -121,7 +112,7 @@ def _at_fixed_length(layer: TopicLayer, counts: Array) -> Array:
     return counts * length_factors(layer.activations(counts))[:, None]
 
 
-def _moved(space: WordSpace, layer: TopicLayer, gradient: TopicLayer, mean_topics: Array, damping: float) -> TopicLayer:
+def _moved(space: RowSpace, layer: TopicLayer, gradient: TopicLayer, mean_topics: Array, damping: float) -> TopicLayer:
     """Step W by a fixed share of its size, with a following so that the mean reconstruction stays."""
     direction = space.precondition(gradient.weights - np.outer(gradient.word_bias, mean_topics), gradient.topic_bias)
     step = direction * (damping * STEP * space.norm(layer.weights) / max(space.norm(direction), ROUNDING))

@@ -6,8 +6,8 @@ from scipy.special import digamma
 from sklearn.decomposition import LatentDirichletAllocation
 
 from rtm.comparison import LDASVM, MedLDA
-from rtm.comparison.e_step import e_step
-from rtm.comparison.svm import solve_svm
+from rtm.comparison.lda import e_step
+from rtm.comparison.two_stage import solve_svm
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 
-from rtm.baselines import Chi2SVM, HellingerSVM
-from rtm.chi2 import chi2_distances
+from rtm.baselines import Chi2SVM, HellingerSVM, chi2_distances
 
 Y = np.arange(120) % 3
 LABELS = np.where(np.arange(60) < 40, Y[:60], -1)

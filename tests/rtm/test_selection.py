@@ -7,9 +7,8 @@ from scipy import stats
 from scipy.special import softmax
 
 from rtm import evidence, soft_labels
-from rtm.calibration import calibrate
-from rtm.folds import held_out_masks
-from rtm.tempering import unit_rows
+from rtm.folds import calibrate, held_out_masks
+from rtm.row_space import unit_rows
 
 
 def test_folds_keep_groups_whole_and_every_class_in_training():
@@ -48,12 +47,12 @@ def test_modality_weights_recover_planted_prior_variances():
     assert_allclose(evidence.modality_weights(blocks, signal + rng.normal(size=signal.shape)), shares, atol=0.04)
 
 
-@pytest.mark.parametrize("sharpness", [0.3, 4.0])
-def test_calibration_recovers_a_planted_sharpness(sharpness):
+@pytest.mark.parametrize("scale", [0.3, 4.0])
+def test_calibration_recovers_a_planted_sharpness(scale):
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 4))
-    labels = rng.multinomial(1, softmax(sharpness * scores, axis=1)).argmax(axis=1)
-    assert calibrate(scores, labels).sharpness == pytest.approx(sharpness, rel=0.1)
+    labels = rng.multinomial(1, softmax(scale * scores, axis=1)).argmax(axis=1)
+    assert calibrate(scores, labels).scale == pytest.approx(scale, rel=0.1)
 
 
 def test_neighbour_graph_equals_the_plain_formula(monkeypatch):

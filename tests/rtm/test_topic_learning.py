@@ -7,12 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import logsumexp
 
-from rtm.contrastive import BINARY, TopicLayer, contrastive_divergence
+from rtm.layers import BINARY, RECTIFIED, TopicLayer, contrastive_divergence, topic_posterior
 from rtm.pretraining import contrastive_step, spectral_weights, start_layer
-from rtm.rectified import topic_posterior
+from rtm.row_space import RowSpace, fix_length
 from rtm.supervised import SupervisedTopics
-from rtm.tempering import RAISED_RECTIFIED, fix_length
-from rtm.word_space import WordSpace
 
 STATES = np.array(list(product([0.0, 1.0], repeat=2)))
 DOCUMENTS = np.array([[3.0, 0, 0], [0, 1, 2], [2, 0, 0], [0, 2, 2]])
@@ -69,22 +67,22 @@ def test_contrastive_divergence_points_up_the_exact_likelihood(tiny_layer, sampl
 
 
 def test_contrastive_steps_improve_the_reconstruction(plant):
-    rng, space = np.random.default_rng(0), WordSpace(plant(np.arange(400) % 30, n_words=200, length=300))
+    rng, space = np.random.default_rng(0), RowSpace(plant(np.arange(400) % 30, n_words=200, length=300))
 
     def cross_entropy(layer):
-        topics = RAISED_RECTIFIED.mean(fix_length(layer.activations(space.roots)))
-        return -np.vdot(space.roots, np.log(layer.reconstruct(np.ones(len(topics)), topics)))
+        topics = RECTIFIED.mean(fix_length(layer.activations(space.rows)))
+        return -np.vdot(space.rows, np.log(layer.reconstruct(np.ones(len(topics)), topics)))
 
-    layer = start = start_layer(space, 16, RAISED_RECTIFIED, rng)
+    layer = start = start_layer(space, 16, RECTIFIED, rng)
     for _ in range(4):
-        layer = contrastive_step(space, layer, RAISED_RECTIFIED, rng)
+        layer = contrastive_step(space, layer, RECTIFIED, rng)
     assert cross_entropy(layer) < cross_entropy(start)
 
 
 @pytest.mark.parametrize(("n_rows", "n_words", "length"), [(20, 30, 60), (60, 30, 60), (300, 200, 4)])
-def test_word_space_products_equal_those_of_the_centred_rows(plant, n_rows, n_words, length):
-    space = WordSpace(plant(np.arange(n_rows) % 3, n_words=n_words, length=length))
-    assert sparse.issparse(space.roots) == (length == 4)
+def test_row_space_products_equal_those_of_the_centred_rows(plant, n_rows, n_words, length):
+    space = RowSpace(plant(np.arange(n_rows) % 3, n_words=n_words, length=length))
+    assert sparse.issparse(space.rows) == (length == 4)
     roots = space.dense_rows(np.arange(n_rows))
     centred = roots - np.outer(roots.sum(axis=1), space.frequencies)
     gram, coefficients = centred * space.metric @ centred.T, np.random.default_rng(0).normal(size=(n_rows, 2))
@@ -95,7 +93,7 @@ def test_word_space_products_equal_those_of_the_centred_rows(plant, n_rows, n_wo
 
 
 def test_spectral_weights_are_pairs_of_leading_singular_vectors(plant):
-    space = WordSpace(plant(np.arange(50) % 4))
+    space = RowSpace(plant(np.arange(50) % 4))
     activations = space.activations(spectral_weights(space, 6, np.random.default_rng(0)))
     leading = np.linalg.eigvalsh(space.combined_activations(np.eye(50)))[::-1][:3]
     assert_allclose(activations[:, 1::2], -activations[:, ::2], atol=1e-6)
@@ -106,8 +104,8 @@ def test_spectral_weights_are_pairs_of_leading_singular_vectors(plant):
 def supervised_case(plant):
     """Topics, and the bound's terms in their activations for fixed h and g: the log normaliser of q(t)."""
     rng, rows, g = np.random.default_rng(0), np.arange(3, 12), 0.1
-    spaces = [WordSpace(plant(np.arange(12) % 3, n_words=n_words)) for n_words in (8, 20)]
-    layers = [start_layer(space, 4, RAISED_RECTIFIED, rng) for space in spaces]
+    spaces = [RowSpace(plant(np.arange(12) % 3, n_words=n_words)) for n_words in (8, 20)]
+    layers = [start_layer(space, 4, RECTIFIED, rng) for space in spaces]
     h = rng.normal(size=(len(rows), 8))
 
     def bound_and_shifts(topics):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import log_softmax, softmax
 
-from rtm.rectified import rectified_moments, topic_posterior
+from rtm.layers import rectified_moments, topic_posterior
 from rtm.variational import Gamma, Posterior
 from rtm.weight_posterior import weight_posterior
 

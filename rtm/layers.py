@@ -1,16 +1,69 @@
-"""The Replicated Softmax [1–3] and one step of contrastive divergence [24–26].
+"""The Replicated Softmax [1–3], its Gaussian counterpart, and one step of contrastive divergence [24–26].
 
-Shapes: M rows, N words, F topics.
+Rectified topics are r = max(0, t) with t ~ N(β, 1) [4]; their posterior is [23, 28–32]. Shapes: M rows, N words,
+F topics.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import erfcx, expit, log_ndtr, logsumexp, ndtr, softmax
 
-from rtm.rectified import rectified_mean
 from rtm.validation import Array, Matrix
+
+RESTING_ACTIVATION = 5.0
+"""Added to a rectified topic's β. A weak topic, whose |β| is mostly noise, then stays in its linear range."""
+
+
+class TopicPosterior(NamedTuple):
+    """Moments of q(t) ∝ N(t | β, 1)·exp(h·r − ½g·r²)."""
+
+    mean: Array
+    """⟨r⟩"""
+    variance: Array
+    """⟨r²⟩ − ⟨r⟩²"""
+    shift: Array
+    """⟨t⟩ − β, the gradient of the bound with respect to β"""
+    divergence: Array
+    """KL(q ‖ N(β, 1))"""
+
+
+def rectified_moments(beta: Array) -> tuple[Array, Array]:
+    """Return the mean of r, β·Φ(β) + φ(β), and its variance, from E[r²] = β·E[r] + Φ(β)."""
+    active = ndtr(beta)
+    mean = beta * active + np.exp(-0.5 * beta**2) / math.sqrt(2 * math.pi)
+    return mean, np.maximum(mean * (beta - mean) + active, 0)
+
+
+def rectified_mean(beta: Array) -> Array:
+    return rectified_moments(beta)[0]
+
+
+def topic_posterior(beta: Array, h: Array, g: float) -> TopicPosterior:
+    """Return the moments of q(t): a Gaussian truncated to t > 0 joined to the prior truncated to t < 0."""
+    variance = 1 / (1 + g)
+    deviation = math.sqrt(variance)
+    centre = variance * (beta + h)
+    z = centre / deviation
+    # ½z² − ½β², expanded so that nothing large cancels when β is in the hundreds.
+    exponent = 0.5 * variance * (h * (2 * beta + h) - g * beta**2)
+    log_active = math.log(deviation) + exponent + log_ndtr(z)
+    log_inactive = log_ndtr(-beta)
+    active = expit(log_active - log_inactive)
+    active_mean = centre + deviation * _inverse_mills_ratio(z)
+    mean = active * active_mean
+    second_moment = active * (variance + centre * active_mean)
+    # Integrating q's derivative by parts gives ⟨t⟩ − β = h·P(t > 0) − g·⟨r⟩.
+    shift = h * active - g * mean
+    divergence = h * mean - 0.5 * g * second_moment - np.logaddexp(log_active, log_inactive)
+    return TopicPosterior(mean, second_moment - mean**2, shift, divergence)
+
+
+def _inverse_mills_ratio(x: Array) -> Array:
+    """Return φ(x)/Φ(x)."""
+    return math.sqrt(2 / math.pi) / erfcx(x / -math.sqrt(2))
 
 
 class TopicLayer(NamedTuple):
@@ -70,7 +123,10 @@ class Units(NamedTuple):
     sample: Callable[[Array, np.random.Generator], Array]
 
 
-RECTIFIED = Units(rectified_mean, lambda beta, rng: np.maximum(beta + rng.standard_normal(beta.shape, beta.dtype), 0))
+RECTIFIED = Units(
+    lambda beta: rectified_mean(beta + RESTING_ACTIVATION),
+    lambda beta, rng: np.maximum(beta + RESTING_ACTIVATION + rng.standard_normal(beta.shape, beta.dtype), 0),
+)
 BINARY = Units(expit, lambda beta, rng: (rng.random(beta.shape) < expit(beta)).astype(beta.dtype))
 
 

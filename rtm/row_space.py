@@ -1,16 +1,19 @@
-"""One modality's training rows, and the geometry in which its weights take their steps.
+"""How one modality's rows are normalised, and the geometry in which its weights take their steps.
 
-Rows are centred, x = v − K·p̄ with p̄ the mean word frequencies, by tying the topic bias to b = −Wᵀp̄. Steps are
-preconditioned by a diagonal metric D that favours rare words. Shapes: M rows, N words, F topics.
+A layer sees the square roots of a row's counts, at the length that gives its activations a fixed size. Bursts of one
+word then weigh less, and neither a video's duration nor the counts' unit matters. Rows are centred, x = v − K·p̄ with
+p̄ the mean of v/K, by tying the topic bias to b = −Wᵀp̄. Steps are preconditioned by a diagonal metric D that favours
+rare words. Shapes: M rows, N words, F topics.
 """
 
 import numpy as np
 from scipy import sparse
 
-from rtm.contrastive import GaussianLayer, TopicLayer
-from rtm.tempering import normalise, reciprocal, scale_rows
+from rtm.layers import GaussianLayer, TopicLayer
 from rtm.validation import Array, Block, Matrix, to_array
 
+ACTIVATION_RMS = 5.0
+"""The size of β, in units of the topics' noise."""
 DENSE_FROM = 0.04
 """The share of non-zero counts from which BLAS beats a sparse product."""
 GRAM_ROWS = 2000
@@ -23,12 +26,45 @@ ROUNDING = 1e-5
 """Relative sizes below this are float32 rounding."""
 
 
-class WordSpace:
+def normalise(block: Block) -> Matrix:
+    """Return rows of unit length, as an array or a CSR array: dense values, or the square roots of frequencies."""
+    counts = block.values
+    if block.dense:
+        return unit_rows(to_array(counts))
+    counts = sparse.csr_array(counts) if sparse.issparse(counts) else counts
+    roots = counts.sqrt() if sparse.issparse(counts) else np.sqrt(counts)
+    return scale_rows(roots, reciprocal(np.sqrt(counts.sum(axis=1, dtype=np.float64))))
+
+
+def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    scaled = matrix * factors.astype(matrix.dtype)[:, None]
+    return scaled.tocsr() if sparse.issparse(scaled) else scaled
+
+
+def reciprocal(values: Array, *, floor: float = 0.0) -> Array:
+    """Return 1/values, and 0 for values at or below the floor."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values > floor)
+
+
+def unit_rows(values: Array) -> Array:
+    return values * reciprocal(np.linalg.norm(values, axis=1, keepdims=True))
+
+
+def length_factors(activations: Array, rms: float = ACTIVATION_RMS) -> Array:
+    """Return the factor on each row's counts, and so on its activations, that brings those to `rms`."""
+    return rms * reciprocal(np.sqrt(np.mean(activations**2, axis=1)), floor=1e-9)
+
+
+def fix_length(activations: Array, rms: float = ACTIVATION_RMS) -> Array:
+    return activations * length_factors(activations, rms)[:, None]
+
+
+class RowSpace:
     """Products with the centred rows X, which are never stored, so that sparse rows stay sparse.
 
     Attributes:
-        roots: tempered counts v, scaled so that xᵀDx = 1, (M, N).
-        lengths: K = Σv, (M,).
+        rows: normalised rows v, scaled so that xᵀDx = 1, (M, N).
+        lengths: K, (M,).
         present: whether a row has this modality, (M,).
         frequencies: p̄, (N,).
         start_bias: the a that reconstructs p̄ without topics, (N,).
@@ -38,12 +74,12 @@ class WordSpace:
 
     def __init__(self, values: Matrix, dense: bool = False) -> None:
         self.kind = GaussianLayer if dense else TopicLayer
-        roots = normalise(Block(values, dense)).astype(np.float32, copy=False)
-        roots = roots if dense else _in_fastest_format(roots)
-        lengths = self.kind.lengths(roots)
+        rows = normalise(Block(values, dense)).astype(np.float32, copy=False)
+        rows = rows if dense else _in_fastest_format(rows)
+        lengths = self.kind.lengths(rows)
         self.present = lengths > 0
-        self.frequencies = roots.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
-        n_rows, n_words = roots.shape
+        self.frequencies = rows.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
+        n_rows, n_words = rows.shape
         if dense:
             self.start_bias, self.curvature = self.frequencies, np.ones(n_words, np.float32)
             self.metric = self.curvature
@@ -53,18 +89,18 @@ class WordSpace:
             self.metric = (n_words * self.curvature) ** -METRIC_POWER * (self.frequencies > 0)
 
         weighted_mean = self.metric * self.frequencies
-        squared_norms = (roots * roots) @ self.metric - lengths * (
-            2 * (roots @ weighted_mean) - lengths * (self.frequencies @ weighted_mean)
+        squared_norms = (rows * rows) @ self.metric - lengths * (
+            2 * (rows @ weighted_mean) - lengths * (self.frequencies @ weighted_mean)
         )
         factors = np.sqrt(reciprocal(squared_norms, floor=ROUNDING))
-        self.roots, self.lengths = scale_rows(roots, factors), lengths * factors
+        self.rows, self.lengths = scale_rows(rows, factors), lengths * factors
         self._gram: Array | None = None
         if n_rows <= min(n_words, GRAM_ROWS):
             centred = (self.dense_rows(np.arange(n_rows)) - np.outer(self.lengths, self.frequencies)) * self.metric**0.5
             self._gram = centred @ centred.T
 
-    def dense_rows(self, rows: Array) -> Array:
-        return to_array(self.roots[rows])
+    def dense_rows(self, indices: Array) -> Array:
+        return to_array(self.rows[indices])
 
     def layer(self, weights: Array, word_bias: Array) -> TopicLayer:
         """Return the layer whose topic bias centres the rows."""
@@ -72,7 +108,7 @@ class WordSpace:
 
     def activations(self, weights: Array) -> Array:
         """Return XW, (M, F)."""
-        return self.roots @ weights - np.outer(self.lengths, self.frequencies @ weights)
+        return self.rows @ weights - np.outer(self.lengths, self.frequencies @ weights)
 
     def precondition(self, weight_gradient: Array, bias_gradient: Array) -> Array:
         """Return the direction for W, given the gradients for W and for the b that is tied to it."""
@@ -81,7 +117,7 @@ class WordSpace:
     def combine(self, coefficients: Array) -> Array:
         """Return DXᵀ·coefficients, (N, F): the direction for W of a gradient with respect to the activations."""
         coefficients = coefficients.astype(np.float32, copy=False)
-        return self.precondition(self.roots.T @ coefficients, self.lengths @ coefficients)
+        return self.precondition(self.rows.T @ coefficients, self.lengths @ coefficients)
 
     def combined_activations(self, coefficients: Array) -> Array:
         """Return activations(combine(coefficients)), without visiting the words when the rows are few."""
