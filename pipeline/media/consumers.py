@@ -10,8 +10,6 @@ if TYPE_CHECKING:
 
     from pipeline.media.picture import Picture
 
-SAMPLE_RATE = 16_000
-
 
 class Consumer:
     def flush(self) -> None:
@@ -28,7 +26,9 @@ class PictureConsumer(Consumer, ABC):
 
 
 class SoundConsumer(Consumer, ABC):
-    """Hears float32 mono samples at `SAMPLE_RATE`, in pieces of any length."""
+    """Hears float32 mono samples at `sample_rate`, in pieces of any length."""
+
+    sample_rate = 16_000
 
     @abstractmethod
     def hear(self, time: float, samples: np.ndarray) -> None: ...

@@ -1,5 +1,7 @@
 """Opening a media file safely and choosing its streams."""
 
+import errno
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,6 +51,8 @@ def open_media(path: Path) -> Iterator[Media]:
         options = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
         try:
             container = av.open(_NamelessFile(file), "r", options=options, metadata_errors="replace")
+        except MemoryError:
+            raise
         except av.FFmpegError as error:
             raise UnreadableVideoError(f"not a video, or damaged beyond use ({error.strerror})") from error
         with container:
@@ -81,11 +85,23 @@ def _choose_streams(container: InputContainer) -> Media:
 
 
 class _NamelessFile:
+    """Raises a fault of the disk once, which PyAV passes on, and then ends: FFmpeg would try again for ever."""
+
     def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+        self._file, self.tell = file, file.tell
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._file.read(size)
+        except (OSError, MemoryError):
+            self._file = io.BytesIO()
+            raise
 
     def seek(self, offset: int, whence: int) -> int:
         try:
-            return self._seek(offset, whence)
-        except (OSError, OverflowError):
-            return -1  # a damaged index asked for an impossible place, which is no fault of the disk
+            return self._file.seek(offset, whence)
+        except (OSError, OverflowError, ValueError) as error:
+            if not isinstance(error, OSError) or error.errno == errno.EINVAL:
+                return -1  # a damaged index asked for an impossible place, which is no fault of the disk
+            self._file = io.BytesIO()
+            raise

@@ -1,7 +1,6 @@
 """One pass through a file, in order, for all consumers at once."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,15 +20,18 @@ class Decoded:
     damage: str  # empty when the whole file decoded
 
 
-def decode(media: Media, consumers: Sequence[Consumer]) -> Decoded:
-    """Feed `consumers` all that decodes. A stream that none of them wants is passed over."""
+def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = False) -> Decoded:
+    """Feed `consumers` all that decodes. A stream that none of them wants is skipped, unless `both_streams` is set.
+
+    Only faults in the file's bytes count as damage. Those of the disk, the memory or a consumer are raised.
+    """
     viewers = [consumer for consumer in consumers if isinstance(consumer, PictureConsumer)]
     listeners = [consumer for consumer in consumers if isinstance(consumer, SoundConsumer)]
     tracks: dict[Any, Any] = {}
-    if media.picture and viewers:
+    if media.picture and (viewers or both_streams):
         media.picture.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         tracks[media.picture] = PictureTrack(media, media.picture, viewers)
-    if media.sound and listeners:
+    if media.sound and (listeners or both_streams):
         tracks[media.sound] = SoundTrack(media, listeners)
     for stream in tracks:
         stream.codec_context.thread_count = 1  # every core already has a video of its own
@@ -39,8 +41,7 @@ def decode(media: Media, consumers: Sequence[Consumer]) -> Decoded:
         damaged_packets += stream is None or not _play(stream, packet, tracks[stream])
     for stream, track in tracks.items():
         _play(stream, None, track)
-        with suppress(av.FFmpegError):
-            track.flush()
+        track.flush()
     seconds = max((track.clock.end for track in tracks.values()), default=0.0)
     return Decoded(seconds, _describe_damage(media, seconds, damaged_packets))
 
@@ -55,21 +56,24 @@ def _packets(media: Media, streams: list[Any]) -> Iterator[tuple[Any, av.Packet 
                     failures = 0
                     yield packet.stream, packet
             return
+        except MemoryError:
+            raise
         except av.FFmpegError:
             failures += 1
             yield None, None
 
 
 def _play(stream: Any, packet: av.Packet | None, track: Any) -> bool:
-    """Whether the packet was sound. `None` drains the decoder."""
-    intact = packet is None or not packet.is_corrupt
+    """Whether the packet was intact. `None` drains the decoder."""
     try:
-        for frame in stream.decode(packet):
-            intact &= not frame.is_corrupt
-            track.add(frame)
+        frames = stream.decode(packet)
+    except MemoryError:
+        raise
     except av.FFmpegError:
         return False
-    return intact
+    for frame in frames:
+        track.add(frame)
+    return not any(part.is_corrupt for part in (packet, *frames) if part is not None)
 
 
 def _describe_damage(media: Media, seconds: float, damaged_packets: int) -> str:

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from pipeline.media.clock import Clock
-from pipeline.media.consumers import SAMPLE_RATE, PictureConsumer, SoundConsumer
+from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.container import Media
 from pipeline.media.picture import Picture
 
@@ -62,9 +62,8 @@ class SoundTrack:
     def __init__(self, media: Media, consumers: Sequence[SoundConsumer]) -> None:
         self.clock = Clock(media)
         self._consumers = consumers
-        self._resampler: av.AudioResampler | None = None
+        self._feeds: list[_Feed] = []
         self._format: tuple[str, str, int] | None = None
-        self._time = 0.0
 
     def add(self, frame: av.AudioFrame) -> None:
         expected = self.clock.end
@@ -72,22 +71,27 @@ class SoundTrack:
         sound_format = frame.format.name, frame.layout.name, frame.sample_rate
         if sound_format != self._format or time - expected > _LONGEST_SOUND_GAP:
             self.flush()
-        if self._resampler is None:
-            # Integer output makes FFmpeg normalise the mix, so that stereo and 5.1 are as loud as mono.
-            self._resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, frame_size=SAMPLE_RATE)
-            self._format, self._time = sound_format, time
-        self._play(self._resampler.resample(frame))
+            self._format, self._feeds = sound_format, [_Feed(consumer, time) for consumer in self._consumers]
+        for feed in self._feeds:
+            feed.play(frame)
 
     def flush(self) -> None:
-        resampler, self._resampler = self._resampler, None
-        if resampler is not None:
-            self._play(resampler.resample(None))
+        for feed in self._feeds:
+            feed.play(None)
+        self._format, self._feeds = None, []
         for consumer in self._consumers:
             consumer.flush()
 
-    def _play(self, frames: list[av.AudioFrame]) -> None:
-        for frame in frames:
-            samples = frame.to_ndarray()[0] * np.float32(1 / 32768)
-            for consumer in self._consumers:
-                consumer.hear(self._time, samples)
-            self._time += len(samples) / SAMPLE_RATE
+
+class _Feed:
+    """One unbroken stretch of sound, at one consumer's sample rate."""
+
+    def __init__(self, consumer: SoundConsumer, time: float) -> None:
+        self._consumer, self._time = consumer, time
+        # Integer output makes FFmpeg normalise the mix, so that stereo and 5.1 are as loud as mono.
+        self._resampler = av.AudioResampler("s16", "mono", consumer.sample_rate, frame_size=consumer.sample_rate)
+
+    def play(self, frame: av.AudioFrame | None) -> None:
+        for resampled in self._resampler.resample(frame):
+            self._consumer.hear(self._time, resampled.to_ndarray()[0] * np.float32(1 / 32768))
+            self._time += resampled.samples / self._consumer.sample_rate

@@ -9,14 +9,15 @@ from platformdirs import user_cache_path
 from pydantic import Field
 
 from pipeline.errors import DamagedCacheError, PipelineError
-from pipeline.media.consumers import SAMPLE_RATE, SoundConsumer
+from pipeline.media.consumers import SoundConsumer
 from pipeline.modalities.base import CodebookModality, Emit
 from pipeline.storage.archive import read_arrays, write_arrays
 
+_SAMPLE_RATE = SoundConsumer.sample_rate
 _COEFFICIENTS = 13
 _BANDS = 40
 _DELTA_FRAMES = 9
-_FEWEST_SAMPLES = SAMPLE_RATE // 4  # a shorter sound is mostly its codec's start-up
+_FEWEST_SAMPLES = _SAMPLE_RATE // 4  # a shorter sound is mostly its codec's start-up
 # A fixed floor. librosa's is relative to the loudest frame it is given, which would make chunks matter.
 _POWER_FLOOR = 1e-8
 
@@ -36,14 +37,14 @@ class Mfcc(CodebookModality):
 
 class _MfccConsumer(SoundConsumer):
     def __init__(self, settings: Mfcc, emit: Emit) -> None:
-        self._window = round(settings.window_seconds * SAMPLE_RATE)
-        self._hop = round(settings.hop_seconds * SAMPLE_RATE)
+        self._window = round(settings.window_seconds * _SAMPLE_RATE)
+        self._hop = round(settings.hop_seconds * _SAMPLE_RATE)
         self._silence = 10 ** (settings.silence_decibels / 10)
         self._emit = emit
         self._held, self._heard = np.zeros(0, np.float32), 0
 
     def hear(self, time: float, samples: np.ndarray) -> None:
-        start = time - len(self._held) / SAMPLE_RATE
+        start = time - len(self._held) / _SAMPLE_RATE
         self._held = np.concatenate([self._held, samples])
         self._heard += len(samples)
         if self._heard < _FEWEST_SAMPLES or len(self._held) < self._window + (_DELTA_FRAMES - 1) * self._hop:
@@ -52,7 +53,7 @@ class _MfccConsumer(SoundConsumer):
         descriptors = _with_deltas(_cepstra(frames))
         centres = np.arange(len(descriptors)) + _DELTA_FRAMES // 2
         audible = frames[centres].var(axis=1) > self._silence
-        times = start + (centres * self._hop + self._window / 2) / SAMPLE_RATE
+        times = start + (centres * self._hop + self._window / 2) / _SAMPLE_RATE
         self._emit(times[audible], descriptors[audible].astype(np.float16))
         self._held = self._held[len(descriptors) * self._hop :]
 
@@ -85,7 +86,7 @@ def _filters(window: int) -> dict[str, np.ndarray]:
 
     filters = {
         "window": librosa.filters.get_window("hann", window),
-        "mel": librosa.filters.mel(sr=SAMPLE_RATE, n_fft=window, n_mels=_BANDS).T,
+        "mel": librosa.filters.mel(sr=_SAMPLE_RATE, n_fft=window, n_mels=_BANDS).T,
         "cosines": librosa.feature.mfcc(S=np.eye(_BANDS), n_mfcc=_COEFFICIENTS).T,
     }
     filters = {name: np.ascontiguousarray(values, np.float32) for name, values in filters.items()}

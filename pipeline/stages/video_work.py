@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import UnreadableVideoError
-from pipeline.media.consumers import Consumer, SoundConsumer
+from pipeline.media.consumers import Consumer
 from pipeline.modalities.base import Encoder, Modality
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.descriptors import read_descriptors, writing_descriptors
@@ -41,7 +41,9 @@ def extract_video(
         ]
         thumbnails = Thumbnails(media.stated_seconds)
         # A summary covers both streams, whichever of them these modalities want.
-        decoded = decode(media, [*consumers, thumbnails, _Deaf()] if summary_file else consumers)
+        decoded = decode(
+            media, [*consumers, thumbnails] if summary_file else consumers, both_streams=bool(summary_file)
+        )
         if signature_of(path) != signature:
             raise OSError(0, "it changed while being read")
         if summary_file:
@@ -72,8 +74,3 @@ def _cut(descriptor_file: Path, window_starts: Sequence[float]) -> Iterator[tupl
 @lru_cache(maxsize=8)
 def _load_encoder(modality: Modality, file: Path) -> Encoder:
     return modality.encoder(read_arrays(file))
-
-
-class _Deaf(SoundConsumer):
-    def hear(self, time: float, samples: np.ndarray) -> None:
-        pass

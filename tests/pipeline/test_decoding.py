@@ -1,5 +1,8 @@
+import errno
+import io
 import socket
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -137,6 +140,21 @@ def test_any_sound_arrives_as_mono_at_the_same_pitch_and_level(tmp_path, layout,
     assert viewer.frames == []
 
 
+def test_each_listener_hears_at_its_own_sample_rate(tmp_path):
+    usual, fine = Listener(), Listener()
+    fine.sample_rate = 48_000
+    with container.open_media(encode(tmp_path / "a.mp4", sound=tune())) as media:
+        decode(media, [usual, fine])
+    assert usual.times == fine.times
+    assert np.corrcoef(usual.samples[:20_000], fine.samples[:60_000:3])[0, 1] > 0.95
+
+
+def test_both_streams_can_be_measured_with_no_consumer(tmp_path):
+    for name, streams in {"seen.mp4": (scene(), tune(seconds=0.5)), "heard.mp4": (scene(seconds=0.5), tune())}.items():
+        with container.open_media(encode(tmp_path / name, *streams)) as media:
+            assert decode(media, [], both_streams=True).seconds == pytest.approx(SECONDS, abs=0.1)
+
+
 def test_sound_that_changes_format_and_restarts_its_clock_plays_on(tmp_path):
     first = encode(tmp_path / "1.ts", sound=tune())
     second = encode(tmp_path / "2.ts", sound=tune(sample_rate=48_000), sample_rate=48_000, layout="stereo")
@@ -174,6 +192,34 @@ def test_decoding_goes_on_past_a_damaged_packet(tmp_path):
     path.write_bytes(content)
     viewer, _, decoded = play(path)
     assert (len(viewer.frames), decoded.damage) == (18, "1 damaged packet(s) were left out")
+
+
+@pytest.mark.parametrize("method", ["see", "flush"])
+def test_a_consumers_failed_conversion_is_not_damage(tmp_path, monkeypatch, method):
+    monkeypatch.setattr(Viewer, method, lambda *_: av.VideoFrame(16, 16).reformat(format="bayer_bggr8"))
+    with pytest.raises(av.FFmpegError):
+        play(encode(tmp_path / "a.mp4", scene(seconds=0.2)))
+
+
+DISK, MEMORY = OSError(errno.EIO, "disk"), av.error.MemoryError(errno.ENOMEM, "memory")
+
+
+@pytest.mark.parametrize(
+    ("error", "method", "good_calls"),
+    [(DISK, "read", 0), (DISK, "read", 12), (DISK, "seek", 0), (MEMORY, "read", 0), (MEMORY, "read", 12)],
+)
+def test_a_fault_of_the_machine_is_not_damage(tmp_path, monkeypatch, error, method, good_calls):
+    calls = iter(range(good_calls))
+
+    def fail(file, *arguments):
+        if next(calls, None) is None:
+            raise error
+        return getattr(io.FileIO, method)(file, *arguments)
+
+    path = encode(tmp_path / "a.mov", scene(seconds=1), codec="rawvideo", pixel_format="rgb24")
+    monkeypatch.setattr(Path, "open", lambda path, _: type("Failing", (io.FileIO,), {method: fail})(path))
+    with pytest.raises(type(error)):
+        play(path)
 
 
 @pytest.mark.parametrize(("content", "reason"), [(b"", "the file is empty"), (b"Not found\n" * 300, "not a video")])
