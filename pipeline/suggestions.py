@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.collection.columns import SUGGESTION_COLUMNS
 from pipeline.collection.labels import distinct
 from pipeline.collection.video import Video
 from pipeline.prediction import Predictions
@@ -37,12 +38,12 @@ def runners_up(predictions: Predictions) -> list[str]:
 
 
 def write_suggestions(path: Path, suggested: Predictions) -> None:
-    """`path` and an empty `label` come first, as in a manifest."""
+    """A manifest with empty labels. Its paths are absolute, so that its rows mean the same wherever they are put."""
     rows = zip(suggested.videos, suggested.predicted, suggested.confidence.tolist(), runners_up(suggested), strict=True)
     write_csv(
         path,
-        ("path", "label", "predicted", "confidence", "runner_up"),
-        ((video.name, "", first, round(confidence, 6), second) for video, first, confidence, second in rows),
+        SUGGESTION_COLUMNS,
+        ((str(v.path.absolute()), "", first, round(confidence, 6), second) for v, first, confidence, second in rows),
     )
 
 

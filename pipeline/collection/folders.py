@@ -1,24 +1,26 @@
-"""Collections whose folders say what their videos are."""
+"""Collections that are folders: of classes, or of videos beside a manifest."""
 
+import json
 import os
-import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.collection.video import SPLIT_NAMES, TEST, TRAIN, Collection, Video
-from pipeline.errors import PipelineError
+from pipeline.collection.file_names import is_media, is_something_else, twins_among
+from pipeline.collection.video import SPLIT_NAMES, TEST, Collection, Note, Video, parse_label
+from pipeline.errors import PipelineError, name_some
 from pipeline.limits import MAX_VIDEOS
 from pipeline.storage.cache import FOLDER_NAME
 
-_VIDEO_SUFFIXES = (
-    "3g2 3gp 3gpp asf avi divx dv f4v flv gif h264 h265 hevc insv m2t m2ts m2v m4v mjpeg mkv mod mov mp4 mpe mpeg "
-    "mpg mts mxf nut ogm ogv qt rm rmvb tod ts vob webm wmv wtv y4m"
-)
-_SOUND_SUFFIXES = "aac ac3 aif aiff amr flac m4a mka mp3 oga ogg opus wav wma"
-_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_VIDEO_SUFFIXES} {_SOUND_SUFFIXES}".split())
+FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold video or sound
+
+_RESULTS_RECORD = ".rtm-results.json"
 _IGNORED_FOLDERS = {
     FOLDER_NAME,
+    "rtm-results",
     "__MACOSX",
     "@eaDir",
     "#recycle",
@@ -26,45 +28,141 @@ _IGNORED_FOLDERS = {
     "System Volume Information",
     "lost+found",
 }
-_UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
 
 
-def read_folder(root: Path) -> Collection:
-    found = list(islice(_walk(root, (), (root.resolve(),), set()), MAX_VIDEOS + 1))
-    if not found:
-        raise PipelineError(f"{root} holds no videos; put them in one sub-folder per class, or add a labels.csv")
-    if len(found) > MAX_VIDEOS:
-        raise PipelineError(f"{root} holds more than the limit of {MAX_VIDEOS:,} videos; divide it")
-    tops = {parts[0].casefold() for parts in found if len(parts) > 1} - _UNLABELLED_FOLDERS
-    # Beside "car" and "plane", "train" is a class.
-    is_split = tops <= SPLIT_NAMES.keys() or {SPLIT_NAMES.get(top) for top in tops} >= {TRAIN, TEST}
-    return Collection(root, [_place(root, parts, is_split=is_split) for parts in found])
+def read_folder(root: Path, find_videos: FindVideos) -> Collection:
+    walk = _Walk(root)
+    for link in walk.dangling:
+        if len(link.name.split("/")) <= 1 + bool(_side_of(link)):  # where a class or a split would be
+            check_link(link.path)
+    videos, warnings = _keep_videos(root, walk.files, [], find_videos)
+    tops = {_folders_of(video)[0].casefold() for video in videos if parse_label(_folders_of(video)[0])}
+    # Beside "car" and "plane", "train" is a class. Two of train, val and test, however spelt, are a split.
+    if not (tops <= SPLIT_NAMES.keys() or len({top[:2] for top in tops & SPLIT_NAMES.keys()}) > 1):
+        videos = [replace(video, label=parse_label(_folders_of(video)[0])) for video in videos]
+        return Collection(root, videos, skipped=walk.skipped, warnings=warnings)
+    videos = [replace(v, label=parse_label(_folders_of(v)[bool(_side_of(v))]), split=_side_of(v)) for v in videos]
+    classes = {video.label.casefold() for video in videos if video.split} - {""}
+    if classes and (strays := sorted({v.label for v in videos if v.label and v.label.casefold() not in classes})):
+        videos = [video if video.label.casefold() in classes else replace(video, label="") for video in videos]
+        warnings.append(
+            f"{root}: videos outside the split are unlabelled: {name_some([f'{name}/' for name in strays])}; "
+            "move their classes under train or test"
+        )
+    return Collection(root, videos, skipped=walk.skipped, warnings=warnings)
 
 
-def _place(root: Path, parts: tuple[str, ...], *, is_split: bool) -> Video:
-    folders = list(parts[:-1])
-    split = (
-        SPLIT_NAMES[folders.pop(0).casefold()] if is_split and folders and folders[0].casefold() in SPLIT_NAMES else ""
-    )
-    label = folders[0] if folders and folders[0].casefold() not in _UNLABELLED_FOLDERS else ""
-    name = "/".join(parts)
-    return Video(name, root / name, unicodedata.normalize("NFC", label.strip()), split=split)
+def add_unlisted(listed: Collection, find_videos: FindVideos) -> Collection:
+    """A folder's manifest, and the folder's other videos without labels."""
+    root, walk = listed.source.parent, _Walk(listed.source.parent)
+    paths = {video.path for video in listed.videos}
+    others = [video for video in walk.files if video.path not in paths]
+    if others:  # a row can reach its file by another way
+        real = set(map(os.path.realpath, paths))
+        others = [video for video in others if os.path.realpath(video.path) not in real]
+    others, warnings = _keep_videos(root, others, listed.videos, find_videos)
+    if others:
+        warnings.append(
+            f"{listed.source} does not list {len(others):,} of the folder's videos, so they are unlabelled; "
+            "add them, or give that file as --collection to leave them out"
+        )
+    videos = listed.videos + _tie_to_neighbours(others, listed.videos)
+    return replace(listed, videos=videos, skipped=walk.skipped, warnings=listed.warnings + warnings)
 
 
-def _walk(
-    folder: Path, parts: tuple[str, ...], trail: tuple[Path, ...], seen: set[tuple[tuple[str, ...], Path]]
-) -> Iterator[tuple[str, ...]]:
-    """Follows links, but none that leads back up `trail` or to a place already `seen` under the same class."""
-    with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name in _IGNORED_FOLDERS:
-            continue
-        here = (*parts, entry.name)
-        if os.path.isdir(entry):  # noqa: PTH112 - unlike entry.is_dir, it is false for a link to itself
-            real = Path(entry).resolve()
-            if (here[:2], real) not in seen and not any(place.is_relative_to(real) for place in trail):
-                seen.add((here[:2], real))
-                yield from _walk(Path(entry), here, (*trail, real), seen)
-        elif entry.name.lower().endswith(_SUFFIXES):
-            yield here
+def check_link(path: Path) -> None:
+    if os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114 - they never raise
+        raise PipelineError(
+            f"{path} is a link to {path.readlink()}, which is missing; mount its drive, or fix or remove the link"
+        )
+
+
+def _folders_of(video: Video) -> list[str]:
+    """Its first two folders, with "" for one that it lacks."""
+    return [*video.name.split("/")[:-1], "", ""][:2]
+
+
+def _side_of(video: Video) -> str:
+    return SPLIT_NAMES.get(_folders_of(video)[0].casefold(), "")
+
+
+def _keep_videos(
+    root: Path, files: list[Video], listed: list[Video], find_videos: FindVideos
+) -> tuple[list[Video], list[str]]:
+    """The files that hold a recording of their own, and warnings that name the rest."""
+    unknown = [file.path for file in files if not is_media(file.path)]
+    not_videos = set(unknown) - find_videos(unknown) if unknown else set()
+    twins = twins_among([file.path for file in (*files, *listed) if file.path not in not_videos])
+    # Of a pair, the one that a manifest lists is kept.
+    doubles = twins.keys() | {twins[video.path] for video in listed if video.path in twins}
+    warnings = [
+        f"{root}: left out {len(names):,} file(s) {reason}: {name_some(names)}"
+        for paths, reason in ((not_videos, "with no video or sound"), (doubles, "as a camera's twin of another video"))
+        if (names := [file.name for file in files if file.path in paths])
+    ]
+    return [file for file in files if file.path not in not_videos and file.path not in doubles], warnings
+
+
+def _tie_to_neighbours(unlisted: list[Video], listed: list[Video]) -> list[Video]:
+    """Keep what lies among test videos out of training, and what lies in one group's folder with that group."""
+    groups: dict[Path, set[str]] = defaultdict(set)
+    sides: dict[Path, set[str]] = defaultdict(set)
+    for video in listed:
+        groups[video.path.parent].add(video.group)
+        sides[video.path.parent].add(video.split)
+    tied = []
+    for video in unlisted:
+        folder = video.path.parent
+        group = min(groups[folder]) if len(groups[folder]) == 1 else ""
+        is_test = sides[folder] == {TEST} or (_side_of(video) == TEST and not sides[folder] - {TEST, ""})
+        tied.append(replace(video, group=group, split=TEST if is_test else ""))
+    return tied
+
+
+class _Walk:
+    """The files under a folder that may be videos, and what could not be looked into."""
+
+    def __init__(self, root: Path) -> None:
+        self.files: list[Video] = []
+        self.skipped: list[Note] = []
+        self.dangling: list[Video] = []
+        self._root = root
+        self._seen: set[tuple[tuple[str, ...], Path]] = set()
+        self._results: set[Path] = set()
+        self._enter(root, (), (root.resolve(),))
+
+    def _enter(self, folder: Path, parts: tuple[str, ...], trail: tuple[Path, ...]) -> None:
+        paths = sorted(folder.iterdir(), key=lambda path: path.name)
+        with suppress(OSError, ValueError, LookupError, TypeError):  # most folders hold no results
+            self._results.update(
+                folder / name for name in json.loads((folder / _RESULTS_RECORD).read_bytes())["digests"]
+            )
+        for path in paths:
+            if not (path.name.startswith(".") or path.name in _IGNORED_FOLDERS or path in self._results):
+                self._visit(path, (*parts, path.name), trail)
+            if len(self.files) > MAX_VIDEOS:
+                raise PipelineError(f"{self._root} holds more than the limit of {MAX_VIDEOS:,} videos; divide it")
+
+    def _visit(self, path: Path, parts: tuple[str, ...], trail: tuple[Path, ...]) -> None:
+        """Follows links, but none that leads back up `trail` or to a place already seen under the same class."""
+        entry, mode = Video("/".join(parts), path), 0
+        try:
+            mode = path.stat().st_mode
+            if stat.S_ISDIR(mode):
+                real = path.resolve()
+                if (parts[:2], real) not in self._seen and not any(place.is_relative_to(real) for place in trail):
+                    self._seen.add((parts[:2], real))
+                    self._enter(path, parts, (*trail, real))
+            elif is_media(path) or (stat.S_ISREG(mode) and not is_something_else(path)):
+                self.files.append(entry)
+        except OSError as error:
+            if stat.S_ISDIR(mode) or not (is_media(path) or is_something_else(path)):
+                self._skip(entry, error)
+            elif is_media(path):
+                self.files.append(entry)  # to be skipped like any video that cannot be read
+
+    def _skip(self, entry: Video, error: OSError) -> None:
+        self.skipped.append(Note(entry, f"cannot be read ({error.strerror})"))
+        with suppress(OSError):  # it is no link
+            if not isinstance(error, PermissionError) and not is_media(entry.path.readlink()):
+                self.dangling.append(entry)

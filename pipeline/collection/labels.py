@@ -1,5 +1,6 @@
 """Checks that a collection's labels can be learned from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,6 +20,11 @@ def distinct(videos: Iterable[Video]) -> list[Video]:
     return list({video.digest: video for video in ranked}.values())
 
 
+def check_not_empty(source: Path, videos: Sequence[Video]) -> None:
+    if not videos:
+        raise PipelineError(f"{source} holds no videos; put them in one sub-folder per class, or list them in a CSV")
+
+
 def check_labels(source: Path, videos: Sequence[Video]) -> None:
     """Refuse labels that contradict each other."""
     classes = classes_of(videos)
@@ -28,7 +34,7 @@ def check_labels(source: Path, videos: Sequence[Video]) -> None:
     copies: dict[str, dict[str, Video]] = defaultdict(dict)
     for video in videos:
         if video.label:
-            spellings[" ".join(video.label.casefold().split())].setdefault(video.label, video)
+            spellings[_plain(video.label)].setdefault(video.label, video)
             copies[video.digest].setdefault(video.label, video)
     for rivals, problem, fix in (
         (spellings, "labels differ only in case or spacing", "spell them alike"),
@@ -44,9 +50,15 @@ def check_labels(source: Path, videos: Sequence[Video]) -> None:
 
 
 def check_classes(source: Path, videos: Sequence[Video]) -> None:
+    check_not_empty(source, videos)
     classes = classes_of(videos)
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}," if classes else "no labelled videos"
         raise PipelineError(
             f"{source} has {found} to train on; give at least two classes a sub-folder each, or labels in a labels.csv"
         )
+
+
+def _plain(label: str) -> str:
+    """Without what typing and spreadsheets change by accident."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))

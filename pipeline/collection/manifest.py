@@ -1,92 +1,115 @@
-"""Collections listed in a CSV file, as spreadsheets and people save them."""
+"""Collections that a table lists, row by row."""
 
-import csv
-import difflib
-import io
 import os
+import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.collection.video import Collection, Video, parse_split
-from pipeline.errors import PipelineError
+from pipeline.collection.columns import ATTRIBUTE_PREFIX, SUGGESTION_COLUMNS, as_header, choose_columns, roles_in
+from pipeline.collection.folders import check_link
+from pipeline.collection.tables import Row, names_media, read_table, split_line
+from pipeline.collection.video import Collection, Video, parse_label, parse_split
+from pipeline.errors import PipelineError, name_some
 from pipeline.limits import MAX_VIDEOS
 from pipeline.storage.text import read_text, unescape
 
-_COLUMNS = ("path", "label", "group", "split")
-_ATTRIBUTE_PREFIX = "attr_"
+Record = dict[str, str]  # a row's cells, by role or attribute
+
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
-_DELIMITERS = ",;\t|"
-_ROWS_ABOVE_HEADER = 50
+_CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")
+_LIST_FOLDERS = ("videos", "../UCF-101")  # where MMAction2 and UCF101 keep the videos of their lists
+_CLASS_LIST = "classInd.txt"  # UCF101's
 
 
 def read_manifest(path: Path) -> Collection:
-    header, rows = _find_table(path, read_text(path))
-    _check_header(path, header)
-    attributes = [name for name in header if name.startswith(_ATTRIBUTE_PREFIX)]
-    videos: dict[tuple[object, ...], Video] = {}
+    table = read_table(path)
+    header, warnings = table.header or ["path", "label"], table.warnings
+    rows, records = _take_suggestions(header, table.rows)
+    rows = [row for row in rows if _is_data(path, table.header, row)]
+    places, unused = choose_columns(path, header, [cells for _, cells in rows])
+    if unused:
+        warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}; a column of classes is named label"]
     for number, cells in rows:
-        if _as_header(cells) == header:
-            continue  # two lists were joined, each with its header
-        if any(cells[len(header) :]):
-            raise PipelineError(
-                f"{path}, row {number}: more cells than the header has; quote names that hold a separator"
-            )
-        video = _read_row(path, number, dict(zip(header, cells, strict=False)), attributes)
-        videos.setdefault((video.path, video.label, video.group, video.split), video)
-        if len(videos) > MAX_VIDEOS:
-            raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
-    if not videos:
-        raise PipelineError(f"{path} lists no videos; add a row for each below the header")
-    return Collection(path, list(videos.values()), tuple(name.removeprefix(_ATTRIBUTE_PREFIX) for name in attributes))
+        records[number] = {role: cells[place] for role, place in places.items() if place < len(cells)}
+    folder = path.parent
+    if not table.header:
+        folder = _folder_of_list(folder, table.rows[0][1][0])
+        _name_classes(path.with_name(_CLASS_LIST), records.values())
+    attributes = [name for name in places if name.startswith(ATTRIBUTE_PREFIX)]
+    videos = _merge(_read_row(path, folder, number, records[number], attributes) for number in sorted(records))
+    if len(videos) > MAX_VIDEOS:
+        raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
+    return Collection(
+        path, videos, tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes), warnings=warnings
+    )
 
 
-def _find_table(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header is the first row with a `path` cell, under the delimiter that finds most known columns in it."""
-    tables = []
-    for delimiter in _DELIMITERS:
-        rows = _rows(path, text, delimiter)
-        for _, cells in islice(rows, _ROWS_ABOVE_HEADER):
-            header = _as_header(cells)
-            if "path" in header:
-                tables.append((header, rows))
-                break
-    if not tables:
-        raise PipelineError(f"{path} has no column named path; its header should read like path,label,group,split")
-    return max(tables, key=lambda table: len(set(table[0]) & set(_COLUMNS)))
+def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], dict[int, Record]]:
+    """Part the table's own rows from those of a to_label.csv, whose guesses must not be read as groups or sides."""
+    places = [place for place, name in enumerate(header) if roles_in([name]) == {"label"}]
+    labels = {cells[place] for _, cells in rows for place in places if place < len(cells)}
+    width = max(place for place, name in enumerate(header) if name) + 1
+    is_announced = tuple(header) == SUGGESTION_COLUMNS
+    own, suggestions = [], {}
+    for number, cells in rows:
+        match _split_at_commas(cells[0]) if len(cells) == 1 else cells:
+            case ["path", "label", "predicted", "confidence", "runner_up", *rest] if not any(rest):
+                is_announced = True
+            case [name, label, first, confidence, second, *rest] if (
+                Path(name).is_absolute()
+                and _CONFIDENCE.fullmatch(confidence)
+                and "" != first != second != ""
+                and not (any(rest) or names_media([label]))
+                and (is_announced or width < len(SUGGESTION_COLUMNS) or {first, second} <= labels)
+            ):
+                suggestions[number] = {"path": name, "label": _unescaped(label)}
+            case _:
+                own.append((number, cells))
+    return own, suggestions
 
 
-def _as_header(cells: list[str]) -> list[str]:
-    return [cell.casefold().replace(" ", "_") for cell in cells]
+def _split_at_commas(cell: str) -> list[str]:
+    """A suggestion that was pasted under another delimiter. Its path has lost its quotes."""
+    cells = split_line(cell.replace("\n", " "), ",")
+    return [",".join(cells[:-4]), *cells[-4:]]
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield number, [cell.strip() for cell in cells]
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise PipelineError(f"{path}, row {number}: {error}; look for a quote that is never closed") from None
+def _is_data(path: Path, header: list[str], row: Row) -> bool:
+    """False for the header of a second list that was joined to the first."""
+    number, cells = row
+    if not header and any(cells[2:]):
+        raise PipelineError(f"{path}, row {number}: more than a path and a label; add a header that names the columns")
+    if header and any(cells[len(header) :]):
+        raise PipelineError(f"{path}, row {number}: more cells than the header has; quote names that hold a separator")
+    if as_header(cells) == as_header(header):
+        return False
+    if names_media(cells) or not roles_in(cells) > {"path"}:
+        return True
+    if any(cell and roles_in([cell]) != roles_in([name]) for cell, name in zip(cells, header, strict=False)):
+        raise PipelineError(f"{path}, row {number}: a second header has other columns; give all rows the same")
+    return False
 
 
-def _check_header(path: Path, header: list[str]) -> None:
-    for name in _COLUMNS:
-        if header.count(name) > 1:
-            raise PipelineError(f"{path} has two columns named {name}; keep one")
-        # Passing over "groups" or "group_id" in silence would let a group fall on both sides of the split.
-        close = [other for other in header if name in other and not other.startswith(_ATTRIBUTE_PREFIX)]
-        close += difflib.get_close_matches(name, header, cutoff=0.75)
-        if close and name not in header:
-            raise PipelineError(f"{path} has a column {close[0]!r} but none named {name}; rename it, or add {name}")
+def _folder_of_list(folder: Path, first: str) -> Path:
+    places = (folder, *(folder / name for name in _LIST_FOLDERS))
+    return next((place for place in places if os.path.lexists(place / first)), folder)
 
 
-def _read_row(manifest: Path, number: int, row: dict[str, str], attributes: list[str]) -> Video:
+def _name_classes(class_list: Path, records: Iterable[Record]) -> None:
+    """UCF101's training lists give a class's number, and its test lists only the folder. Both get its name."""
+    if class_list.is_file():
+        numbers = dict(re.findall(r"(\S+) +(\d+)", " ".join(reversed(read_text(class_list).split()))))
+        for record in records:
+            name = record["path"].partition("/")[0]
+            if name in numbers and record.get("label", "") in ("", numbers[name]):
+                record["label"] = name
+
+
+def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes: list[str]) -> Video:
     where = f"{manifest}, row {number}"
-    name, label, group, split = (row.get(column, "") for column in _COLUMNS)
+    name, label, group, split = (row.get(role, "") for role in ("path", "label", "group", "split"))
     if not name:
         raise PipelineError(f"{where}: the path is empty; fill it in or delete the row")
     if any(character in name + label + group for character in "\n\0"):
@@ -97,14 +120,37 @@ def _read_row(manifest: Path, number: int, row: dict[str, str], attributes: list
         if flag not in _FLAGS:
             raise PipelineError(f"{where}: {column} is {row[column]!r}; write 0 or 1")
         flags.append(_FLAGS[flag])
-    label, group = (unicodedata.normalize("NFC", text) for text in (label, group))
-    return Video(name, _locate(manifest.parent, name), label, group, parse_split(split, where), tuple(flags), number)
+    group = unicodedata.normalize("NFC", group)
+    return Video(*_locate(folder, name), parse_label(label), group, parse_split(split, where), tuple(flags), number)
 
 
-def _locate(folder: Path, name: str) -> Path:
-    """The file as named, or else as Windows, macOS or this program's own tables would have spelt it."""
-    if os.path.exists(folder / name):  # noqa: PTH110 - it never raises
-        return folder / name
-    slashed = name.replace("\\", "/")
-    spellings = (slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed), unescape(name))
-    return folder / next((spelling for spelling in spellings if os.path.exists(folder / spelling)), name)  # noqa: PTH110
+def _locate(folder: Path, name: str) -> tuple[str, Path]:
+    """The name and the file: as written, or else as Windows, macOS or this program's own tables would have spelt it."""
+    slashed = name.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ")
+    for spelling in (name, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)):
+        if os.path.exists(path := folder / spelling):  # noqa: PTH110 - it never raises
+            return name, path
+    if os.path.exists(path := folder / _unescaped(name)):  # noqa: PTH110
+        return _unescaped(name), path
+    for parent in (folder / slashed).parents:
+        check_link(parent)
+    return name, folder / name
+
+
+def _unescaped(text: str) -> str:
+    return unescape(text) if "\\x" in text else text  # an ASCII locale cannot even try on other text
+
+
+def _merge(videos: Iterable[Video]) -> list[Video]:
+    """Rows of one file fill each other's empty cells. Those that disagree stay apart, for later checks to name."""
+    merged: dict[tuple[str, ...], Video] = {}
+    for video in videos:
+        path = os.path.normpath(video.path)
+        first = merged.setdefault((path,), video)
+        pairs = (first.label, video.label), (first.group, video.group), (first.split, video.split)
+        if any(old and new and old != new for old, new in pairs):
+            merged.setdefault((path, video.label, video.group, video.split), video)
+        elif first is not video:
+            label, group, split = (old or new for old, new in pairs)
+            merged[(path,)] = replace(first, label=label, group=group, split=split)
+    return list(merged.values())

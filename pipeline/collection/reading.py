@@ -1,30 +1,39 @@
 """From the path that a user gives to the collection that it means."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.collection.folders import read_folder
+from pipeline.collection.folders import FindVideos, add_unlisted, check_link, read_folder
 from pipeline.collection.manifest import read_manifest
+from pipeline.collection.tables import WORKBOOK_SUFFIXES
 from pipeline.collection.video import Collection, Video
 from pipeline.errors import PipelineError
 
-_MANIFEST_NAME = "labels.csv"
-_MANIFEST_SUFFIXES = {".csv", ".tsv", ".txt"}
-_WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
+_MANIFEST_NAMES = ("labels.csv", "labels.xlsx")  # the first that a folder holds is used
+_MANIFEST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst", *WORKBOOK_SUFFIXES}
 
 
 def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in _MANIFEST_SUFFIXES
 
 
-def read_collection(path: Path) -> Collection:
-    """A folder of class folders, a manifest, a folder that holds `labels.csv`, or one video."""
+def read_collection(path: Path, find_videos: FindVideos) -> Collection:
+    """A folder of class folders, a manifest, a folder that holds `labels.csv`, or one video.
+
+    `find_videos` is called at most once, with the files whose names do not tell what they are.
+    """
+    check_link(path)
     if not path.exists():
         raise PipelineError(f"{path}: no such folder or file; check --collection")
-    if path.is_dir():
-        manifests = sorted(file for file in path.iterdir() if file.name.casefold() == _MANIFEST_NAME)
-        return read_manifest(manifests[0]) if manifests else read_folder(path)
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        raise PipelineError(f"{path} is a workbook; save its sheet as CSV")
-    if is_manifest(path):
-        return read_manifest(path)
-    return Collection(path, [Video(path.name, path)])
+    if path.suffix.lower() == ".numbers":
+        raise PipelineError(f"{path} is a Numbers document; save its sheet as CSV")
+    if not path.is_dir():
+        return read_manifest(path) if is_manifest(path) else Collection(path, [Video(path.name, path)])
+    named = sorted(file for file in path.iterdir() if file.name.casefold() in _MANIFEST_NAMES)
+    if not named:
+        return read_folder(path, find_videos)
+    manifest, *others = sorted(named, key=lambda file: _MANIFEST_NAMES.index(file.name.casefold()))
+    check_link(manifest)
+    collection = add_unlisted(read_manifest(manifest), find_videos)
+    unused = [f"{other} is not used, since {manifest.name} is" for other in others]
+    return replace(collection, warnings=collection.warnings + unused)

@@ -1,6 +1,7 @@
 """The entries of a collection."""
 
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.errors import PipelineError
@@ -43,6 +44,13 @@ class Collection:
     source: Path
     videos: list[Video]
     attribute_names: tuple[str, ...] = ()
+    skipped: list[Note] = field(default_factory=list)  # folders and links that could not be looked into
+    warnings: list[str] = field(default_factory=list)  # what was left out or not used, a line each, unescaped
+
+
+def parse_label(text: str) -> str:
+    label = unicodedata.normalize("NFC", text.strip())
+    return "" if label.casefold() in ("unlabelled", "unlabeled") else label
 
 
 def parse_split(text: str, where: str) -> str:

@@ -26,10 +26,12 @@ from pipeline.settings import Features, load_settings
 from pipeline.stages.base import STAGES, Stage, Workspace
 from pipeline.stages.fit import Fit
 from pipeline.stages.quantise import Quantise
+from pipeline.stages.scan import find_videos
 from pipeline.stages.sources import Counter, ReadyCounts, Source, VideoSource
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import key_of
 from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.text import escape
 
 RESULTS_VERSION = 1  # raise it when the same model and counts would give other result files
 Result = TypeVar("Result")
@@ -104,7 +106,10 @@ class Job(ABC):
     def read_collection(self) -> Collection:
         if holds_ready_counts(self.collection_path):
             raise PipelineError(f"{self.collection_path} holds ready counts, but {self.name} needs videos")
-        return read_collection(self.collection_path)
+        collection = read_collection(self.collection_path, find_videos)
+        for warning in collection.warnings:  # at once, since they can explain an error that follows
+            say(f"warning: {escape(warning)}")
+        return collection
 
     @cached_property
     def source(self) -> Source:

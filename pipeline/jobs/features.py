@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline import settings
-from pipeline.collection.labels import check_labels
+from pipeline.collection.labels import check_labels, check_not_empty
 from pipeline.collection.splitting import Split, single_split
 from pipeline.collection.video import Video
 from pipeline.errors import PipelineError
@@ -33,6 +33,7 @@ class Features(Job):
         return self.model.features if self.model else self.settings
 
     def check(self, videos: Sequence[Video]) -> None:
+        check_not_empty(self.collection_path, videos)
         self._divide(videos)
 
     @cached_property

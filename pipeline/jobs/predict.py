@@ -48,7 +48,7 @@ class Predict(Job):
         counter, videos = self.counters[0], self.source.videos
         if not self.options.window:
             return self._predict_whole()
-        probabilities = np.vstack([probabilities_of(self.model, counter.read([video])) for video in videos])
+        probabilities = self._probabilities(counter.read([video]) for video in videos)
         rows = [(video, window) for video in videos for window in counter.windows(video)]
         return Predictions([video for video, _ in rows], self.model.classes, probabilities, [span for _, span in rows])
 
@@ -59,9 +59,8 @@ class Predict(Job):
         self.write_report(folder, predictions)
         tally = Counter(name or NO_EVIDENCE for name in predictions.predicted).most_common()
         windows = f"{len(predictions.videos)} windows of " if self.options.window else ""
-        lines = [
-            f"Labelled {windows}{len(self.source.videos)} video(s): {name_some([f'{name} {n}' for name, n in tally])}"
-        ]
+        classes = f": {name_some([f'{name} {n}' for name, n in tally])}" if tally else ""
+        lines = [f"Labelled {windows}{len(self.source.videos)} video(s){classes}"]
         return Outcome(lines, self.warnings())
 
     def write_report(self, folder: Path, predictions: Predictions) -> None:
@@ -82,8 +81,11 @@ class Predict(Job):
 
     def _predict_whole(self) -> Predictions:
         videos = self.source.videos
-        probabilities = np.vstack([probabilities_of(self.model, counts) for counts in self._batches(videos)])
-        return Predictions(videos, self.model.classes, probabilities)
+        return Predictions(videos, self.model.classes, self._probabilities(self._batches(videos)))
+
+    def _probabilities(self, batches: Iterator[Counts]) -> np.ndarray:
+        no_rows = np.empty((0, len(self.model.classes)))
+        return np.vstack([no_rows, *(probabilities_of(self.model, counts) for counts in batches)])
 
     def _topics_of(self, videos: Sequence[Video]) -> np.ndarray:
         return np.vstack([self.model.classifier.transform(counts.matrix) for counts in self._batches(videos)])

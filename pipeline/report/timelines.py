@@ -42,7 +42,7 @@ class Timeline:
 
 def timelines_of(predictions: Predictions) -> list[Timeline]:
     """Of the first videos. Predictions of whole videos have none."""
-    if predictions.windows is None:
+    if not predictions.windows:
         return []
     rows = zip(answers_of(predictions), predictions.windows, strict=True)
     by_video = islice(groupby(rows, key=lambda row: row[0].video), _MOST_VIDEOS)

@@ -121,7 +121,9 @@ class Extract:
         return False
 
     def _check_enough_are_readable(self) -> None:
-        skipped, total = self.skipped, len(self._scan.collection.videos)
+        skipped, total = self.skipped, len(self._scan.collection.videos) + len(self._scan.collection.skipped)
+        if not skipped:
+            return
         allowed = self._workspace.settings.videos.max_unreadable
         if len(skipped) == total == 1:
             raise PipelineError(f"{skipped[0].video.path}: {skipped[0].reason}")

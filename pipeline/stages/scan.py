@@ -2,6 +2,7 @@
 
 import stat
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.collection.video import Collection, Note, Video
-from pipeline.errors import DamagedCacheError
+from pipeline.errors import DamagedCacheError, UnreadableVideoError
 from pipeline.progress import progress_bar
 from pipeline.stages.base import Workspace
 from pipeline.storage.archive import read_value, write_value
@@ -17,6 +18,17 @@ from pipeline.storage.files import digest_of, key_of, signature_of
 
 # A file this young could change again within one tick of a coarse file system's clock, and look the same.
 _SETTLING_SECONDS = 2
+
+
+def find_videos(paths: Sequence[Path]) -> set[Path]:
+    """Those of the files that hold video or sound."""
+    from pipeline.media.container import open_media
+
+    found = set()
+    for path in paths:
+        with suppress(OSError, UnreadableVideoError), open_media(path):
+            found.add(path)
+    return found
 
 
 class Scan:
@@ -61,7 +73,7 @@ class Scan:
 
     @property
     def skipped(self) -> list[Note]:
-        return [
+        return self.collection.skipped + [
             Note(video, self._problems[video.path]) for video in self.collection.videos if video.path in self._problems
         ]
 

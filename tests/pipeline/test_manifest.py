@@ -1,6 +1,7 @@
 import csv
 import io
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +17,11 @@ EXPECTED = [("été.mp4", "café", "g1", "train"), ("b.mp4", "Straße", "g2", "t
 def read(folder, content):
     file = folder / "labels.csv"
     file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_collection(file)
+    return read_collection(file, set)
+
+
+def rows_of(collection):
+    return [(video.name, video.label, video.group, video.split) for video in collection.videos]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +42,16 @@ def read(folder, content):
         pytest.param(CLEAN.replace("/", "\\"), id="backslashes"),
         pytest.param(CLEAN.replace("é", "e\u0301"), id="decomposed accents"),
         pytest.param(CLEAN + CLEAN, id="joined twice"),
+        *(
+            pytest.param(CLEAN.replace("path,label,group,split", header), id=header)
+            for header in (
+                "filename,class,subject,subset",
+                "Video File,Category,group_id,Set",
+                "file,labels,Actor,split",
+            )
+        ),
+        pytest.param("Video,list\n" + CLEAN, id="title like a header"),
+        pytest.param(CLEAN.replace("c.mp4,", "c.mp4,Unlabelled"), id="unlabelled"),
     ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, content):
@@ -63,10 +78,16 @@ def test_attribute_columns(tmp_path):
     ("content", "message"),
     [
         ("", "no column named path"),
-        ("file,label\na.mp4,x\n", "no column named path"),
-        ("path,label\n", "lists no videos"),
+        ("thing,label\na.mp4,x\n", "no column named path"),
+        ("path,class,category\na.mp4,x,p\nb.mp4,y,p\n", "label could be in 'class' or 'category'"),
+        ("path,label,start,end\na.mp4,x,0,10\n", "times in start, end"),
+        ("path,time_start,End Time (s),onset\na.mp4,0,10,0\n", r"times in time_start, End Time \(s\), onset"),
+        ("a.mp4 1\nb.mp4 1 3\n", "row 2: more than a path and a label"),
+        ("a.mp4,x,0,10\n", "row 1: more than a path and a label"),
+        ("a.mp4 1\nframes 120 3\n", "row 2: no file name"),
+        ("path,label\na.mp4,x\nlabel,path\ny,b.mp4\n", "row 3: a second header"),
         ("path,label,label\na.mp4,x,y\n", "two columns named label"),
-        ("path,label,group_id\na.mp4,x,1\n", "'group_id' but none named group"),
+        ("path,label,age_group\na.mp4,x,1\n", "'age_group' but none named group"),
         ("path,lable\na.mp4,x\n", "'lable' but none named label"),
         ("path,label\na.mp4,x\n\n,y\n", "row 4: the path is empty"),
         ("path,label\na,b.mp4,x\n", "row 2: more cells than the header"),
@@ -80,6 +101,93 @@ def test_errors_name_the_file_and_the_cause(tmp_path, content, message):
         read(tmp_path, content)
 
 
+def test_a_header_alone_is_an_empty_collection(tmp_path):
+    assert read(tmp_path, "path,label\n").videos == []
+
+
+@pytest.mark.parametrize(
+    ("content", "unused"),
+    [
+        ("path,label,class,start_date,end\na.mp4,x,y,2020,", "class, start_date"),
+        ("video,filename,target,category\n7,a.mp4,0,x", "video, target"),
+        ("name,clip,label,subset\na.mp4,first,x,B", "clip, subset"),
+    ],
+)
+def test_columns_that_are_not_used_are_named(tmp_path, content, unused):
+    (tmp_path / "a.mp4").touch()
+    collection = read(tmp_path, content)
+    assert rows_of(collection) == [("a.mp4", "x", "", "")]
+    assert f"columns not used: {unused};" in collection.warnings[0]
+
+
+def test_rows_above_the_header_are_named(tmp_path):
+    assert "above the header are not used: 1;" in read(tmp_path, "a.mp4,x\npath,label\nz.mp4,y\n").warnings[0]
+
+
+@pytest.mark.parametrize("separator", [" ", "  ", "\t", ",", "; "])
+def test_lists_without_a_header(tmp_path, separator):
+    rows = [("v1.0 final/a b.avi", ""), ("day 2/c 1.MP4", "0"), ("d.xyz", "playing guitar"), ("e.mp4", "video")]
+    collection = read(tmp_path, "".join(f"{separator.join(row)}\r\n" for row in rows))
+    assert [(video.name, video.label) for video in collection.videos] == rows
+
+
+def test_ucf101_as_it_is_unpacked(tmp_path):
+    video, lists = tmp_path / "UCF-101/Archery/v.avi", tmp_path / "ucfTrainTestlist"
+    video.parent.mkdir(parents=True)
+    video.touch()
+    lists.mkdir()
+    (lists / "classInd.txt").write_text("1 ApplyLipstick\n2 Archery\n")
+    for content in ("Archery/v.avi 2\r\n", "Archery/v.avi\r\n"):
+        (found,) = read(lists, content).videos
+        assert (found.path.resolve(), found.label) == (video, "Archery")
+
+
+def test_a_workbook_reads_as_it_was_typed(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the labels"])
+    sheet = book.create_sheet("first")
+    for row in ([], ["File", "Class", "Subject"], ["a.mp4", 1, 7.0], ["b.mp4", "01"], ["c.mp4", 2.5]):
+        sheet.append(row)
+    sheet.merge_cells("C3:C4")
+    book.create_sheet("second").append(["d.mp4"])
+    book.save(tmp_path / "labels.xlsx")
+    collection = read_collection(tmp_path, set)
+    assert rows_of(collection) == [("a.mp4", "1", "7", ""), ("b.mp4", "01", "7", ""), ("c.mp4", "2.5", "", "")]
+    assert collection.videos[0].row == 3
+    assert "only the sheet first is used, not second" in collection.warnings[0]
+    (tmp_path / "labels.xlsx").write_text("path,label")
+    with pytest.raises(PipelineError, match="cannot be read as a workbook"):
+        read_collection(tmp_path, set)
+
+
+@pytest.mark.parametrize("header", ["", "path,label,predicted,confidence,runner_up\n"])
+@pytest.mark.parametrize(
+    ("above", "group"),
+    [
+        ("path,label\na.mp4,x\nb.mp4,\nc.mp4,y\n", ""),
+        ("label;group;path\nx;;a.mp4\n;g;b.mp4\ny;;c.mp4\n", "g"),
+        ("path,label,group,split,attr_a\na.mp4,x\nb.mp4,,g\nc.mp4,y\n", "g"),
+        ("a.mp4 x\nb.mp4\nc.mp4 y\n", ""),
+    ],
+)
+def test_suggestions_can_be_pasted_under_any_manifest(tmp_path, above, group, header):
+    odd = tmp_path / "d,\t.mp4"
+    odd.touch()
+    pasted = f'{tmp_path}/b.mp4,y,x,0.6,y\n{tmp_path}/c.mp4,,x,1.0,y\n"{tmp_path}/d,\\x09.mp4",x,y,0.5,x\n'
+    collection = read(tmp_path, above + header + pasted)
+    assert rows_of(collection) == [
+        ("a.mp4", "x", "", ""),
+        ("b.mp4", "y", group, ""),
+        ("c.mp4", "y", "", ""),
+        (str(odd), "x", "", ""),
+    ]
+    assert collection.warnings == []
+
+
+def test_a_row_that_only_resembles_a_suggestion_keeps_its_group(tmp_path):
+    assert rows_of(read(tmp_path, "path,label,group,score,note\n/a.mp4,x,g,0.5,dark\n")) == [("/a.mp4", "x", "g", "")]
+
+
 def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(manifest, "MAX_VIDEOS", 2)
     with pytest.raises(PipelineError, match="limit of 2 videos"):
@@ -87,7 +195,7 @@ def test_limits(tmp_path, monkeypatch):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(101 * 2**20)
     with pytest.raises(PipelineError, match="limit of 100 MB"):
-        read_collection(tmp_path / "huge.csv")
+        read_collection(tmp_path / "huge.csv", set)
 
 
 cells = st.text("abcXY01 ,;|\"'é日-=", max_size=8).map(str.strip)

@@ -19,6 +19,7 @@ from pipeline.jobs.predict import Predict
 from pipeline.prediction import Predictions
 from pipeline.report.prediction_page import write_prediction_page
 from pipeline.storage.bow_file import write_bow
+from pipeline.storage.text import unescape
 from tests.browser import visit
 from tests.support import read_json, read_rows, run_job
 
@@ -124,12 +125,10 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
     assert r"caf\xe9.mp4" in seen.text
     assert "Timelines" not in seen.text
     assert sorted(row["path"].replace(" again", "") for row in suggested) == [
-        r"\x3done.mp4",
-        r"caf\xe9.mp4",
-        "three.mp4",
+        f"{folder}/{name}" for name in ("=one.mp4", r"caf\xe9.mp4", "three.mp4")
     ]
-    predicted = {row["path"]: row["predicted"] for row in read_rows(results / "predictions.csv")}
-    assert all(row["runner_up"] != row["predicted"] == predicted[row["path"]] for row in suggested)
+    predicted = {folder / unescape(row["path"]): row["predicted"] for row in read_rows(results / "predictions.csv")}
+    assert all(row["runner_up"] != row["predicted"] == predicted[folder / unescape(row["path"])] for row in suggested)
 
 
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):

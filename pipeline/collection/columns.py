@@ -1,0 +1,97 @@
+"""What the columns of a manifest mean, however they are spelt."""
+
+import difflib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.collection.video import SPLIT_NAMES
+from pipeline.errors import PipelineError, name_some
+
+ATTRIBUTE_PREFIX = "attr_"
+SUGGESTION_COLUMNS = ("path", "label", "predicted", "confidence", "runner_up")  # of to_label.csv
+# Without case, spaces or punctuation. Of two columns that say the same, the one that comes first here is used.
+_SPELLINGS = {
+    "path": """
+        path paths filepath fullpath relativepath relpath videopath clippath audiopath pathname file files filename
+        filenames fname videofile videofilename videofilepath audiofile audiofilename slicefilename clipfile video
+        videos videoname clip clipname audio movie name
+    """,
+    "label": """
+        label labels labelname class classes classname classlabel category categories categoryname action activity
+        target labelid classid classindex categoryid
+    """,
+    "group": """
+        group groups groupid groupname subject subjectid person personid participant participantid actor actorid
+        speaker speakerid patient patientid
+    """,
+    "split": "split splits splitname datasplit subset set partition traintest",
+}
+_ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_TIME = "(?:t|time|timestamp|timecode|tc|at|frame|clip|segment|event|action|video|in|s|secs?|seconds?|ms|mins?|h*m+s+)*"
+_SPAN = re.compile(f"{_TIME}(?:start|begin|end|stop|finish|onset|offset|inpoint|outpoint){_TIME}")
+_PATHS_TRIED = 20
+
+
+def roles_in(cells: Sequence[str]) -> set[str]:
+    return {_ROLES[_plain(cell)] for cell in cells if _plain(cell) in _ROLES}
+
+
+def as_header(cells: Sequence[str]) -> list[str]:
+    return [cell.casefold().replace(" ", "_") for cell in cells]
+
+
+def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> tuple[dict[str, int], list[str]]:
+    """The place of each role's column and each attribute's, and the names of the filled columns that are not used."""
+    names = as_header(header)
+    columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(header))]
+    filled = [place for place, column in enumerate(columns) if any(column)]
+    if spans := [header[place] for place in filled if _SPAN.fullmatch(_plain(header[place]))]:
+        raise PipelineError(
+            f"{path} gives times in {name_some(spans)}, but a row can only be a whole video; "
+            "cut those parts into files of their own, or delete the columns to use the whole videos"
+        )
+    places = {name: place for place, name in enumerate(names) if name.startswith(ATTRIBUTE_PREFIX)}
+    for role in _SPELLINGS:
+        if names.count(role) > 1:
+            raise PipelineError(f"{path} has two columns named {role}; keep one")
+        place = names.index(role) if role in names else _guess(path, role, header, columns)
+        if place is not None:
+            places[role] = place
+    others = [place for place in range(len(header)) if place not in places.values()]
+    for role in _SPELLINGS:
+        if role not in places:
+            _check_spelling(path, role, [names[place] for place in others if not roles_in([header[place]])])
+    unused = [place for place in others if place in filled and names[place] not in SUGGESTION_COLUMNS]
+    return places, [header[place] or f"column {place + 1}" for place in unused]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _guess(path: Path, role: str, header: list[str], columns: list[list[str]]) -> int | None:
+    """The column that has another usual name for `role`."""
+    places = [i for name in _SPELLINGS[role].split() for i, cell in enumerate(header) if _plain(cell) == name]
+    if role == "path":
+
+        def files_found(place: int) -> int:
+            return sum(os.path.isfile(path.parent / name) for name in columns[place][:_PATHS_TRIED])  # noqa: PTH113
+
+        return max(places, key=files_found)
+    places = [place for place in places if any(columns[place])]
+    if role == "split":  # a subset need not be a side
+        places = [place for place in places if any(cell.casefold() in SPLIT_NAMES for cell in columns[place])]
+    # A class's name and its number say the same.
+    combinations = set(zip(*(columns[place] for place in places), strict=True))
+    if any(len(set(columns[place])) < len(combinations) for place in places):
+        rivals = " or ".join(repr(header[place]) for place in places)
+        raise PipelineError(f"{path}: the {role} could be in {rivals}; rename the column that you mean to {role}")
+    return next(iter(places), None)
+
+
+def _check_spelling(path: Path, role: str, names: list[str]) -> None:
+    """Ignoring "gruop" would let a group fall on both sides of the split."""
+    if close := [name for name in names if role in name] + difflib.get_close_matches(role, names, cutoff=0.75):
+        raise PipelineError(f"{path} has a column {close[0]!r} but none named {role}; rename it, or add {role}")

@@ -1,0 +1,134 @@
+"""The header and rows of a manifest, as spreadsheets, people and public data sets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from pipeline.collection.columns import SUGGESTION_COLUMNS, as_header, roles_in
+from pipeline.collection.file_names import MEDIA_SUFFIX
+from pipeline.errors import PipelineError, name_some
+from pipeline.limits import MAX_TEXT_MEGABYTES
+from pipeline.storage.text import read_text
+
+Row = tuple[int, list[str]]  # its line and its cells
+
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 50
+_MEDIA = re.compile(MEDIA_SUFFIX)
+# In a list, a path can hold spaces and ends with its suffix.
+_LIST_LINES = [
+    re.compile(rf'"?(?P<path>{path})"?(?: *(?P<delimiter>[{_DELIMITERS}])| +|$)(?P<rest>.*)')
+    for path in (f".+{MEDIA_SUFFIX}", r".+?\.\w*[a-zA-Z]\w*")
+]
+_LIST_REMARK = re.compile(r"# |sep=|" + r"\W+".join(SUGGESTION_COLUMNS))
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]  # empty for a plain list of `path` or `path label`
+    rows: list[Row]
+    warnings: list[str]
+
+
+def read_table(path: Path) -> Table:
+    text, warnings = _read_workbook(path) if path.suffix.lower() in WORKBOOK_SUFFIXES else (read_text(path), [])
+    if not (found := _find_header(path, text)):
+        return Table([], _read_list(path, text), warnings)
+    delimiter, (line, header) = found
+    rows = list(_rows(path, text, delimiter))
+    if lost := [number for number, cells in rows if number < line and names_media(cells)]:
+        warnings.append(f"{path}: rows above the header are not used: {name_some(lost)}; move the header to the top")
+    return Table(header, [row for row in rows if row[0] > line], warnings)
+
+
+def names_media(cells: list[str]) -> bool:
+    return any(map(_MEDIA.search, cells))
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter == " "))
+
+
+def _find_header(path: Path, text: str) -> tuple[str, Row] | None:
+    """The delimiter and row that give a column of paths and most other known columns."""
+    found = []
+    for delimiter in f"{_DELIMITERS} ":
+        is_below_videos = False
+        for number, cells in islice(_rows(path, text, delimiter), _ROWS_ABOVE_HEADER):
+            is_below_videos |= names_media(cells)
+            is_pasted = is_below_videos and tuple(filter(None, cells)) == SUGGESTION_COLUMNS
+            is_prose = delimiter == " " and not all(roles_in([cell]) for cell in cells if cell)
+            if "path" in roles_in(cells) and not (names_media(cells) or is_pasted or is_prose):
+                rank = not is_below_videos, len(roles_in(cells)), "path" in as_header(cells), delimiter != " "
+                found.append((rank, delimiter, (number, cells)))
+    return max(found, key=lambda candidate: candidate[0])[1:] if found else None
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield number, [cell.strip() for cell in cells]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise PipelineError(f"{path}, row {number}: {error}; look for a quote that is never closed") from None
+
+
+def _read_list(path: Path, text: str) -> list[Row]:
+    rows = []
+    for number, line in enumerate(map(str.strip, io.StringIO(text, newline=None)), 1):
+        if len(line) > csv.field_size_limit():
+            raise PipelineError(f"{path}, row {number}: too long for a list of videos; is it the right file?")
+        if not line.strip(f'{_DELIMITERS} "') or _LIST_REMARK.match(line):
+            continue
+        if match := _LIST_LINES[0].fullmatch(line) or _LIST_LINES[1].fullmatch(line):
+            rest, delimiter = match["rest"], match["delimiter"]
+            # Numbers after a label are more labels, or frames or times.
+            delimiter = delimiter or (" " if re.search(r" [\d.:]+$", rest) else "\t")
+            rows.append(
+                (number, [match["path"].replace('""', '"'), *map(str.strip, split_line(rest.strip(), delimiter))])
+            )
+        elif not rows:
+            break
+        else:
+            raise PipelineError(f"{path}, row {number}: no file name with a suffix; fix the row, or add a header")
+    if not rows:
+        raise PipelineError(f"{path} has no column named path; its header should read like path,label,group,split")
+    return rows
+
+
+def _read_workbook(path: Path) -> tuple[str, list[str]]:
+    """The first sheet that names videos, as text, and a warning that names any others that do."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    if path.stat().st_size > MAX_TEXT_MEGABYTES * 2**20:
+        raise PipelineError(f"{path}: larger than the limit of {MAX_TEXT_MEGABYTES} MB; is it the right file?")
+    sheets, has_merges = {}, path.suffix.lower() != ".ods"
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            for name in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
+                rows = sheet.to_python(skip_empty_area=False)
+                for (top, left), (bottom, _) in (sheet.merged_cell_ranges if has_merges else None) or ():
+                    for row in rows[top + 1 : bottom + 1]:  # one label or group for several rows
+                        row[left : left + 1] = rows[top][left : left + 1]
+                text = io.StringIO()
+                csv.writer(text, delimiter="\t").writerows(map(_as_typed, row) for row in rows)
+                sheets[name] = text.getvalue()
+    except CalamineError as error:
+        raise PipelineError(f"{path}: cannot be read as a workbook ({error}); save its sheet as CSV") from None
+    used, *others = [name for name in sheets if _MEDIA.search(sheets[name])] or list(sheets)[:1]
+    warning = f"{path}: only the sheet {used} is used, not {name_some(others)}; join them to use all"
+    return sheets[used], [warning] if others else []
+
+
+def _as_typed(value: object) -> object:
+    """A workbook stores 1 as 1.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
