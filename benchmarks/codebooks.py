@@ -12,8 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import cpu_seconds, print_table
-from pipeline.codebook import NEIGHBOURS
-from pipeline.kernels.nearest import WordSearch
+from pipeline.encoders.nearest import WordSearch
 from pipeline.modalities.sift import Sift
 
 
@@ -24,18 +23,18 @@ def main():
     WordSearch(words).nearest(points[:1], 1)  # loads the kernel
     contenders = {
         "Ours": (
-            lambda: sift.fit(points, seed=0, threads=threads),
-            lambda: WordSearch(words).nearest(points, NEIGHBOURS),
+            lambda: sift.encoders["words"].fit(points, seed=0, threads=threads),
+            lambda: WordSearch(words).nearest(points, sift.neighbours),
         ),
         "scikit-learn": (
             lambda: KMeans(sift.words, init="random", n_init=1, max_iter=sift.iterations).fit(points),
-            lambda: NearestNeighbors(n_neighbors=NEIGHBOURS).fit(words).kneighbors(points),
+            lambda: NearestNeighbors(n_neighbors=sift.neighbours).fit(words).kneighbors(points),
         ),
         "FAISS": (
             lambda: faiss.Kmeans(sift.dimensions, sift.words, niter=sift.iterations, min_points_per_centroid=1).train(
                 points
             ),
-            lambda: faiss.knn(points, words, NEIGHBOURS),
+            lambda: faiss.knn(points, words, sift.neighbours),
         ),
     }
     with threadpool_limits(1):

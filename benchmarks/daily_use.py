@@ -23,7 +23,7 @@ def manifest_of(videos, file):
 
 
 def main(manifest, scratch):
-    videos = read_collection(manifest, find_videos=set).videos
+    videos = read_collection(manifest, find_videos=set).entries
     measure_task("Evaluate", scratch / "compiling")
     ours, elsewhere, registry = scratch / "ours", scratch / "elsewhere", scratch / "registry"
 

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from pipeline import demo
+from pipeline.workflows import demo
 from tests.support import SMALL_SETTINGS, assert_same_results, luigi, read_json, start, wait_until, write_clip
 
 VIDEOS = 12

@@ -23,7 +23,7 @@ WORST_LAG = 1.5
 
 def class_tokens(videos, workdir):
     folder = workdir / "probe" / key_of(SETTINGS.identity())
-    files = [folder / f"{video.digest}.npz" for video in videos]
+    files = [folder / f"{video.key}.npz" for video in videos]
     if missing := [(video, file) for video, file in zip(videos, files, strict=True) if not file.exists()]:
         embed = plain_loop()
         for video, file in missing:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.collection.labels import classes_of
-from pipeline.counts import Counts
-from pipeline.jobs.base import Options
-from pipeline.jobs.evaluate import Evaluate
+from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
+from pipeline.collection.splitting import group_numbers
+from pipeline.encoders.blocks import Blocks
 from pipeline.media.consumers import PictureConsumer
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
 from pipeline.modalities.pretrained import Pretrained
-from pipeline.stages.fit import UNLABELLED, class_numbers, group_numbers
+from pipeline.workflows.evaluate import prepare_folds
+from pipeline.workflows.running import Options, open_workspace, run
 from rtm import RelevanceTopicModel
 
 SETTINGS = Pretrained()
@@ -70,19 +70,21 @@ class Problem:
     """A collection as `Evaluate` splits and counts it. Codebooks use no labels, so they serve every draw."""
 
     videos: list
-    counts: Counts
+    counts: Blocks
     labels: np.ndarray
     train: np.ndarray
     test: np.ndarray
 
     @classmethod
     def of(cls, collection, config, workdir, jobs):
-        with closing(Evaluate(Options(collection, workdir, config=config, jobs=jobs))) as job:
-            job.mending(lambda: job.run_stages("Quantise"))
-            split = job.splits[0]
-            videos = [*split.train, *split.test]
-            train, test = np.split(np.arange(len(videos)), [len(split.train)])
-            return cls(videos, job.counters[0].read(videos), class_numbers(videos, classes_of(videos)), train, test)
+        options = Options("Evaluate", collection, workdir, config=config, jobs=jobs)
+        workspace = open_workspace(options)
+        with closing(workspace.workers):
+            folds = run(lambda *_: prepare_folds(workspace, collection), workspace, options)
+        split = folds.splits[0]
+        videos = [*split.train, *split.test]
+        train, test = np.split(np.arange(len(videos)), [len(split.train)])
+        return cls(videos, folds.rows[0].read(videos), class_numbers(videos, classes_of(videos)), train, test)
 
     def draws(self, per_class, count):
         """Sets of training rows that keep their labels. With no `per_class`, there is one: all of them."""
@@ -94,7 +96,7 @@ class Problem:
         """In percent. The other training videos join in unlabelled, and the test videos not at all."""
         labels = np.where(np.isin(self.train, labelled), self.labels[self.train], UNLABELLED)
         groups = group_numbers([self.videos[row] for row in self.train])
-        model = RelevanceTopicModel(modality_sizes=self.counts.sizes, random_state=0)
+        model = RelevanceTopicModel(**self.counts.layout, random_state=0)
         model.fit(self.counts.matrix[self.train], labels, groups=groups)
         return 100 * model.score(self.counts.matrix[self.test], self.labels[self.test])
 

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from pretrained_common import Problem, absolute, parser_for, print_row
 
-from pipeline import demo
+from pipeline.workflows import demo
 
 TRAITS = ("look", "motion", "sound")
 VIDEOS_PER_CLASS = {"train": 12, "test": 12}

@@ -56,7 +56,7 @@ def main():
     parser.add_argument("collection", type=absolute)
     parser.add_argument("--every", type=int, default=1, help="use only every Nth video")
     arguments = parser.parse_args()
-    videos = read_collection(arguments.collection, find_videos=set).videos[:: arguments.every]
+    videos = read_collection(arguments.collection, find_videos=set).entries[:: arguments.every]
     jobs = ["--jobs", str(arguments.jobs)] if arguments.jobs else []
     default, preset = time_evaluate(videos, jobs), time_evaluate(videos, [*jobs, "--config", "pretrained"])
     loop, frames = time_loop(videos)

@@ -5,22 +5,24 @@ python benchmarks/report_size.py [--classes N]
 
 import argparse
 import tempfile
-from contextlib import closing
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 from scipy import sparse
 
-from pipeline.collection.video import TEST, TRAIN, Collection, Video
-from pipeline.counts import Counts
-from pipeline.jobs.base import Options
-from pipeline.jobs.evaluate import Evaluate
-from pipeline.prediction import Predictions
-from pipeline.report.prediction_page import write_prediction_page
-from pipeline.stages.sources import ReadyCounts
-from pipeline.suggestions import suggest
+from pipeline.analysis.suggestions import suggest
+from pipeline.collection.clips import Clip, Span, Video
+from pipeline.collection.entries import TEST, TRAIN, Entry
+from pipeline.encoders.blocks import Blocks
+from pipeline.formats.bow import write_bow
+from pipeline.formats.predictions import Predictions
+from pipeline.pages.prediction import write_prediction_page
+from pipeline.stages.ready_counts import ReadyCounts
+from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.running import Options, open_workspace, run
 
 VIDEOS = 10_000
 WIDTHS = dict.fromkeys(("first", "second", "third", "fourth"), 20)
@@ -37,44 +39,35 @@ def evaluation_page(folder, classes):
     """A real `Evaluate` of random counts, with three training videos per class and many that lack a modality."""
     rng = np.random.default_rng(0)
     videos = [
-        Video(name_of(row), folder, f"class {row % classes}", split=TRAIN if row < 3 * classes else TEST)
+        Entry(name_of(row), folder, f"class {row % classes}", split=TRAIN if row < 3 * classes else TEST)
         for row in range(VIDEOS)
     ]
     counts = np.hstack([rng.poisson(2, (VIDEOS, width)) * (rng.random((VIDEOS, 1)) < 0.8) for width in WIDTHS.values()])
 
-    class NoisyCounts(ReadyCounts):
-        def thumbnails(self, video):
-            return [NOISE]
-
-    class EvaluateNoise(Evaluate):
-        @cached_property
-        def source(self):
-            matrix = sparse.csr_array(counts.astype(np.float32))
-            return NoisyCounts(Collection(folder, videos), Counts(matrix, WIDTHS), key="noise")
-
+    write_bow(folder / "bow.h5", videos, Blocks(sparse.csr_array(counts.astype(np.float32)), WIDTHS))
     settings = folder / "settings.toml"
     settings.write_text("[model]\ntopics = 10\n")
-    with closing(EvaluateNoise(Options(folder / "noise", folder, folder / "evaluated", str(settings)))) as job:
-        job.finish()
-    return job.output.path / "report.html"
+    options = Options("Evaluate", folder / "bow.h5", folder, folder / "evaluated", str(settings))
+    with patch.object(ReadyCounts, "thumbnails", return_value=[NOISE]):
+        run(evaluate, open_workspace(options), options)
+    return options.output_dir / "report.html"
 
 
 def prediction_page(folder, classes, windows_per_video):
     """Random answers, in which the first 100 videos change among a few classes at every window."""
     rng = np.random.default_rng(0)
     names = [f"class {number}" for number in range(classes)]
-    videos = [Video(name_of(row), folder, digest=str(row)) for row in range(VIDEOS)]
+    videos = [Clip(name_of(row), folder, video=Video(str(row))) for row in range(VIDEOS)]
     whole = Predictions(videos, names, rng.dirichlet(np.ones(classes), VIDEOS))
-    spans = [(float(start), start + 1.0) for start in range(windows_per_video)]
-    windowed = [video for video in videos[:100] for _ in spans]
-    windows = Predictions(windowed, names[:8], rng.dirichlet(np.ones(8), len(windowed)), spans * 100)
+    spans = [Span(start, start + 1.0) for start in range(windows_per_video)]
+    windowed = [replace(video, span=span) for video in videos[:100] for span in spans]
+    windows = Predictions(windowed, names[:8], rng.dirichlet(np.ones(8), len(windowed)))
     write_prediction_page(
         folder / "predicted.html",
         title="noise",
         whole=whole,
         windows=windows,
         suggested=suggest(whole, lambda chosen: rng.random((len(chosen), 20))),
-        skipped=[],
         thumbnails=lambda video: [NOISE],
     )
     return folder / "predicted.html"

@@ -1,4 +1,4 @@
-"""The seconds that the report adds to `Evaluate` or, given a model, to `Predict`, imports included.
+"""The seconds that the report adds to `Evaluate` or, given a model, to `Predict`.
 
 python benchmarks/report_time.py COLLECTION --workdir DIR [--model FILE] [--window SECONDS]
 """
@@ -8,25 +8,19 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
-from pipeline.jobs.base import Options
-from pipeline.jobs.evaluate import Evaluate
-from pipeline.jobs.predict import Predict
+from pipeline.workflows import evaluate, predict
+from pipeline.workflows.running import Options, open_workspace, run
 
 
-class TimedReport:
-    def write_report(self, *arguments):
+def timed(write_page):
+    def write(path, *arguments):
         start = time.perf_counter()
-        super().write_report(*arguments)
-        self.report_seconds = time.perf_counter() - start
+        write_page(path, *arguments)
+        print(f"report.html: {time.perf_counter() - start:.2f} s, {path.stat().st_size / 1e6:.2f} MB")
 
-
-class TimedEvaluate(TimedReport, Evaluate):
-    pass
-
-
-class TimedPredict(TimedReport, Predict):
-    pass
+    return write
 
 
 def main():
@@ -39,14 +33,15 @@ def main():
     parser.add_argument("--model", type=absolute)
     parser.add_argument("--window", type=float)
     arguments = parser.parse_args()
-    job_class = TimedPredict if arguments.model else TimedEvaluate
     with (
         tempfile.TemporaryDirectory() as results,
-        closing(job_class(Options(output_dir=Path(results), **vars(arguments)))) as job,
+        patch.object(evaluate, "write_evaluation_page", timed(evaluate.write_evaluation_page)),
+        patch.object(predict, "write_prediction_page", timed(predict.write_prediction_page)),
     ):
-        job.finish()
-        megabytes = Path(results, "report.html").stat().st_size / 1e6
-    print(f"report.html: {job.report_seconds:.2f} s, {megabytes:.2f} MB")
+        options = Options("Report", output_dir=Path(results), **vars(arguments))
+        workspace = open_workspace(options)
+        with closing(workspace.workers):
+            run(predict.predict if arguments.model else evaluate.evaluate, workspace, options)
 
 
 if __name__ == "__main__":

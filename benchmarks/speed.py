@@ -48,7 +48,7 @@ def modality_rows(paths):
 
 
 def main(manifest, scratch):
-    paths = [video.path for video in read_collection(manifest, find_videos=set).videos]
+    paths = [video.path for video in read_collection(manifest, find_videos=set).entries]
     measure_task("Evaluate", scratch / "compiling")
     runs = {}
     for preset in PRESETS:

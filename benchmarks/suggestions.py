@@ -13,13 +13,11 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import single_split
-from pipeline.importers import read_ready_counts
-from pipeline.prediction import Predictions
-from pipeline.stages.fit import class_numbers, group_numbers
-from pipeline.stages.sources import ReadyCounts
-from pipeline.suggestions import SUGGESTIONS, suggest
+from pipeline.analysis.suggestions import SUGGESTIONS, suggest
+from pipeline.collection.labels import class_numbers, classes_of
+from pipeline.collection.splitting import group_numbers, single_split
+from pipeline.formats.predictions import Predictions
+from pipeline.stages.ready_counts import read_ready_counts
 from rtm import RelevanceTopicModel
 
 FIRST_LABELS_PER_CLASS = 2
@@ -32,11 +30,11 @@ def simulate(source, train, test, seed):
     classes, counts = classes_of(train), source.read(train)
 
     def keeping_labels_of(known):
-        digests = {video.digest for video in known}
-        return [video if video.digest in digests else replace(video, label="") for video in train]
+        digests = {video.key for video in known}
+        return [video if video.key in digests else replace(video, label="") for video in train]
 
     def fit(known):
-        model = RelevanceTopicModel(modality_sizes=counts.sizes, random_state=seed)
+        model = RelevanceTopicModel(**counts.layout, random_state=seed)
         return model.fit(counts.matrix, class_numbers(keeping_labels_of(known), classes), groups=group_numbers(train))
 
     def score(model):
@@ -46,7 +44,7 @@ def simulate(source, train, test, seed):
     first = [video for name in classes for video in [v for v in shuffled if v.label == name][:FIRST_LABELS_PER_CLASS]]
     start = fit(first)
     predictions = Predictions(keeping_labels_of(first), classes, start.predict_proba(counts.matrix))
-    suggested = suggest(predictions, lambda videos: start.transform(source.read(videos).matrix)).videos
+    suggested = suggest(predictions, lambda videos: start.transform(source.read(videos).matrix)).clips
     rest = [video for video in train if video not in first]
     draws = [[rest[row] for row in rng.permutation(len(rest))[:SUGGESTIONS]] for _ in range(RANDOM_DRAWS)]
     return score(start), score(fit([*first, *suggested])), np.mean([score(fit(first + draw)) for draw in draws])
@@ -58,8 +56,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    source = ReadyCounts(*read_ready_counts(arguments.counts))
-    split = single_split(arguments.counts, source.videos, test_share=0.3, seed=0)
+    source = read_ready_counts(arguments.counts)
+    split = single_split(arguments.counts, source.clip_set.clips, test_share=0.3, seed=0)
     train = [video for video in split.train if video.label]
 
     print(f"{'seed':>6}{'start':>11}{'suggested':>11}{'random':>11}")

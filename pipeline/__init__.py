@@ -1,18 +1,6 @@
-"""From videos to counts, models and predictions."""
+"""From videos to counts, models and predictions. `__init__.pyi` lists the public names."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-# Imported on first use: a run with nothing to do must not pay for numba, OpenCV or scikit-learn.
-_EXPORTS = {
-    "PipelineError": "pipeline.errors",
-    "VideoClassifier": "pipeline.classifier",
-    "stip_features": "pipeline.kernels.interest_points",
-}
-__all__ = ["PipelineError", "VideoClassifier", "stip_features"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_EXPORTS[name]), name)
+# Imported on first use, so that a worker or a run with nothing to do pays only for what it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,12 +1,24 @@
-"""The errors that users can act on. Any other exception is a bug and keeps its traceback."""
+"""The errors that users can act on, and the limits on input. Any other exception is a bug and keeps its traceback."""
 
 from collections.abc import Sequence
+
+# Each limit lies well above real use.
+MAX_PIXELS = 8192 * 8192
+MAX_HOURS = 24
+MAX_TEXT_MEGABYTES = 100
+MAX_VIDEOS = 500_000
+MAX_CLASSES = 1000
+SHORTEST_WINDOW = 0.25  # seconds
 
 _NAMED_AT_MOST = 10
 
 
 class PipelineError(Exception):
     """Its message is one line that names the file, the cause and the fix."""
+
+
+class PipelineWarning(UserWarning):
+    """What a task would print as a warning, for callers of the Python interface."""
 
 
 class BusyError(PipelineError):

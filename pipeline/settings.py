@@ -3,23 +3,58 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticKnownError
 
-from pipeline.comparison.settings import Comparison
+from pipeline.encoders.base import Encoder
 from pipeline.errors import PipelineError
 from pipeline.modalities.base import Modality, Section
 from pipeline.modalities.mfcc import Mfcc
 from pipeline.modalities.pretrained import Pretrained
 from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
-from pipeline.shipped import shipped_path
 from pipeline.storage.text import read_text
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the presets inside this package; a checkout has them beside it.
+CONFIG_FOLDER = _PACKAGE / "config" if (_PACKAGE / "config").is_dir() else _PACKAGE.parent / "config"
+PRESETS = {file.stem: file for file in sorted(CONFIG_FOLDER.glob("*.toml"))}
+
+
+class Block(NamedTuple):
+    modality: str
+    encoder: Encoder
+
+
+def _kinds() -> dict[str, type[Modality]]:
+    defaults = {name: field.default for name, field in Features.model_fields.items()}
+    return {name: type(default) for name, default in defaults.items() if isinstance(default, Modality)}
+
+
+def _from_table(table: Any) -> Modality:
+    if not isinstance(table, dict) or "kind" not in table:
+        raise PydanticKnownError("extra_forbidden")
+    if table["kind"] not in list(_kinds()):
+        raise ValueError(f"kind must be one of {', '.join(_kinds())}")
+    return _kinds()[table["kind"]].model_validate({name: table[name] for name in table if name != "kind"})
+
+
+def _to_table(modality: Modality) -> dict[str, Any]:
+    return {"kind": next(name for name, kind in _kinds().items() if type(modality) is kind), **modality.model_dump()}
 
 
 class Features(Section):
-    """What turns a video into counts. A field here registers a modality under that name."""
+    """What turns a video into blocks. A field here registers a kind of modality under that name."""
 
     sift: Sift = Sift()
     stip: Stip = Stip()
@@ -28,17 +63,42 @@ class Features(Section):
 
     modalities: tuple[str, ...] = ("sift", "stip", "mfcc")
 
-    @field_validator("modalities")
-    @classmethod
-    def _registered(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        known = [name for name, field in cls.model_fields.items() if isinstance(field.default, Modality)]
+    # Any other table is a further modality of the `kind` that it names.
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[Modality, PlainValidator(_from_table), PlainSerializer(_to_table)]]
+
+    @model_validator(mode="after")
+    def _defined(self) -> Self:
+        names, known = self.modalities, [*_kinds(), *filter(str.isidentifier, self.__pydantic_extra__)]
         if not names or len(set(names)) < len(names) or set(names) - set(known):
-            raise ValueError(f"list one or more of {', '.join(known)}, each once")
-        return names
+            raise ValueError(f"modalities = {list(names)}: list one or more of {', '.join(known)}, each once")
+        return self
 
     @property
     def active(self) -> dict[str, Modality]:
-        return {name: getattr(self, name) for name in self.modalities}
+        tables = dict(self)
+        return {name: tables[name] for name in self.modalities}
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return {
+            f"{name}.{key}" if index else name: Block(name, encoder)
+            for name, modality in self.active.items()
+            for index, (key, encoder) in enumerate(modality.encoders.items())
+        }
+
+    def resolved(self) -> Self:
+        return self.model_copy(update={name: modality.resolved() for name, modality in self.active.items()})
+
+    def tables(self) -> dict[str, Any]:
+        """The settings of the active modalities, as JSON values."""
+        return self.model_dump(mode="json", include={"modalities", *self.modalities})
+
+
+def title_of(block: str) -> str:
+    """A block's name for people to read, such as "sound (mfcc)"."""
+    kind = _kinds().get(block.partition(".")[0])
+    return f"{kind.title} ({block})" if kind and kind.title else block
 
 
 class Videos(Section):
@@ -47,10 +107,14 @@ class Videos(Section):
     time_limit_per_second: float = Field(10, ge=0)
 
 
+Topics = Annotated[int, Field(ge=1, le=2000)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
 class Model(Section):
-    topics: int | None = Field(None, ge=1, le=2000)
+    topics: Topics | None = None
     preset: Literal["default", "paper"] = "default"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: Seed = 0
 
 
 class Evaluation(Section):
@@ -63,10 +127,39 @@ class Retraining(Section):
     min_held_out: int = Field(8, ge=2)
     significance: float = Field(0.01, ge=0.001, lt=1)
     margin: float = Field(0.05, ge=0, le=1)
+    max_loss: float = Field(0.25, ge=0, le=1)
+    keep_rejected: int = Field(5, ge=0)
+
+
+_RTMS, _SVMS = ("RTM", "RTM (labelled only)", "RTM (paper preset)"), ("Hellinger SVM", "chi-squared SVM")
+_TABLE1 = (*_RTMS, "MedLDA", "gClassRBM", "RS+SVM", "LDA+SVM", *_SVMS)
+_TABLE2 = (*_RTMS, "RS+SVM", "LDA+SVM", "Direct", *_SVMS, "SVM-UD+LR", "SLAS+LR")
+
+
+def _known_methods(names: Any) -> Any:
+    spellings = {name.casefold(): name for name in (*_TABLE1, *_TABLE2)}
+    if not isinstance(names, list | tuple) or any(str(name).casefold() not in spellings for name in names):
+        raise ValueError(f"choose from {', '.join(spellings.values())}")
+    return [spellings[name.casefold()] for name in names]
+
+
+class Comparison(Section):
+    table1_topics: tuple[Topics, ...] = Field((20, 30, 40, 50, 60), min_length=1)
+    table1_methods: Annotated[tuple[str, ...], BeforeValidator(_known_methods)] = _TABLE1
+    table2_topics: tuple[Topics, ...] = Field((60, 90, 120, 150, 180), min_length=1)
+    table2_methods: Annotated[tuple[str, ...], BeforeValidator(_known_methods)] = _TABLE2
+    labels_per_class: tuple[Annotated[int, Field(ge=1)], ...] = Field((100, 10), min_length=1)
+    draws: int = Field(5, ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.table1_methods + self.table2_methods:
+            raise ValueError("list a method in table1_methods or table2_methods")
+        return self
 
 
 class Settings(Features):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: Seed = 0
     videos: Videos = Videos()
     model: Model = Model()
     evaluation: Evaluation = Evaluation()
@@ -85,10 +178,9 @@ def load_settings(config: str | None) -> Settings:
 
 
 def _read_tables(config: str) -> dict[str, Any]:
-    presets = {file.stem: file for file in sorted(shipped_path("config").glob("*.toml"))}
-    file = presets.get(config) or Path(config).expanduser()
+    file = PRESETS.get(config) or Path(config).expanduser()
     if not file.is_file():
-        raise PipelineError(f"{config}: no such settings file; give a TOML file or one of {', '.join(presets)}")
+        raise PipelineError(f"{config}: no such settings file; give a TOML file or one of {', '.join(PRESETS)}")
     try:
         tables = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
@@ -96,8 +188,8 @@ def _read_tables(config: str) -> dict[str, Any]:
     parent = tables.pop("extends", None)
     if parent is None:
         return tables
-    if parent not in list(presets):
-        raise PipelineError(f"{config}: extends = {parent!r} is not a preset; use one of {', '.join(presets)}")
+    if parent not in list(PRESETS):
+        raise PipelineError(f"{config}: extends = {parent!r} is not a preset; use one of {', '.join(PRESETS)}")
     return _merge(_read_tables(parent), tables)
 
 
@@ -110,7 +202,8 @@ def _merge(base: Any, changes: Any) -> Any:
 def _explain(problem: Any) -> str:
     name = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
-        return f"{name} = {problem['input']!r}: {problem['msg'].removeprefix('Value error, ').lower()}"
+        cause = problem["msg"].removeprefix("Value error, ").replace("Input", "input")
+        return f"{name} = {problem['input']!r}: {cause}" if name else cause
     known = [
         full_name
         for table, value in Settings().model_dump().items()

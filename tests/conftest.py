@@ -1,4 +1,9 @@
+import os
 import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,7 +11,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from pipeline import demo
+from pipeline.workflows import demo
+from tests.sounds import SETTINGS, Sounds
 from tests.support import SMALL_SETTINGS, luigi, write_clip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -60,3 +66,38 @@ def evaluated(tmp_path_factory, worker_id):
 @pytest.fixture
 def project(evaluated, tmp_path):
     return Project(shutil.copytree(evaluated.root, tmp_path / "project"))
+
+
+@pytest.fixture(scope="session")
+def retrained(tmp_path_factory):
+    """Three classes of twelve sounds, and a registry with their first model. Do not change it: `sounds` is a copy."""
+    sounds = Sounds(tmp_path_factory.mktemp("retrained"))
+    for kind in range(3):
+        sounds.add(kind, range(12 * kind, 12 * kind + 12))
+    sounds.flags["config"].write_text(SETTINGS)
+    sounds.retrain(output_dir=sounds.root / "first")
+    return sounds
+
+
+@pytest.fixture
+def sounds(retrained, tmp_path):
+    return Sounds(shutil.copytree(retrained.root, tmp_path / "sounds"))
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a program in a process group that ends with the test."""
+
+    def stop(process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def serve(program, *words):
+        words = [Path(sys.executable).with_name(program), *map(str, words)]
+        process = subprocess.Popen(words, cwd=tmp_path, start_new_session=True, stderr=subprocess.DEVNULL)
+        processes.callback(stop, process)
+        return process
+
+    with ExitStack() as processes:
+        yield serve

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -13,8 +14,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from pipeline import demo
-from pipeline.jobs.base import Options
+from pipeline.collection.clips import Clip, Video
+from pipeline.workflows import demo
+from pipeline.workflows.running import Options, open_workspace, run
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 SMALL_SETTINGS = """
@@ -46,12 +48,19 @@ def luigi(task, *, status=0, cwd=None, env=None, **flags):
     return done
 
 
-def run_job(job_class, **options):
-    """Run a job in this process, which saves the seconds that a command spends on imports."""
+def run_here(workflow, **options):
+    """Run a workflow in this process, which saves the seconds that a command spends on imports."""
     if "config" in options:
         options["config"] = str(options["config"])
-    with closing(job_class(Options(**options))) as job:
-        return job.finish()
+    options = Options(workflow.__name__.capitalize(), **options)
+    workspace = open_workspace(options)
+    with closing(workspace.workers):
+        return run(workflow, workspace, options)
+
+
+def make_clip(name="", label="", *, digest=None, **columns):
+    """A row with no file behind it. Its content is known by its name, unless a digest is given."""
+    return Clip(name, Path(), label, video=Video(name if digest is None else digest), **columns)
 
 
 def write_clip(path, kind, seed, *, seconds=1.5):
@@ -81,7 +90,7 @@ def read_counts(path):
 def cached(workdir):
     """{path within the cache: when it was written} of every result in a work folder."""
     root = workdir / "rtm-cache"
-    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests"))
+    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests", "probes"))
     return {file.relative_to(root): file.stat().st_mtime_ns for file in files}
 
 
@@ -110,3 +119,13 @@ def start(task, **flags):
 def assert_same_results(folder, other):
     np.testing.assert_equal(read_counts(folder / "bow.h5"), read_counts(other / "bow.h5"))
     assert read_rows(folder / "predictions.csv") == read_rows(other / "predictions.csv")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from pipeline import demo
+from pipeline.workflows import demo
 
 SECONDS = 1.5
 

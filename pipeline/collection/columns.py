@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.collection.video import SPLIT_NAMES
+from pipeline.collection.entries import SPLIT_NAMES
 from pipeline.errors import PipelineError, name_some
 
 ATTRIBUTE_PREFIX = "attr_"

@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.collection.entries import SPLIT_NAMES, TEST, Collection, Entry, Note, parse_label
 from pipeline.collection.file_names import is_media, is_something_else, twins_among
-from pipeline.collection.video import SPLIT_NAMES, TEST, Collection, Note, Video, parse_label
-from pipeline.errors import PipelineError, name_some
-from pipeline.limits import MAX_VIDEOS
+from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.cache import FOLDER_NAME
 
 FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold video or sound
@@ -35,39 +34,39 @@ def read_folder(root: Path, find_videos: FindVideos) -> Collection:
     for link in walk.dangling:
         if len(link.name.split("/")) <= 1 + bool(_side_of(link)):  # where a class or a split would be
             check_link(link.path)
-    videos, warnings = _keep_videos(root, walk.files, [], find_videos)
-    tops = {_folders_of(video)[0].casefold() for video in videos if parse_label(_folders_of(video)[0])}
+    entries, warnings = _keep_videos(root, walk.files, [], find_videos)
+    tops = {_folders_of(entry)[0].casefold() for entry in entries if parse_label(_folders_of(entry)[0])}
     # Beside "car" and "plane", "train" is a class. Two of train, val and test, however spelt, are a split.
     if not (tops <= SPLIT_NAMES.keys() or len({top[:2] for top in tops & SPLIT_NAMES.keys()}) > 1):
-        videos = [replace(video, label=parse_label(_folders_of(video)[0])) for video in videos]
-        return Collection(root, videos, skipped=walk.skipped, warnings=warnings)
-    videos = [replace(v, label=parse_label(_folders_of(v)[bool(_side_of(v))]), split=_side_of(v)) for v in videos]
-    classes = {video.label.casefold() for video in videos if video.split} - {""}
-    if classes and (strays := sorted({v.label for v in videos if v.label and v.label.casefold() not in classes})):
-        videos = [video if video.label.casefold() in classes else replace(video, label="") for video in videos]
+        entries = [replace(entry, label=parse_label(_folders_of(entry)[0])) for entry in entries]
+        return Collection(root, entries, skipped=walk.skipped, warnings=warnings)
+    entries = [replace(v, label=parse_label(_folders_of(v)[bool(_side_of(v))]), split=_side_of(v)) for v in entries]
+    classes = {entry.label.casefold() for entry in entries if entry.split} - {""}
+    if classes and (strays := sorted({v.label for v in entries if v.label and v.label.casefold() not in classes})):
+        entries = [entry if entry.label.casefold() in classes else replace(entry, label="") for entry in entries]
         warnings.append(
             f"{root}: videos outside the split are unlabelled: {name_some([f'{name}/' for name in strays])}; "
             "move their classes under train or test"
         )
-    return Collection(root, videos, skipped=walk.skipped, warnings=warnings)
+    return Collection(root, entries, skipped=walk.skipped, warnings=warnings)
 
 
 def add_unlisted(listed: Collection, find_videos: FindVideos) -> Collection:
     """A folder's manifest, and the folder's other videos without labels."""
     root, walk = listed.source.parent, _Walk(listed.source.parent)
-    paths = {video.path for video in listed.videos}
-    others = [video for video in walk.files if video.path not in paths]
+    paths = {entry.path for entry in listed.entries}
+    others = [entry for entry in walk.files if entry.path not in paths]
     if others:  # a row can reach its file by another way
         real = set(map(os.path.realpath, paths))
-        others = [video for video in others if os.path.realpath(video.path) not in real]
-    others, warnings = _keep_videos(root, others, listed.videos, find_videos)
+        others = [entry for entry in others if os.path.realpath(entry.path) not in real]
+    others, warnings = _keep_videos(root, others, listed.entries, find_videos)
     if others:
         warnings.append(
             f"{listed.source} does not list {len(others):,} of the folder's videos, so they are unlabelled; "
             "add them, or give that file as --collection to leave them out"
         )
-    videos = listed.videos + _tie_to_neighbours(others, listed.videos)
-    return replace(listed, videos=videos, skipped=walk.skipped, warnings=listed.warnings + warnings)
+    entries = listed.entries + _tie_to_neighbours(others, listed.entries)
+    return replace(listed, entries=entries, skipped=walk.skipped, warnings=listed.warnings + warnings)
 
 
 def check_link(path: Path) -> None:
@@ -77,24 +76,24 @@ def check_link(path: Path) -> None:
         )
 
 
-def _folders_of(video: Video) -> list[str]:
+def _folders_of(entry: Entry) -> list[str]:
     """Its first two folders, with "" for one that it lacks."""
-    return [*video.name.split("/")[:-1], "", ""][:2]
+    return [*entry.name.split("/")[:-1], "", ""][:2]
 
 
-def _side_of(video: Video) -> str:
-    return SPLIT_NAMES.get(_folders_of(video)[0].casefold(), "")
+def _side_of(entry: Entry) -> str:
+    return SPLIT_NAMES.get(_folders_of(entry)[0].casefold(), "")
 
 
 def _keep_videos(
-    root: Path, files: list[Video], listed: list[Video], find_videos: FindVideos
-) -> tuple[list[Video], list[str]]:
+    root: Path, files: list[Entry], listed: list[Entry], find_videos: FindVideos
+) -> tuple[list[Entry], list[str]]:
     """The files that hold a recording of their own, and warnings that name the rest."""
     unknown = [file.path for file in files if not is_media(file.path)]
     not_videos = set(unknown) - find_videos(unknown) if unknown else set()
     twins = twins_among([file.path for file in (*files, *listed) if file.path not in not_videos])
     # Of a pair, the one that a manifest lists is kept.
-    doubles = twins.keys() | {twins[video.path] for video in listed if video.path in twins}
+    doubles = twins.keys() | {twins[entry.path] for entry in listed if entry.path in twins}
     warnings = [
         f"{root}: left out {len(names):,} file(s) {reason}: {name_some(names)}"
         for paths, reason in ((not_videos, "with no video or sound"), (doubles, "as a camera's twin of another video"))
@@ -103,19 +102,19 @@ def _keep_videos(
     return [file for file in files if file.path not in not_videos and file.path not in doubles], warnings
 
 
-def _tie_to_neighbours(unlisted: list[Video], listed: list[Video]) -> list[Video]:
+def _tie_to_neighbours(unlisted: list[Entry], listed: list[Entry]) -> list[Entry]:
     """Keep what lies among test videos out of training, and what lies in one group's folder with that group."""
     groups: dict[Path, set[str]] = defaultdict(set)
     sides: dict[Path, set[str]] = defaultdict(set)
-    for video in listed:
-        groups[video.path.parent].add(video.group)
-        sides[video.path.parent].add(video.split)
+    for entry in listed:
+        groups[entry.path.parent].add(entry.group)
+        sides[entry.path.parent].add(entry.split)
     tied = []
-    for video in unlisted:
-        folder = video.path.parent
+    for entry in unlisted:
+        folder = entry.path.parent
         group = min(groups[folder]) if len(groups[folder]) == 1 else ""
-        is_test = sides[folder] == {TEST} or (_side_of(video) == TEST and not sides[folder] - {TEST, ""})
-        tied.append(replace(video, group=group, split=TEST if is_test else ""))
+        is_test = sides[folder] == {TEST} or (_side_of(entry) == TEST and not sides[folder] - {TEST, ""})
+        tied.append(replace(entry, group=group, split=TEST if is_test else ""))
     return tied
 
 
@@ -123,9 +122,9 @@ class _Walk:
     """The files under a folder that may be videos, and what could not be looked into."""
 
     def __init__(self, root: Path) -> None:
-        self.files: list[Video] = []
+        self.files: list[Entry] = []
         self.skipped: list[Note] = []
-        self.dangling: list[Video] = []
+        self.dangling: list[Entry] = []
         self._root = root
         self._seen: set[tuple[tuple[str, ...], Path]] = set()
         self._results: set[Path] = set()
@@ -145,7 +144,7 @@ class _Walk:
 
     def _visit(self, path: Path, parts: tuple[str, ...], trail: tuple[Path, ...]) -> None:
         """Follows links, but none that leads back up `trail` or to a place already seen under the same class."""
-        entry, mode = Video("/".join(parts), path), 0
+        entry, mode = Entry("/".join(parts), path), 0
         try:
             mode = path.stat().st_mode
             if stat.S_ISDIR(mode):
@@ -161,7 +160,7 @@ class _Walk:
             elif is_media(path):
                 self.files.append(entry)  # to be skipped like any video that cannot be read
 
-    def _skip(self, entry: Video, error: OSError) -> None:
+    def _skip(self, entry: Entry, error: OSError) -> None:
         self.skipped.append(Note(entry, f"cannot be read ({error.strerror})"))
         with suppress(OSError):  # it is no link
             if not isinstance(error, PermissionError) and not is_media(entry.path.readlink()):

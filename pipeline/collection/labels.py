@@ -1,62 +1,69 @@
-"""Checks that a collection's labels can be learned from."""
+"""A collection's classes, and checks that its labels can be learned from."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
-from pipeline.collection.video import Video
-from pipeline.errors import PipelineError, name_some
-from pipeline.limits import MAX_CLASSES
+import numpy as np
+
+from pipeline.collection.clips import Clip
+from pipeline.collection.entries import Collection, Entry
+from pipeline.errors import MAX_CLASSES, PipelineError, name_some
+
+UNLABELLED = -1  # as in scikit-learn
 
 
-def classes_of(videos: Iterable[Video]) -> list[str]:
-    return sorted({video.label for video in videos} - {""})
+def classes_of(entries: Iterable[Entry]) -> list[str]:
+    return sorted({entry.label for entry in entries} - {""})
 
 
-def distinct(videos: Iterable[Video]) -> list[Video]:
-    """One of each set of identical videos, a labelled one if any is, in an order that names have no part in."""
-    ranked = sorted(videos, key=lambda video: (video.digest, video.label, video.group))
-    return list({video.digest: video for video in ranked}.values())
+def class_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    return np.array([numbers.get(entry.label, UNLABELLED) for entry in entries], int)
 
 
-def check_not_empty(source: Path, videos: Sequence[Video]) -> None:
-    if not videos:
-        raise PipelineError(f"{source} holds no videos; put them in one sub-folder per class, or list them in a CSV")
+def check_trainable(collection: Collection) -> None:
+    check_labels(collection)
+    check_classes(collection, collection.entries)
 
 
-def check_labels(source: Path, videos: Sequence[Video]) -> None:
-    """Refuse labels that contradict each other."""
-    classes = classes_of(videos)
+def check_labels(collection: Collection) -> None:
+    source, classes = collection.source, classes_of(collection.entries)
+    if not collection.entries:
+        raise _lacking(collection, "holds no videos; put them in one sub-folder per class, or list them in a CSV")
     if len(classes) > MAX_CLASSES:
         raise PipelineError(f"{source} has {len(classes):,} classes and the limit is {MAX_CLASSES:,}; check the labels")
-    spellings: dict[str, dict[str, Video]] = defaultdict(dict)
-    copies: dict[str, dict[str, Video]] = defaultdict(dict)
-    for video in videos:
-        if video.label:
-            spellings[_plain(video.label)].setdefault(video.label, video)
-            copies[video.digest].setdefault(video.label, video)
-    for rivals, problem, fix in (
-        (spellings, "labels differ only in case or spacing", "spell them alike"),
-        (copies, "the same video has two labels", "keep one"),
-    ):
-        clashes = [
-            " and ".join(f"{label!r} in {video}" for label, video in by_label.items())
-            for by_label in rivals.values()
-            if len(by_label) > 1
-        ]
-        if clashes:
-            raise PipelineError(f"{source}: {problem}: {name_some(clashes)}; {fix}")
+    if clashes := _clashes((_plain(entry.label), entry) for entry in collection.entries):
+        raise PipelineError(f"{source}: labels differ only in case or spacing: {clashes}; spell them alike")
 
 
-def check_classes(source: Path, videos: Sequence[Video]) -> None:
-    check_not_empty(source, videos)
-    classes = classes_of(videos)
-    if len(classes) < 2:
+def check_copies(source: Path, clips: Sequence[Clip]) -> None:
+    if clashes := _clashes((clip.key, clip) for clip in clips):
+        raise PipelineError(f"{source}: the same video has two labels: {clashes}; keep one")
+
+
+def check_classes(collection: Collection, entries: Sequence[Entry]) -> None:
+    if len(classes := classes_of(entries)) < 2:
         found = f"only one class, {classes[0]!r}," if classes else "no labelled videos"
-        raise PipelineError(
-            f"{source} has {found} to train on; give at least two classes a sub-folder each, or labels in a labels.csv"
-        )
+        fix = "give at least two classes a sub-folder each, or labels in a labels.csv"
+        raise _lacking(collection, f"has {found} to train on; {fix}")
+
+
+def _lacking(collection: Collection, problem: str) -> PipelineError:
+    """What was left out, or a column that was not used, can be the cause."""
+    notes = [*collection.warnings, *(f"skipped {note}" for note in collection.skipped)]
+    return PipelineError("\n  ".join([f"{collection.source} {problem}", *notes]))
+
+
+def _clashes(keyed: Iterable[tuple[Hashable, Entry]]) -> str:
+    """Names the entries that share a key but not a label."""
+    by_key: dict[Hashable, dict[str, Entry]] = defaultdict(dict)
+    for key, entry in keyed:
+        if entry.label:
+            by_key[key].setdefault(entry.label, entry)
+    rivals = (by_label.items() for by_label in by_key.values() if len(by_label) > 1)
+    return name_some([" and ".join(f"{label!r} in {entry}" for label, entry in own) for own in rivals])
 
 
 def _plain(label: str) -> str:

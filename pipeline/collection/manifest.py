@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.columns import ATTRIBUTE_PREFIX, SUGGESTION_COLUMNS, as_header, choose_columns, roles_in
+from pipeline.collection.entries import Collection, Entry, parse_label, parse_split
 from pipeline.collection.folders import check_link
 from pipeline.collection.tables import Row, names_media, read_table, split_line
-from pipeline.collection.video import Collection, Video, parse_label, parse_split
-from pipeline.errors import PipelineError, name_some
-from pipeline.limits import MAX_VIDEOS
+from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.text import read_text, unescape
 
 Record = dict[str, str]  # a row's cells, by role or attribute
@@ -38,11 +37,11 @@ def read_manifest(path: Path) -> Collection:
         folder = _folder_of_list(folder, table.rows[0][1][0])
         _name_classes(path.with_name(_CLASS_LIST), records.values())
     attributes = [name for name in places if name.startswith(ATTRIBUTE_PREFIX)]
-    videos = _merge(_read_row(path, folder, number, records[number], attributes) for number in sorted(records))
-    if len(videos) > MAX_VIDEOS:
+    entries = _merge(_read_row(path, folder, number, records[number], attributes) for number in sorted(records))
+    if len(entries) > MAX_VIDEOS:
         raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
     return Collection(
-        path, videos, tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes), warnings=warnings
+        path, entries, tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes), warnings=warnings
     )
 
 
@@ -64,7 +63,7 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
                 and not (any(rest) or names_media([label]))
                 and (is_announced or width < len(SUGGESTION_COLUMNS) or {first, second} <= labels)
             ):
-                suggestions[number] = {"path": name, "label": _unescaped(label)}
+                suggestions[number] = {"path": name, "label": unescape(label)}
             case _:
                 own.append((number, cells))
     return own, suggestions
@@ -107,7 +106,7 @@ def _name_classes(class_list: Path, records: Iterable[Record]) -> None:
                 record["label"] = name
 
 
-def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes: list[str]) -> Video:
+def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes: list[str]) -> Entry:
     where = f"{manifest}, row {number}"
     name, label, group, split = (row.get(role, "") for role in ("path", "label", "group", "split"))
     if not name:
@@ -121,7 +120,7 @@ def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes
             raise PipelineError(f"{where}: {column} is {row[column]!r}; write 0 or 1")
         flags.append(_FLAGS[flag])
     group = unicodedata.normalize("NFC", group)
-    return Video(*_locate(folder, name), parse_label(label), group, parse_split(split, where), tuple(flags), number)
+    return Entry(*_locate(folder, name), parse_label(label), group, parse_split(split, where), tuple(flags), number)
 
 
 def _locate(folder: Path, name: str) -> tuple[str, Path]:
@@ -130,27 +129,23 @@ def _locate(folder: Path, name: str) -> tuple[str, Path]:
     for spelling in (name, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)):
         if os.path.exists(path := folder / spelling):  # noqa: PTH110 - it never raises
             return name, path
-    if os.path.exists(path := folder / _unescaped(name)):  # noqa: PTH110
-        return _unescaped(name), path
+    if os.path.exists(path := folder / unescape(name)):  # noqa: PTH110
+        return unescape(name), path
     for parent in (folder / slashed).parents:
         check_link(parent)
     return name, folder / name
 
 
-def _unescaped(text: str) -> str:
-    return unescape(text) if "\\x" in text else text  # an ASCII locale cannot even try on other text
-
-
-def _merge(videos: Iterable[Video]) -> list[Video]:
+def _merge(entries: Iterable[Entry]) -> list[Entry]:
     """Rows of one file fill each other's empty cells. Those that disagree stay apart, for later checks to name."""
-    merged: dict[tuple[str, ...], Video] = {}
-    for video in videos:
-        path = os.path.normpath(video.path)
-        first = merged.setdefault((path,), video)
-        pairs = (first.label, video.label), (first.group, video.group), (first.split, video.split)
+    merged: dict[tuple[str, ...], Entry] = {}
+    for entry in entries:
+        path = os.path.normpath(entry.path)
+        first = merged.setdefault((path,), entry)
+        pairs = (first.label, entry.label), (first.group, entry.group), (first.split, entry.split)
         if any(old and new and old != new for old, new in pairs):
-            merged.setdefault((path, video.label, video.group, video.split), video)
-        elif first is not video:
+            merged.setdefault((path, entry.label, entry.group, entry.split), entry)
+        elif first is not entry:
             label, group, split = (old or new for old, new in pairs)
             merged[(path,)] = replace(first, label=label, group=group, split=split)
     return list(merged.values())

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.collection.entries import Collection, Entry
 from pipeline.collection.folders import FindVideos, add_unlisted, check_link, read_folder
 from pipeline.collection.manifest import read_manifest
 from pipeline.collection.tables import WORKBOOK_SUFFIXES
-from pipeline.collection.video import Collection, Video
 from pipeline.errors import PipelineError
 
 _MANIFEST_NAMES = ("labels.csv", "labels.xlsx")  # the first that a folder holds is used
@@ -28,7 +28,7 @@ def read_collection(path: Path, find_videos: FindVideos) -> Collection:
     if path.suffix.lower() == ".numbers":
         raise PipelineError(f"{path} is a Numbers document; save its sheet as CSV")
     if not path.is_dir():
-        return read_manifest(path) if is_manifest(path) else Collection(path, [Video(path.name, path)])
+        return read_manifest(path) if is_manifest(path) else Collection(path, [Entry(path.name, path)])
     named = sorted(file for file in path.iterdir() if file.name.casefold() in _MANIFEST_NAMES)
     if not named:
         return read_folder(path, find_videos)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from pipeline.collection.columns import SUGGESTION_COLUMNS, as_header, roles_in
 from pipeline.collection.file_names import MEDIA_SUFFIX
-from pipeline.errors import PipelineError, name_some
-from pipeline.limits import MAX_TEXT_MEGABYTES
+from pipeline.errors import MAX_TEXT_MEGABYTES, PipelineError, name_some
 from pipeline.storage.text import read_text
 
 Row = tuple[int, list[str]]  # its line and its cells

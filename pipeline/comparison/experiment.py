@@ -1,74 +1,131 @@
-"""Filling the cells: each is cached on its own, so a stopped run or a wider grid repeats nothing."""
+"""The cells of the two tables. Each is cached on its own, so a stopped run or a wider grid repeats nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import Split
-from pipeline.comparison.grid import Cell
-from pipeline.comparison.methods import METHODS
-from pipeline.comparison.results import Result
-from pipeline.comparison.sides import write_sides
-from pipeline.comparison.trial import NO_ANSWER, Trial, run_trial
-from pipeline.errors import PipelineError, WorkerLostError
-from pipeline.execution.workers import Call
-from pipeline.progress import say
-from pipeline.stages.base import Workspace
-from pipeline.stages.fit import MODEL_VERSION, class_numbers, group_numbers
-from pipeline.stages.sources import Counter
+from pipeline.collection.labels import class_numbers, classes_of
+from pipeline.collection.splitting import Split, group_numbers
+from pipeline.comparison.methods import METHODS, RTM, RTM_LABELLED_ONLY
+from pipeline.comparison.trial import NO_ANSWER, Trial, run_trial, write_sides
+from pipeline.execution.sandbox import Call
+from pipeline.settings import Comparison
+from pipeline.stages.fit import MODEL_VERSION, Rows
+from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.text import say
 
-COMPARISON_VERSION = 1  # raise it when the same counts and settings would give a comparison model other answers
+COMPARISON_VERSION = 2  # raise it when the same counts and settings would give a comparison model other answers
 _TUNING_COST = 10  # fits, roughly
+
+
+class Panel(NamedTuple):
+    """The part of a table in which all methods have the same counts and labels."""
+
+    table: int
+    modality: str | None  # None: all of them
+    labels_per_class: int | None  # None: all of them
+    has_unlabelled: bool
+
+
+class Cell(NamedTuple):
+    panel: Panel
+    method: str
+    topics: int | None  # per modality; None for a method without that setting
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return self.panel.has_unlabelled and METHODS[self.method].uses_unlabelled
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    hits: np.ndarray  # (draws, test videos)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.hits.mean())
+
+    @property
+    def std(self) -> float:
+        """Between draws of labels."""
+        return float(self.hits.mean(axis=1).std(ddof=1)) if len(self.hits) > 1 else 0.0
+
+
+def list_cells(settings: Comparison, modalities: Sequence[str], splits: Sequence[Split]) -> list[Cell]:
+    """In the order in which they are shown."""
+    class_sizes = [Counter(clip.label for clip in split.train) for split in splits]
+    has_unlabelled = any("" in sizes for sizes in class_sizes)
+    largest = max(size for sizes in class_sizes for label, size in sizes.items() if label)
+    first = [Panel(1, modality, None, has_unlabelled) for modality in modalities]
+    second = [
+        Panel(2, None, labels, True) if labels < largest else Panel(2, None, None, has_unlabelled)
+        for labels in settings.labels_per_class
+    ]
+    has_attributes = bool(splits[0].clips[0].attributes)
+    cells = [
+        Cell(panel, method, topics)
+        for blocks, methods, topic_counts in (
+            (first, settings.table1_methods, settings.table1_topics),
+            (second, settings.table2_methods, settings.table2_topics),
+        )
+        for panel in blocks
+        for method in methods
+        if has_attributes or not METHODS[method].needs_attributes
+        if panel.has_unlabelled or method != RTM_LABELLED_ONLY or RTM not in methods  # or it would repeat RTM's row
+        for topics in (sorted(topic_counts) if METHODS[method].has_topics else [None])
+    ]
+    return list(dict.fromkeys(cells))
+
+
+class _Fitting(NamedTuple):
+    cell: Cell
+    file: Path
+
+    def __str__(self) -> str:
+        return f"{self.cell.method} in Table {self.cell.panel.table}"
 
 
 class Experiment:
     """`files` holds each cell's cached answers: a file for each split."""
 
     def __init__(
-        self, workspace: Workspace, cells: Sequence[Cell], splits: Sequence[Split], counters: Sequence[Counter]
+        self, workspace: Workspace, cells: Sequence[Cell], splits: Sequence[Split], rows: Sequence[Rows]
     ) -> None:
         self._workspace = workspace
         self._splits = splits
-        self._counters = counters
-        self._sides_files = list(map(self._sides_file, splits, counters))
+        self._rows = rows
+        self._sides_files = list(map(self._sides_file, splits, rows))
         self.files = {cell: [self._answers_file(cell, sides) for sides in self._sides_files] for cell in cells}
 
-    def run(self) -> None:
-        """Fit whatever is not cached yet."""
+    def run(self) -> list[Result]:
+        """Fit whatever is not cached yet. Results are over the test clips of all splits, and need some answer."""
         calls = {
-            (cell, file): Call((self._trial(cell), sides, file), (self._workspace.cache.root,), cost=self._cost(cell))
+            _Fitting(cell, file): Call((self._trial(cell), sides, file), cost=self._cost(cell))
             for cell, files in self.files.items()
             for sides, file in zip(self._sides_files, files, strict=True)
             if not file.exists()
         }
         say(f"Compare: {len({cell for cell, _ in calls})} of {len(self.files)} cells to fill")
-        for file, split, counter in zip(self._sides_files, self._splits, self._counters, strict=True):
+        for file, split, rows in zip(self._sides_files, self._splits, self._rows, strict=True):
             if calls and not file.exists():
-                write_sides(file, split, counter)
-        for (cell, _), future in self._workspace.workers.map("Compare", run_trial, calls):
-            try:
-                future.result()
-            except WorkerLostError as error:
-                raise PipelineError(
-                    f"{cell.method} in Table {cell.block.table}: {error}; lower --jobs and run again"
-                ) from None
-
-    def results(self) -> list[Result]:
-        """Over the test videos of all splits. Cells without any answer are left out."""
-        classes = classes_of(self._splits[0].videos)
+                write_sides(file, split, rows)
+        self._workspace.workers.run_all("Compare", run_trial, calls)
+        classes = classes_of(self._splits[0].clips)
         truth = np.concatenate([class_numbers(split.test, classes) for split in self._splits])
         answers = {cell: np.hstack([read_arrays(f)["answers"] for f in files]) for cell, files in self.files.items()}
         return [Result(cell, given == truth) for cell, given in answers.items() if (given != NO_ANSWER).any()]
 
-    def _sides_file(self, split: Split, counter: Counter) -> Path:
-        train = [(video.digest, video.label, video.attributes) for video in split.train]
-        groups, test = group_numbers(split.train).tolist(), [video.digest for video in split.test]
-        key = key_of(COMPARISON_VERSION, counter.key, classes_of(split.videos), train, groups, test)
+    def _sides_file(self, split: Split, rows: Rows) -> Path:
+        train = [(clip.key, clip.label, clip.attributes) for clip in split.train]
+        groups, test = group_numbers(split.train).tolist(), [clip.key for clip in split.test]
+        key = key_of(COMPARISON_VERSION, rows.key, classes_of(split.clips), train, groups, test)
         return self._workspace.cache.file("sides", key)
 
     def _answers_file(self, cell: Cell, sides_file: Path) -> Path:
@@ -76,13 +133,13 @@ class Experiment:
         return self._workspace.cache.file("cells", key)
 
     def _trial(self, cell: Cell) -> Trial:
-        settings, block = self._workspace.settings, cell.block
+        settings, panel = self._workspace.settings, cell.panel
         return Trial(
             method=cell.method,
-            modality=block.modality,
+            modality=panel.modality,
             topics=cell.topics,
-            labels_per_class=block.labels_per_class,
-            draws=settings.comparison.draws if block.labels_per_class else 1,
+            labels_per_class=panel.labels_per_class,
+            draws=settings.comparison.draws if panel.labels_per_class else 1,
             draw_seed=settings.seed,
             model_seed=settings.model.seed,
             preset=settings.model.preset,

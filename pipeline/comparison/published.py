@@ -1,6 +1,6 @@
 """Accuracy on USAA, in percent, as printed in Tables 1 and 2 of Zhao, Huang, Wang and Tan (NIPS 2013)."""
 
-from pipeline.comparison.grid import Cell
+from pipeline.comparison.experiment import Cell
 
 _TOPICS = {1: (20, 30, 40, 50, 60), 2: (60, 90, 120, 150, 180)}
 _ALL_LABELS = 100  # about what a class of USAA has
@@ -29,11 +29,11 @@ _FIGURES: dict[tuple[str | int | None, str], tuple[float, ...] | float] = {
 
 def published_accuracy(cell: Cell) -> float | None:
     """From 0 to 1, if the paper has this cell."""
-    block = cell.block
-    setting = block.modality if block.table == 1 else block.labels_per_class or _ALL_LABELS
+    panel = cell.panel
+    setting = panel.modality if panel.table == 1 else panel.labels_per_class or _ALL_LABELS
     figures = _FIGURES.get((setting, cell.method))
     figure = (
-        dict(zip(_TOPICS[block.table], figures, strict=True)).get(cell.topics or 0)
+        dict(zip(_TOPICS[panel.table], figures, strict=True)).get(cell.topics or 0)
         if isinstance(figures, tuple)
         else figures
     )

@@ -1,30 +1,20 @@
-"""Results arranged as the paper's tables, with RTM's lead over each other method."""
+"""Results arranged as the paper's tables, with RTM's lead over each other method, and `comparison.csv`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from pipeline.comparison.grid import Block
+from pipeline.analysis.scores import Lead, paired_lead
+from pipeline.comparison.experiment import Cell, Panel, Result
 from pipeline.comparison.methods import RTM
-from pipeline.comparison.results import Result
-from pipeline.report.page import counted
+from pipeline.settings import title_of
+from pipeline.storage.text import write_csv
 
-
-class Lead(NamedTuple):
-    """A difference in accuracy, and half the width of its 95% interval if there is one."""
-
-    mean: float
-    margin: float | None
-
-    @property
-    def is_clear(self) -> bool:
-        return self.margin is not None and abs(self.mean) > self.margin
-
-    def __str__(self) -> str:
-        return f"{100 * self.mean:+z.1f}" + ("" if self.margin is None else f" ± {100 * self.margin:.1f}")
+_COLUMNS = ("table", "method", "modality", "topics", "labels_per_class", "accuracy", "std", "used_unlabelled")
+_ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -44,14 +34,15 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    block: Block
+    panel: Panel
     rows: list[Row]
 
     @property
     def title(self) -> str:
-        block = self.block
-        labels = f"{counted(block.labels_per_class, 'label')} per class" if block.labels_per_class else "all labels"
-        return f"Table {block.table}: {block.modality or 'all modalities'}, {labels}"
+        panel = self.panel
+        count = panel.labels_per_class
+        labels = f"{count:,} label{'s' * (count > 1)} per class" if count else "all labels"
+        return f"Table {panel.table}: {title_of(panel.modality or 'all modalities')}, {labels}"
 
     @property
     def topics(self) -> list[int]:
@@ -59,28 +50,17 @@ class Table:
 
 
 def tabulate(results: Sequence[Result], test_groups: np.ndarray) -> list[Table]:
-    """A table for each block. `results` are in the order of `list_cells`."""
+    """A table for each panel. `results` are in the order of `list_cells`."""
     tables = []
-    for block, own in groupby(results, lambda result: result.cell.block):
+    for panel, own in groupby(results, lambda result: result.cell.panel):
         methods = {name: list(cells) for name, cells in groupby(own, lambda result: result.cell.method)}
         leads = {
             name: paired_lead(_mean_hits(methods[RTM]) - _mean_hits(cells), test_groups)
             for name, cells in methods.items()
             if RTM in methods and name != RTM
         }
-        tables.append(Table(block, [Row(name, cells, leads.get(name)) for name, cells in methods.items()]))
+        tables.append(Table(panel, [Row(name, cells, leads.get(name)) for name, cells in methods.items()]))
     return tables
-
-
-def paired_lead(differences: np.ndarray, groups: np.ndarray) -> Lead:
-    """Student's interval for the mean of per-video differences, in which each group counts as one observation."""
-    from scipy.special import stdtrit
-
-    mean, n_groups = float(differences.mean()), len(np.unique(groups))
-    if n_groups < 2:
-        return Lead(mean, None)
-    variance = np.square(np.bincount(groups, differences - mean)).sum() * n_groups / (n_groups - 1)
-    return Lead(mean, float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance) / len(differences)))
 
 
 def describe(tables: Sequence[Table]) -> list[str]:
@@ -96,3 +76,21 @@ def describe(tables: Sequence[Table]) -> list[str]:
 def _mean_hits(results: Sequence[Result]) -> np.ndarray:
     """For each test video, over draws and topics. The best number of topics would be a choice made on test videos."""
     return np.mean([result.hits.mean(axis=0) for result in results], axis=0)
+
+
+def write_results(path: Path, results: Sequence[Result], published: Mapping[Cell, float]) -> None:
+    rows = [
+        [
+            result.cell.panel.table,
+            result.cell.method,
+            result.cell.panel.modality or _ALL,
+            result.cell.topics,
+            result.cell.panel.labels_per_class or _ALL,
+            round(result.accuracy, 4),
+            round(result.std, 4),
+            int(result.cell.uses_unlabelled),
+            *([published.get(result.cell)] if published else []),
+        ]
+        for result in results
+    ]
+    write_csv(path, [*_COLUMNS, *(["published"] if published else [])], rows)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from pipeline.comparison.methods import METHODS
-from pipeline.comparison.sides import read_sides
-from pipeline.stages.fit import UNLABELLED
-from pipeline.storage.archive import write_arrays
+from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
+from pipeline.collection.splitting import Split, group_numbers
+from pipeline.comparison.methods import METHODS, estimators
+from pipeline.encoders.blocks import Blocks
+from pipeline.stages.fit import Rows
+from pipeline.storage.archive import read_arrays, write_arrays
 
 NO_ANSWER = -1
 
@@ -29,24 +30,37 @@ class Trial:
     preset: str
 
 
+@dataclass(frozen=True)
+class Training:
+    blocks: Blocks
+    labels: np.ndarray
+    groups: np.ndarray
+    attributes: np.ndarray
+
+    def rows(self, mask: np.ndarray) -> "Training":
+        return Training(
+            self.blocks.rows(np.flatnonzero(mask)), self.labels[mask], self.groups[mask], self.attributes[mask]
+        )
+
+
 def run_trial(trial: Trial, sides_file: Path, result_file: Path) -> None:
     """Store the class given to each test video in each draw. A video without evidence gets no answer."""
     from rtm.comparison.tuning import fit_with
 
     method = METHODS[trial.method]
     train, test = read_sides(sides_file, trial.modality)
-    train = train.rows(train.counts.has_evidence())
+    train = train.rows(train.blocks.has_evidence())
     answers = np.full((trial.draws, test.matrix.shape[0]), NO_ANSWER)
     if len(set(train.labels) - {UNLABELLED}) > 1:
-        model = build_model(trial, train.counts.sizes)
+        model = build_model(trial, train.blocks.layout)
         for draw in range(trial.draws):
             given = replace(train, labels=draw_labels(train.labels, trial.labels_per_class, trial.draw_seed, draw))
             if not method.uses_unlabelled:
                 given = given.rows(given.labels != UNLABELLED)
             if draw and method.ignores_labels_for_topics:
-                model.fit_classifier(given.counts.matrix, given.labels, given.groups)
+                model.fit_classifier(given.blocks.matrix, given.labels, given.groups)
             else:
-                fit_with(model, given.counts.matrix, given.labels, groups=given.groups, attributes=given.attributes)
+                fit_with(model, given.blocks.matrix, given.labels, groups=given.groups, attributes=given.attributes)
             answers[draw] = np.where(test.has_evidence(), model.predict(test.matrix), NO_ANSWER)
     write_arrays(result_file, {"answers": answers})
 
@@ -60,17 +74,52 @@ def draw_labels(labels: np.ndarray, per_class: int | None, seed: int, draw: int)
     return drawn
 
 
-def build_model(trial: Trial, modality_sizes: tuple[int, ...]) -> Any:
+def build_model(trial: Trial, layout: dict[str, tuple[int, ...]]) -> Any:
     from rtm.comparison import Tuned
 
     method = METHODS[trial.method]
-    model = resolve_name(method.estimator)()
-    offered = {
+    model = estimators()[trial.method]
+    offered: dict[str, Any] = {
         "n_components": trial.topics,
-        "modality_sizes": modality_sizes,
+        **layout,
         "random_state": trial.model_seed,
         "preset": trial.preset,
-        **method.fixed,
     }
+    offered |= method.fixed
     model.set_params(**{name: offered[name] for name in model.get_params() if name in offered})
     return Tuned(model, method.grid) if method.grid else model
+
+
+def write_sides(path: Path, split: Split, rows: Rows) -> None:
+    """The test videos' labels and attributes are left out, so no method can see them."""
+    train = split.train
+    blocks = rows.read([*train, *split.test])
+    write_arrays(
+        path,
+        {
+            "data": blocks.matrix.data,
+            "indices": blocks.matrix.indices,
+            "indptr": blocks.matrix.indptr,
+            "dense": np.array(sorted(blocks.dense), str),
+            "modalities": np.array(list(blocks.widths)),
+            "widths": np.array(list(blocks.widths.values())),
+            "labels": class_numbers(train, classes_of(split.clips)),
+            "groups": group_numbers(train),
+            "attributes": np.array([clip.attributes for clip in train], np.uint8),
+        },
+    )
+
+
+def read_sides(path: Path, modality: str | None) -> tuple[Training, Blocks]:
+    """The training side and the test videos' blocks, in one modality or in all."""
+    from scipy import sparse
+
+    arrays = read_arrays(path)
+    n_train, n_all = len(arrays["labels"]), len(arrays["indptr"]) - 1
+    matrix = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (n_all, arrays["widths"].sum()))
+    widths = dict(zip(arrays["modalities"].tolist(), arrays["widths"].tolist(), strict=True))
+    blocks = Blocks(matrix, widths, frozenset(arrays["dense"].tolist()))
+    if modality is not None:
+        blocks = blocks.block(modality)
+    train = Training(blocks.rows(range(n_train)), arrays["labels"], arrays["groups"], arrays["attributes"])
+    return train, blocks.rows(range(n_train, n_all))

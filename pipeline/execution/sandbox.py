@@ -1,25 +1,32 @@
 """Worker processes in which a crash or a hang costs one call."""
 
+import math
 import multiprocessing
 import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from loky.backend.context import LokyContext
 from pebble import ProcessExpired, ProcessPool
 
 from pipeline.errors import WorkerLostError
+from pipeline.execution.process import one_thread_for_good
 
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
+_TICK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Call:
+    arguments: tuple[Any, ...]
+    reads: tuple[Path, ...] = ()  # what a cluster's worker must be able to see, apart from the cache
+    cost: float = 1.0  # relative; the dearest calls start first, so that none is left running alone at the end
+    seconds: float = math.inf  # time limit
 
 
 class Sandboxes:
@@ -31,17 +38,14 @@ class Sandboxes:
         self._busy: dict[ProcessPool, Future[Any]] = {}
         self._closed = False
 
-    def run(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float | None) -> Any:
+    def run(self, function: Callable[..., Any], call: Call) -> Any:
         """A crash gets a second try, since the cause may lie outside: the system short of memory, say."""
+        with suppress(ProcessExpired, BrokenExecutor):
+            return self._run_once(function, call)
         try:
-            try:
-                return self._run_once(function, arguments, seconds)
-            except (ProcessExpired, BrokenExecutor):
-                return self._run_once(function, arguments, seconds)
+            return self._run_once(function, call)
         except (ProcessExpired, BrokenExecutor) as error:
             raise WorkerLostError(f"its worker crashed twice (status {getattr(error, 'exitcode', '?')})") from None
-        except TimeoutError:
-            raise WorkerLostError(f"it did not finish within its time limit of {seconds:.0f} s") from None
 
     def close(self) -> None:
         with self._lock:
@@ -54,22 +58,33 @@ class Sandboxes:
         for pool in pools:
             pool.join()
 
-    def _run_once(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float | None) -> Any:
+    def _run_once(self, function: Callable[..., Any], call: Call) -> Any:
         with self._lock:
             if self._closed:
                 raise CancelledError
             pool = self._idle.pop() if self._idle else _start_pool()
             try:
-                self._busy[pool] = future = pool.schedule(function, arguments, timeout=seconds)
+                self._busy[pool] = future = pool.schedule(function, call.arguments)
             except RuntimeError as error:  # its process was killed while idle
                 raise BrokenExecutor from error
         try:
-            return future.result()
+            return _wait_for(future, call.seconds)
         finally:
             with self._lock:
                 del self._busy[pool]
                 if pool.active:
                     self._idle.append(pool)
+
+
+def _wait_for(future: Future[Any], seconds: float) -> Any:
+    """Counts ticks and reads no clock, so that a laptop's sleep or a suspended run costs one tick."""
+    finished, waited = threading.Event(), 0.0
+    future.add_done_callback(lambda _: finished.set())
+    while not finished.wait(_TICK_SECONDS):
+        waited += _TICK_SECONDS
+        if waited >= seconds and future.cancel():  # which stops its process
+            raise WorkerLostError(f"it did not finish within its time limit of {seconds:.0f} s")
+    return future.result()
 
 
 def _start_pool() -> ProcessPool:
@@ -80,7 +95,7 @@ def _start_pool() -> ProcessPool:
 
 
 def _prepare_worker(parent: int) -> None:
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # before any of these libraries is loaded
+    one_thread_for_good()
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 

@@ -12,8 +12,7 @@ from typing import BinaryIO, cast
 import av
 from av.container import InputContainer
 
-from pipeline.errors import UnreadableVideoError
-from pipeline.limits import MAX_HOURS, MAX_PIXELS
+from pipeline.errors import MAX_HOURS, MAX_PIXELS, UnreadableVideoError
 
 
 @dataclass(frozen=True)

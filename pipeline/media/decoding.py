@@ -6,7 +6,7 @@ from typing import Any
 
 import av
 
-from pipeline.limits import MAX_PIXELS
+from pipeline.errors import MAX_PIXELS
 from pipeline.media.consumers import Consumer, PictureConsumer, SoundConsumer
 from pipeline.media.container import Media
 from pipeline.media.tracks import PictureTrack, SoundTrack

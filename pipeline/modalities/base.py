@@ -1,18 +1,17 @@
-"""What a modality is: settings, a consumer that makes descriptors, and an encoder that makes counts of them."""
+"""What a modality is: settings, a consumer that makes descriptors, and the encoders that make blocks of them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from pipeline.encoders.base import Encoder
+from pipeline.encoders.words import Words
 from pipeline.media.consumers import Consumer
 
-Arrays = dict[str, np.ndarray]
 Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
-Encoder = Callable[[Iterable[np.ndarray]], np.ndarray]  # blocks of descriptors to counts (width,)
 
 
 class Section(BaseModel):
@@ -22,66 +21,42 @@ class Section(BaseModel):
 
 
 class Modality(Section):
-    version: ClassVar[int] = 1  # raise it when the same settings would give other descriptors or counts
+    title: ClassVar[str] = ""  # what people call this kind of evidence
+    version: ClassVar[int] = 1  # raise it when the same settings would give other descriptors
     encoder_settings: ClassVar[frozenset[str]] = frozenset({"sample"})  # changing these needs no decoding
 
     sample: int = Field(60_000, ge=1, le=10_000_000)
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """The length of a vector of counts."""
 
     @abstractmethod
     def consumer(self, emit: Emit) -> Consumer:
         """A consumer for one video, which hands its descriptors to `emit` as it goes."""
 
+    @property
     @abstractmethod
-    def fit(self, sample: np.ndarray, *, seed: int, threads: Executor) -> Arrays:
-        """Learn what `encoder` needs from up to `self.sample` training descriptors. There may be none."""
-
-    @abstractmethod
-    def encoder(self, fitted: Arrays) -> Encoder: ...
+    def encoders(self) -> dict[str, Encoder]:
+        """Each makes a block. The first block has the modality's name, and the others are `<modality>.<key>`."""
 
     def resolved(self) -> Self:
         """These settings with whatever they refer to pinned down. Called before any key is made, so keep it quick."""
         return self
 
-    def descriptor_identity(self) -> list[Any]:
-        return [type(self).__name__, self.version, self.model_dump(exclude=set(self.encoder_settings))]
-
     def identity(self) -> list[Any]:
-        return [type(self).__name__, self.version, self.model_dump()]
+        """All that determines a video's descriptors."""
+        return [type(self).__name__, self.version, self.model_dump(exclude=set(self.encoder_settings))]
 
 
 class CodebookModality(Modality):
     """A modality whose local descriptors vote for the words of a k-means codebook."""
 
-    encoder_settings = frozenset({"sample", "words", "dimensions", "iterations"})
+    encoder_settings = frozenset({"sample", "words", "dimensions", "iterations", "neighbours"})
     standardise: ClassVar[bool] = False
 
     words: int = Field(5000, ge=1, le=100_000)
     dimensions: int = Field(48, ge=1)
     iterations: int = Field(3, ge=1, le=1000)
+    neighbours: int = Field(4, ge=1, le=100)
 
     @property
-    def width(self) -> int:
-        return self.words
-
-    def fit(self, sample: np.ndarray, *, seed: int, threads: Executor) -> Arrays:
-        from pipeline.codebook import fit_codebook
-
-        return fit_codebook(
-            sample,
-            words=self.words,
-            dimensions=self.dimensions,
-            standardise=self.standardise,
-            iterations=self.iterations,
-            seed=seed,
-            threads=threads,
-        )
-
-    def encoder(self, fitted: Arrays) -> Encoder:
-        from pipeline.codebook import SoftWeighting
-
-        return SoftWeighting(fitted, self.words)
+    def encoders(self) -> dict[str, Encoder]:
+        words = Words(self.words, self.sample, self.dimensions, self.iterations, self.neighbours, self.standardise)
+        return {"words": words}

@@ -23,6 +23,7 @@ _POWER_FLOOR = 1e-8
 
 
 class Mfcc(CodebookModality):
+    title = "sound"
     standardise = True
 
     words: int = Field(4000, ge=1, le=100_000)

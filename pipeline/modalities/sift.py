@@ -19,6 +19,8 @@ _PATCH_PER_KEYPOINT_SIZE = 6  # OpenCV's descriptor is four cells of 1.5 sizes a
 
 
 class Sift(CodebookModality):
+    title = "look"
+
     short_side: int = Field(120, ge=32, le=1080)
     frames_per_second: float = Field(1.0, gt=0, le=60)
     grid: int = Field(12, ge=2, le=100)

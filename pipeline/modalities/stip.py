@@ -17,6 +17,8 @@ _QUOTA_FRAMES = 16  # points compete within spans this long, which never straddl
 
 
 class Stip(CodebookModality):
+    title = "motion"
+
     short_side: int = Field(120, ge=32, le=480)
     frames_per_second: float = Field(12.0, gt=0, le=60)
     points_per_second: int = Field(200, ge=1)
@@ -55,7 +57,7 @@ class _StipConsumer(PictureConsumer):
         self._frames, self._described = [], 0
 
     def _describe(self, end: int) -> None:
-        from pipeline.kernels.interest_points import stip_features
+        from pipeline.modalities.kernels.interest_points import stip_features
 
         points, descriptors = stip_features(
             np.stack(self._frames), threshold=self._settings.threshold, choose=lambda found: self._strongest(found, end)

@@ -1,1 +1,1 @@
-"""The cached steps from a collection to a fitted model: Scan, Extract, Codebook, Quantise and Fit."""
+"""The cached steps from files to a model. Each does only what the cache lacks, and returns a typed result."""

@@ -1,71 +1,50 @@
-"""Codebook: fit one modality's encoder on a sample of the training videos' descriptors."""
+"""Codebook: fit each block's encoder on a sample of the training videos' descriptors."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.collection.video import Video
-from pipeline.modalities.base import Arrays
-from pipeline.progress import progress_bar
-from pipeline.stages.base import Workspace
-from pipeline.stages.extract import Extract
+from pipeline.collection.clips import Clip
+from pipeline.execution.process import one_thread
+from pipeline.execution.progress import progress_bar
+from pipeline.formats.model import Model
+from pipeline.stages.extract import Descriptors
+from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import write_arrays
-from pipeline.storage.descriptors import count_descriptors, read_descriptors
+from pipeline.storage.descriptors import count_descriptors, reading_descriptors
 from pipeline.storage.files import key_of
 
-if TYPE_CHECKING:
-    from pipeline.storage.model_file import ModelFile
-
+Codebooks = dict[str, Path]  # by block, the file of what its encoder has learned; it is empty if there was nothing
 _MEDIANS_PER_VIDEO_AT_MOST = 4
 
 
-class Codebook:
-    def __init__(self, workspace: Workspace, extract: Extract, name: str, train: Sequence[Video]) -> None:
-        self._workspace = workspace
-        self._name = name
-        self._modality = extract.features.active[name]
-        self._digests = sorted({video.digest for video in train})
-        self._descriptor_files = extract.descriptor_files[name]
-        key = key_of(extract.keys[name], self._modality.identity(), workspace.settings.seed, self._digests)
-        self.file = workspace.cache.file("codebooks", key)
-
-    def is_done(self) -> bool:
-        return self.file.exists()
-
-    def run(self) -> None:
-        from threadpoolctl import threadpool_limits
-
-        seed = self._workspace.settings.seed
-        with progress_bar(f"Codebook {self._name}", 2) as bar:
-            files = [self._descriptor_files.of(digest) for digest in self._digests]
-            sample = sample_descriptors(files, self._modality.sample, np.random.default_rng(seed))
-            bar.update()
-            with threadpool_limits(1), ThreadPoolExecutor(self._workspace.workers.jobs) as threads:
-                write_arrays(self.file, self._modality.fit(sample, seed=seed, threads=threads))
-            bar.update()
+def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Codebooks:
+    videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)
+    seed, digests, codebooks = workspace.settings.seed, [video.digest for video in videos], {}
+    for name, (modality, encoder) in descriptors.features.blocks.items():
+        key = key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests)
+        codebooks[name] = file = workspace.cache.file("codebooks", key)
+        if not file.exists():
+            with workspace.working(Stage.Codebook), progress_bar(f"Codebook {name}", 2) as bar:
+                files = [descriptors.file(modality, video) for video in videos]
+                sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed))
+                bar.update()
+                with one_thread(), ThreadPoolExecutor(workspace.workers.jobs) as threads:
+                    write_arrays(file, encoder.fit(sample, seed=seed, threads=threads) if len(sample) else {})
+                bar.update()
+    return codebooks
 
 
-class StoredCodebook:
-    """A model's own encoder, put in the cache where workers can load it."""
-
-    def __init__(self, workspace: Workspace, arrays: Arrays, key: str) -> None:
-        self._arrays = arrays
-        self.file = workspace.cache.file("codebooks", key)
-
-    def is_done(self) -> bool:
-        return self.file.exists()
-
-    def run(self) -> None:
-        write_arrays(self.file, self._arrays)
-
-
-def stored_codebooks(workspace: Workspace, model: "ModelFile") -> dict[str, StoredCodebook]:
-    return {
-        name: StoredCodebook(workspace, arrays, key_of(model.checksum, name)) for name, arrays in model.encoders.items()
-    }
+def codebooks_of(workspace: Workspace, model: Model) -> Codebooks:
+    """A model's own, put in the cache where workers can load them."""
+    codebooks = {name: workspace.cache.file("codebooks", key_of(model.checksum, name)) for name in model.encoders}
+    for name, file in codebooks.items():
+        if not file.exists():
+            with workspace.working(Stage.Codebook):
+                write_arrays(file, model.encoders[name])
+    return codebooks
 
 
 def sample_descriptors(files: Sequence[Path], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -73,9 +52,10 @@ def sample_descriptors(files: Sequence[Path], size: int, rng: np.random.Generato
     picked = []
     for file, count, quota in zip(files, counts, fair_quotas(counts, size, rng), strict=True):
         rows = np.sort(rng.choice(count, quota, replace=False))
-        for _, block in read_descriptors(file) if quota else ():
-            picked.append(block[rows[(rows >= 0) & (rows < len(block))]])
-            rows -= len(block)
+        with reading_descriptors(file) as between:
+            for batch in between() if quota else ():
+                picked.append(batch[rows[(rows >= 0) & (rows < len(batch))]])
+                rows -= len(batch)
     return np.concatenate(picked) if picked else np.zeros((0, 0))
 
 

@@ -1,135 +1,179 @@
 """Extract: decode each video once, for all the modalities that it still lacks."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
 
-from pipeline.collection.video import Note, Video
+from pipeline.collection.clips import Clip, ClipSet, Video
+from pipeline.collection.entries import Note
 from pipeline.errors import PipelineError, UnreadableVideoError, WorkerLostError
-from pipeline.execution.workers import Call
+from pipeline.execution.sandbox import Call
+from pipeline.media.consumers import Consumer
+from pipeline.modalities.base import Modality
 from pipeline.settings import Features
-from pipeline.stages.base import Workspace
-from pipeline.stages.scan import Scan
-from pipeline.stages.video_work import extract_video, measure_video
-from pipeline.storage.archive import read_value, write_value
+from pipeline.stages.workspace import Stage, Workspace, once
+from pipeline.storage.archive import Archive, read_value, write_value
+from pipeline.storage.cache import entry_in, missing
+from pipeline.storage.descriptors import writing_descriptors
 from pipeline.storage.files import key_of, signature_of
-from pipeline.storage.summary import Summary, read_summary, read_thumbnails
 
 DECODER_VERSION = 1  # raise it when the same file would give consumers other frames, or another verdict
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
+_NOT_ITS_FAULT = "the file may well be fine, but"
 
 
-class Extract:
-    def __init__(self, workspace: Workspace, scan: Scan, features: Features) -> None:
-        features = features.model_copy(update={name: kind.resolved() for name, kind in features.active.items()})
-        self.features = features
-        self.keys = {
-            name: key_of(DECODER_VERSION, kind.descriptor_identity()) for name, kind in features.active.items()
-        }
-        self.descriptor_files = {name: workspace.cache.per_video("descriptors", key) for name, key in self.keys.items()}
-        self._summary_files = workspace.cache.per_video("summaries", key_of(DECODER_VERSION))
-        self._verdict_files = workspace.cache.per_video("verdicts", key_of(DECODER_VERSION))
-        self._workspace = workspace
-        self._scan = scan
-        self._failures: dict[str, str] = {}  # by digest
-        self._finished = False
+@dataclass(frozen=True, eq=False)
+class Descriptors:
+    """Where each video's descriptors are cached, and what else decoding found out."""
 
-    def is_done(self) -> bool:
-        if not self._finished and not self._pending():
-            self._check_enough_are_readable()
-            self._finished = True
-        return self._finished
+    clip_set: ClipSet  # without the videos that could not be decoded
+    features: Features  # resolved
+    folders: dict[str, Path]  # by modality; a folder's name is the key of its descriptors
+    summaries: Path
 
-    def run(self) -> None:
-        limits = self._workspace.settings.videos
-        pending = self._pending()
-        probes = {v: Call((v.path,), self._needs(v), seconds=limits.time_limit_seconds) for v in pending}
-        calls = {}
-        for video, (seconds, pixels) in self._attempt("Measure", measure_video, probes):
-            with suppress(OSError):
-                seconds = seconds or video.path.stat().st_size / _BYTES_PER_SECOND_AT_LEAST
-            allowed = limits.time_limit_seconds + limits.time_limit_per_second * seconds * max(1, pixels / _FULL_HD)
-            arguments = video.path, self._scan.signatures[video.path], *self._missing_files(video)
-            calls[video] = Call(arguments, self._needs(video), seconds * (1 + 10 * pixels / _FULL_HD), allowed)
-        for _ in self._attempt("Extract", extract_video, calls):
-            pass
-        self._check_enough_are_readable()
-        self._finished = True
+    def file(self, modality: str, video: Video) -> Path:
+        return entry_in(self.folders[modality], video.digest)
 
-    @cached_property
-    def videos(self) -> list[Video]:
-        """Those that could be read."""
-        return [video for video in self._scan.videos if video.digest not in self._failures]
+    def summary_file(self, video: Video) -> Path:
+        return entry_in(self.summaries, video.digest)
 
-    @property
-    def skipped(self) -> list[Note]:
-        failed = [Note(v, self._failures[v.digest]) for v in self._scan.videos if v.digest in self._failures]
-        return sorted(self._scan.skipped + failed, key=lambda note: (note.video.row or 0, note.video.name))
+    def seconds(self, video: Video) -> float:
+        return read_value(self.summary_file(video))["seconds"]
 
-    def summary(self, video: Video) -> Summary:
-        return read_summary(self._summary_files.of(video.digest))
+    def thumbnails(self, clip: Clip) -> list[bytes]:
+        """JPEG files, evenly spaced from the video's first frame on. A video without a picture has none."""
+        with Archive(self.summary_file(clip.video)) as archive:
+            return [archive[name].tobytes() for name in archive.names if name.startswith("thumbnail")]
 
-    def thumbnails(self, video: Video) -> list[bytes]:
-        return read_thumbnails(self._summary_files.of(video.digest))
+    def partial(self) -> list[Note]:
+        """The clips of whose video only a part could be decoded."""
+        damage = ((clip, read_value(self.summary_file(clip.video))["damage"]) for clip in self.clip_set.clips)
+        return [Note(clip, reason) for clip, reason in damage if reason]
 
-    def _pending(self) -> list[Video]:
-        by_digest = {video.digest: video for video in self._scan.videos}
-        for digest in self._verdict_files.present() & by_digest.keys():
-            self._failures[digest] = read_value(self._verdict_files.of(digest))
-        whole = self._summary_files.present().intersection(
-            *(files.present() for files in self.descriptor_files.values())
-        )
-        return [video for digest, video in by_digest.items() if digest not in whole and digest not in self._failures]
 
-    def _needs(self, video: Video) -> tuple[Path, ...]:
-        return self._workspace.cache.root, video.path
+@cache
+def decoder_key() -> str:
+    """Another decoder may read what this one cannot."""
+    return key_of(DECODER_VERSION, metadata.version("av"))
 
-    def _missing_files(self, video: Video) -> tuple[list[Any], Path | None]:
-        targets = [
-            (self.features.active[name], files.of(video.digest)) for name, files in self.descriptor_files.items()
+
+@once
+def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, then_classify: bool = True) -> Descriptors:
+    features, cache = features.resolved(), workspace.cache
+    folders = {
+        name: cache.folder("descriptors", key_of(DECODER_VERSION, modality.identity()))
+        for name, modality in features.active.items()
+    }
+    wanted = Descriptors(clip_set, features, folders, cache.folder("summaries", key_of(DECODER_VERSION)))
+    verdict_folder = cache.folder("verdicts", decoder_key())
+    verdicts = {clip.video: entry_in(verdict_folder, clip.video.digest) for clip in clip_set.clips}
+    files = {v: [wanted.summary_file(v), *(wanted.file(name, v) for name in folders)] for v in verdicts}
+    absent = missing([*verdicts.values(), *(file for own in files.values() for file in own)])
+    failures = {video: read_value(file) for video, file in verdicts.items() if file not in absent}
+    failures |= {video: reason for video, reason in workspace.failures.items() if video in files}
+    if pending := [video for video, own in files.items() if video not in failures and not absent.isdisjoint(own)]:
+        with workspace.working(Stage.Extract), ThreadPoolExecutor(1) as meanwhile:
+            if then_classify:
+                meanwhile.submit(import_module, "rtm")  # a second's work, while this process only waits
+            for video, error in _decode_all(workspace, wanted, pending):
+                failures[video] = _explain(error)
+                if isinstance(error, UnreadableVideoError) and _is_unchanged(video):
+                    write_value(verdicts[video], failures[video])
+                else:
+                    workspace.failures[video] = failures[video]
+    return Descriptors(clip_set.without(failures), features, folders, wanted.summaries)
+
+
+def check_readable(clip_set: ClipSet, allowed: float) -> None:
+    """Refuse to go on with no clip left, or with more than the `allowed` share skipped."""
+    skipped, total = clip_set.skipped, len(clip_set.skipped) + len(clip_set.clips)
+    if len(skipped) == total == 1:
+        raise PipelineError(f"{skipped[0].entry.path}: {skipped[0].reason}")
+    if skipped and (not clip_set.clips or len(skipped) / total > allowed):
+        problem = "are unreadable; fix or remove them"
+        if any(note.reason.startswith(_NOT_ITS_FAULT) for note in skipped):
+            problem = "could not be processed; fix the cause and run again"
+        advice = f", or raise videos.max_unreadable above {allowed:g}" if clip_set.clips else ""
+        notes = "".join(f"\n  {note}" for note in skipped)
+        raise PipelineError(f"{clip_set.collection.source}: {len(skipped)} of {total} videos {problem}{advice}:{notes}")
+
+
+def measure_video(path: Path) -> tuple[float, int]:
+    """The seconds and pixels per frame that a file states, without decoding it."""
+    from pipeline.media.container import open_media
+
+    with open_media(path) as media:
+        return media.stated_seconds or path.stat().st_size / _BYTES_PER_SECOND_AT_LEAST, media.pixels
+
+
+def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summary_file: Path | None) -> None:
+    """Decode once, and write each modality's descriptors to its file. Nothing is written if the video changes."""
+    from pipeline.media.container import open_media
+    from pipeline.media.decoding import decode
+    from pipeline.media.thumbnails import Thumbnails
+
+    with open_media(video.path) as media, ExitStack() as files:
+        consumers: list[Consumer] = [
+            modality.consumer(files.enter_context(writing_descriptors(file))) for modality, file in targets
         ]
-        summary = self._summary_files.of(video.digest)
-        return [target for target in targets if not target[1].exists()], None if summary.exists() else summary
+        thumbnails = Thumbnails(media.stated_seconds)
+        consumers += [thumbnails] if summary_file else []
+        # A summary covers both streams, whichever of them these modalities want.
+        decoded = decode(media, consumers, both_streams=bool(summary_file))
+        if not _is_unchanged(video):
+            raise OSError(0, "it changed while being read")
+        if summary_file:
+            if decoded.seconds == 0:
+                raise UnreadableVideoError("none of its frames could be decoded")
+            jpegs = {f"thumbnail{index}": jpeg for index, jpeg in enumerate(thumbnails.jpegs)}
+            write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **jpegs)
 
-    def _attempt(
-        self, title: str, function: Callable[..., Any], calls: dict[Video, Call]
-    ) -> Iterator[tuple[Video, Any]]:
-        """The results of the calls that succeed. Only a fault in a video's content is remembered for later runs."""
-        for video, future in self._workspace.workers.map(title, function, calls):
-            error = future.exception()
-            if error is None:
-                yield video, future.result()
-            elif isinstance(error, UnreadableVideoError):
-                self._failures[video.digest] = str(error)
-                if self._is_unchanged(video):
-                    write_value(self._verdict_files.of(video.digest), str(error))
-            elif isinstance(error, WorkerLostError):
-                self._failures[video.digest] = str(error)
-            elif isinstance(error, PipelineError | ImportError):
-                raise error
-            elif isinstance(error, OSError):
-                self._failures[video.digest] = f"cannot be read ({error.strerror})"
-            else:
-                self._failures[video.digest] = f"decoding failed unexpectedly ({error!r})"
 
-    def _is_unchanged(self, video: Video) -> bool:
-        with suppress(OSError):
-            return signature_of(video.path) == self._scan.signatures[video.path]
-        return False
+def _decode_all(
+    workspace: Workspace, wanted: Descriptors, videos: list[Video]
+) -> Iterator[tuple[Video, BaseException]]:
+    """Yields the videos that fail. Each is measured first, for its time limit and its place in the queue."""
+    limits, calls = workspace.settings.videos, {}
+    probes = {video: Call((video.path,), (video.path,), seconds=limits.time_limit_seconds) for video in videos}
+    for video, future in workspace.workers.map("Measure", measure_video, probes):
+        if error := future.exception():
+            yield video, error
+            continue
+        seconds, pixels = future.result()
+        allowed = limits.time_limit_seconds + limits.time_limit_per_second * seconds * max(1, pixels / _FULL_HD)
+        # Two modalities with the same descriptor settings share a file.
+        files = {wanted.file(name, video): modality for name, modality in wanted.features.active.items()}
+        targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
+        arguments = video, targets, None if summary.exists() else summary
+        calls[video] = Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed)
+    for video, future in workspace.workers.map("Extract", extract_video, calls):
+        if error := future.exception():
+            yield video, error
 
-    def _check_enough_are_readable(self) -> None:
-        skipped, total = self.skipped, len(self._scan.collection.videos) + len(self._scan.collection.skipped)
-        if not skipped:
-            return
-        allowed = self._workspace.settings.videos.max_unreadable
-        if len(skipped) == total == 1:
-            raise PipelineError(f"{skipped[0].video.path}: {skipped[0].reason}")
-        if len(skipped) == total or len(skipped) / total > allowed:
-            advice = "" if len(skipped) == total else f", or raise videos.max_unreadable above {allowed:g}"
-            raise PipelineError(
-                f"{self._scan.collection.source}: {len(skipped)} of {total} videos are unreadable; "
-                f"mend or remove them{advice}:" + "".join(f"\n  {note}" for note in skipped)
-            )
+
+def _explain(error: BaseException) -> str:
+    """Why a video is skipped. Only a fault in its own bytes is put down to it."""
+    if isinstance(error, UnreadableVideoError):
+        return str(error)
+    if isinstance(error, WorkerLostError):
+        return f"{_NOT_ITS_FAULT} {error}"
+    if isinstance(error, PipelineError):
+        raise error
+    if isinstance(error, ImportError):
+        raise PipelineError(f"a library cannot be loaded ({error}); install video-rtm again") from error
+    if isinstance(error, MemoryError):
+        return f"{_NOT_ITS_FAULT} memory ran out; free some, or lower --jobs"
+    if isinstance(error, OSError):
+        return f"{_NOT_ITS_FAULT} it cannot be read ({error.strerror})"
+    return f"{_NOT_ITS_FAULT} this program or one of its libraries failed on it ({error!r})"
+
+
+def _is_unchanged(video: Video) -> bool:
+    with suppress(OSError):
+        return signature_of(video.path.stat()) == video.signature
+    return False

@@ -1,110 +1,121 @@
-"""Quantise: turn each video's descriptors into counts, whole or window by window."""
+"""Quantise: turn the descriptors of each clip into its blocks."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
-from pipeline.collection.video import Video
-from pipeline.counts import Counts
-from pipeline.errors import DamagedCacheError, PipelineError, WorkerLostError
-from pipeline.execution.workers import Call
-from pipeline.modalities.base import Arrays
-from pipeline.stages.base import Workspace
-from pipeline.stages.codebook import Codebook, StoredCodebook
-from pipeline.stages.extract import Extract
-from pipeline.stages.video_work import quantise_video
-from pipeline.storage.archive import read_arrays
-from pipeline.storage.cache import VideoFiles
+from pipeline.collection.clips import Clip, Span, Video
+from pipeline.encoders.base import Arrays, Encode, Encoder
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import DamagedCacheError
+from pipeline.execution.sandbox import Call
+from pipeline.settings import Features
+from pipeline.stages.codebook import Codebooks
+from pipeline.stages.extract import Descriptors
+from pipeline.stages.workspace import Stage, Workspace
+from pipeline.storage.archive import read_arrays, write_arrays
+from pipeline.storage.cache import entry_in, missing
+from pipeline.storage.descriptors import reading_descriptors
 from pipeline.storage.files import digest_of, key_of
 
+_ENTRY = np.dtype([("row", "<i4"), ("column", "<i4"), ("value", "<f4")])
 
-class Quantise:
-    def __init__(
-        self,
-        workspace: Workspace,
-        extract: Extract,
-        codebooks: Mapping[str, Codebook | StoredCodebook],
-        window: float | None = None,
-    ) -> None:
-        self.features = extract.features
-        self.codebooks = codebooks
-        self._workspace = workspace
-        self._extract = extract
-        self._window = window
 
-    @property
-    def key(self) -> str:
-        return key_of([files.folder.name for files in self._files.values()], list(self._files))
+@dataclass(frozen=True)
+class Quantised:
+    """The cached blocks of some clips."""
 
-    def is_done(self) -> bool:
-        digests = {video.digest for video in self._extract.videos}
-        return all(digests <= files.present() for files in self._files.values())
+    key: str  # of all that determines a clip's blocks, apart from the clip
+    features: Features
+    codebooks: Codebooks
+    rows: dict[Video, dict[Span | None, int]]  # each clip's row in its video's files
+    files: dict[Video, list[Path]]  # one for each block
 
-    def run(self) -> None:
-        present = {name: files.present() for name, files in self._files.items()}
-        calls = {}
-        for video in {video.digest: video for video in self._extract.videos}.values():
-            targets = [
-                (
-                    modality,
-                    self.codebooks[name].file,
-                    self._extract.descriptor_files[name].of(video.digest),
-                    self._files[name].of(video.digest),
-                )
-                for name, modality in self.features.active.items()
-                if video.digest not in present[name]
-            ]
-            if targets:
-                starts = [start for start, _ in self.windows(video)] if self._window else [0.0]
-                megabytes = sum(target[2].stat().st_size for target in targets if target[2].exists()) / 1e6
-                calls[video] = Call((targets, starts), (self._workspace.cache.root,), cost=megabytes)
-        for video, future in self._workspace.workers.map("Quantise", quantise_video, calls):
-            try:
-                future.result()
-            except WorkerLostError as error:
-                raise PipelineError(f"{video}: {error}; check the free memory and run again") from None
-
-    def windows(self, video: Video) -> list[tuple[float, float]]:
-        """Start and end in seconds. A remainder of under half a window joins the last one."""
-        seconds = self._extract.summary(video).seconds
-        window = self._window or seconds
-        starts = [index * window for index in range(max(1, int(seconds / window + 0.5)))]
-        return list(zip(starts, [*starts[1:], seconds], strict=True))
-
-    def read(self, videos: Sequence[Video]) -> Counts:
-        """A row for each video, or for each of its windows in turn."""
+    def read(self, clips: Sequence[Clip]) -> Blocks:
+        """A whole video that was quantised in windows gets the sum of theirs."""
         from scipy import sparse
 
-        widths = {name: modality.width for name, modality in self.features.active.items()}
-        offsets = np.cumsum([0, *widths.values()], dtype=np.int32)
-        lengths, words, values = [np.zeros(1, int)], [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
-        for video in videos:
-            parts = [read_arrays(files.of(video.digest))["entries"] for files in self._files.values()]
-            windows = np.concatenate([part["window"] for part in parts])
-            order = np.argsort(windows, kind="stable")
-            lengths.append(np.bincount(windows, minlength=len(self.windows(video)) if self._window else 1))
-            words.append(np.concatenate([part["word"] + at for part, at in zip(parts, offsets, strict=False)])[order])
-            values.append(np.concatenate([part["count"] for part in parts])[order])
-        ends = np.concatenate(lengths).cumsum()
+        encoders = {name: block.encoder for name, block in self.features.blocks.items()}
+        offsets = np.cumsum([0, *(encoder.width for encoder in encoders.values())], dtype=np.int32)
+        lengths, columns, values = [0], [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
+        for video, own in groupby(clips, lambda clip: clip.video):
+            parts = [read_arrays(file)["entries"] for file in self.files[video]]
+            for clip in own:
+                row = self.rows[video].get(clip.span)
+                chosen = parts if row is None else [_entries_of(row, part) for part in parts]
+                columns += [part["column"] + offset for part, offset in zip(chosen, offsets, strict=False)]
+                values += [part["value"].copy() for part in chosen]
+                lengths.append(sum(map(len, chosen)))
+        ends = np.cumsum(lengths)
         if ends[-1] < 2**31:
             ends = ends.astype(np.int32)  # or SciPy widens every index, and liblinear refuses those
-        matrix = sparse.csr_array((np.concatenate(values), np.concatenate(words), ends), (len(ends) - 1, offsets[-1]))
-        return Counts(matrix, widths)
+        matrix = sparse.csr_array((np.concatenate(values), np.concatenate(columns), ends), (len(clips), offsets[-1]))
+        matrix.sum_duplicates()
+        dense = frozenset(name for name, encoder in encoders.items() if encoder.kind == "dense")
+        return Blocks(matrix, {name: encoder.width for name, encoder in encoders.items()}, dense)
 
     def encoders(self) -> dict[str, Arrays]:
-        return {name: read_arrays(codebook.file) for name, codebook in self.codebooks.items()}
+        return {name: read_arrays(file) for name, file in self.codebooks.items()}
 
-    @cached_property
-    def _files(self) -> dict[str, VideoFiles]:
-        """Keyed by the encoder's bytes, so that a model reuses the counts of the run that trained it."""
-        try:
-            digests = {name: digest_of(codebook.file) for name, codebook in self.codebooks.items()}
-        except FileNotFoundError as error:
-            raise DamagedCacheError(f"{error.filename} was removed during the run; run again") from error
-        return {
-            name: self._workspace.cache.per_video(
-                "counts", key_of(self._extract.keys[name], modality.identity(), digests[name], self._window)
-            )
-            for name, modality in self.features.active.items()
-        }
+
+def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebooks, clips: Sequence[Clip]) -> Quantised:
+    blocks, cache = descriptors.features.blocks, workspace.cache
+    try:  # By the codebook's bytes, so that a model reuses the blocks of the run that trained it.
+        keys = [
+            key_of(descriptors.folders[modality].name, encoder.identity(), digest_of(codebooks[name]))
+            for name, (modality, encoder) in blocks.items()
+        ]
+    except FileNotFoundError as error:
+        raise DamagedCacheError(f"{error.filename} was removed during the run; run again") from error
+    rows: dict[Video, dict[Span | None, int]] = defaultdict(dict)
+    for clip in clips:
+        rows[clip.video].setdefault(clip.span, len(rows[clip.video]))
+    folders = [cache.folder("counts", key) for key in keys]
+    files = {
+        video: [entry_in(folder, video.digest) for folder in folders]
+        if list(spans) == [None]
+        else [cache.file("counts", key_of(key, video.digest, list(spans))) for key in keys]
+        for video, spans in rows.items()
+    }
+    absent, calls = missing(file for own in files.values() for file in own), {}
+    for video, own in files.items():
+        targets = [
+            (encoder, codebooks[name], descriptors.file(modality, video), file)
+            for (name, (modality, encoder)), file in zip(blocks.items(), own, strict=True)
+            if file in absent
+        ]
+        if targets:
+            megabytes = sum(source.stat().st_size for _, _, source, _ in targets if source.exists()) / 1e6
+            calls[video] = Call((targets, list(rows[video])), cost=megabytes)
+    if calls:
+        with workspace.working(Stage.Quantise):
+            workspace.workers.run_all("Quantise", quantise_video, calls)
+    return Quantised(key_of(keys, descriptors.features.tables()), descriptors.features, codebooks, rows, files)
+
+
+def quantise_video(targets: Sequence[tuple[Encoder, Path, Path, Path]], spans: Sequence[Span | None]) -> None:
+    """For each (encoder, its codebook, the descriptors, the file to write), store the non-zero values of each span."""
+    for encoder, codebook, source, target in targets:
+        encode, entries = _load(encoder, codebook), []
+        with reading_descriptors(source) as between:
+            for row, span in enumerate(spans):
+                block = encode(between(*span or ())).astype(np.float32)
+                columns = np.flatnonzero(block)
+                entries.append(np.rec.fromarrays([np.full(len(columns), row), columns, block[columns]], dtype=_ENTRY))
+        write_arrays(target, {"entries": np.concatenate(entries)})
+
+
+def _entries_of(row: int, entries: np.ndarray) -> np.ndarray:
+    return entries[bisect_left(entries["row"], row) : bisect_left(entries["row"], row + 1)]
+
+
+@lru_cache(maxsize=16)
+def _load(encoder: Encoder, codebook: Path) -> Encode:
+    fitted = read_arrays(codebook)
+    return encoder.load(fitted) if fitted else lambda _: np.zeros(encoder.width)

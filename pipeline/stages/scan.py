@@ -1,100 +1,121 @@
-"""Scan: name each video by its content."""
+"""Scan: list a collection, and name each video by its content."""
 
 import stat
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pipeline.collection.video import Collection, Note, Video
-from pipeline.errors import DamagedCacheError, UnreadableVideoError
-from pipeline.progress import progress_bar
-from pipeline.stages.base import Workspace
+from pipeline.collection.clips import Clip, ClipSet, Video
+from pipeline.collection.entries import Collection, Note
+from pipeline.collection.reading import read_collection
+from pipeline.errors import DamagedCacheError, PipelineError, UnreadableVideoError, WorkerLostError
+from pipeline.execution.sandbox import Call
+from pipeline.stages.extract import decoder_key
+from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import read_value, write_value
 from pipeline.storage.files import digest_of, key_of, signature_of
 
 # A file this young could change again within one tick of a coarse file system's clock, and look the same.
 _SETTLING_SECONDS = 2
+_SECONDS_BETWEEN_SAVES = 1
+_SHARE_SPENT_SAVING = 0.02
+_QUIET_SECONDS = 3
 
 
-def find_videos(paths: Sequence[Path]) -> set[Path]:
-    """Those of the files that hold video or sound."""
+@once
+def list_collection(workspace: Workspace, path: Path) -> Collection:
+    return read_collection(path, partial(_find_videos, workspace, path))
+
+
+@once
+def scan(workspace: Workspace, collection: Collection) -> ClipSet:
+    """Hashes only the files that have changed since the last scan."""
+    signatures, problems = _signatures([entry.path for entry in collection.entries])
+    file = workspace.cache.file("digests", key_of(str(collection.source)))
+    digests = _read_each(workspace, digest_of, signatures, file, problems)
+    workspace.cache.sources.update({str(path): digest for path, digest in digests.items()})
+    clips = [
+        Clip.of(entry, Video(digests[entry.path], entry.path, signatures[entry.path]))
+        for entry in collection.entries
+        if entry.path in digests
+    ]
+    skipped = [Note(entry, problems[entry.path]) for entry in collection.entries if entry.path in problems]
+    return ClipSet(collection, clips, collection.skipped + skipped)
+
+
+def holds_video(path: Path) -> bool:
     from pipeline.media.container import open_media
 
-    found = set()
+    with suppress(UnreadableVideoError), open_media(path) as media:
+        return not media.container.format.name.endswith("_pipe")  # FFmpeg's readers of still pictures
+    return False
+
+
+def _find_videos(workspace: Workspace, source: Path, paths: Sequence[Path]) -> set[Path]:
+    """A file that cannot be looked into stays in, to be skipped with its reason."""
+    signatures, problems = _signatures(paths)
+    file = workspace.cache.file("probes", key_of(str(source), decoder_key()))
+    answers = _read_each(workspace, holds_video, signatures, file, problems)
+    return {path for path in signatures if answers.get(path, True)}
+
+
+def _signatures(paths: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
+    """Those of the regular files, and what is wrong with each other path."""
+    signatures, problems = {}, {}
     for path in paths:
-        with suppress(OSError, UnreadableVideoError), open_media(path):
-            found.add(path)
-    return found
-
-
-class Scan:
-    """Hashes only the files that have changed since the last scan."""
-
-    def __init__(self, workspace: Workspace, collection: Collection) -> None:
-        self.collection = collection
-        self.signatures: dict[Path, str] = {}
-        self._workspace = workspace
-        self._file = workspace.cache.file("digests", key_of(str(collection.source)))
-        self._problems: dict[Path, str] = {}
-        for video in collection.videos:
-            self._look_at(video.path)
-        remembered = {}
-        with suppress(DamagedCacheError):
-            remembered = read_value(self._file)
-        self._digests: dict[Path, str] = {
-            path: digest
-            for path, signature in self.signatures.items()
-            if (digest := remembered.get(f"{signature}:{path}"))
-        }
-
-    def is_done(self) -> bool:
-        return len(self._digests) == len(self.signatures)
-
-    def run(self) -> None:
-        missing = [path for path in self.signatures if path not in self._digests]
-        threads = ThreadPoolExecutor(self._workspace.workers.jobs)
         try:
-            with progress_bar("Scan", len(missing)) as bar:
-                settled = set(self._digests)
-                for path, is_settled in zip(missing, threads.map(self._hash, missing), strict=True):
-                    settled.update([path] if is_settled else [])
-                    bar.update()
-        finally:
-            threads.shutdown(cancel_futures=True)
-        write_value(self._file, {f"{self.signatures[path]}:{path}": self._digests[path] for path in settled})
-
-    @cached_property
-    def videos(self) -> list[Video]:
-        return [replace(v, digest=self._digests[v.path]) for v in self.collection.videos if v.path in self._digests]
-
-    @property
-    def skipped(self) -> list[Note]:
-        return self.collection.skipped + [
-            Note(video, self._problems[video.path]) for video in self.collection.videos if video.path in self._problems
-        ]
-
-    def _look_at(self, path: Path) -> None:
-        try:
-            if stat.S_ISREG(path.stat().st_mode):
-                self.signatures[path] = signature_of(path)
+            status = path.stat()
+        except OSError as error:
+            problems[path] = _describe(error)
+        else:
+            if stat.S_ISREG(status.st_mode):
+                signatures[path] = signature_of(status)
             else:
-                self._problems[path] = "not a regular file"
-        except FileNotFoundError:
-            self._problems[path] = "the file is missing"
-        except OSError as error:
-            self._problems[path] = f"cannot be read ({error.strerror})"
+                problems[path] = "not a regular file"
+    return signatures, problems
 
-    def _hash(self, path: Path) -> bool:
-        """Whether the digest is safe to remember."""
-        try:
-            age = time.time() - path.stat().st_mtime
-            self._digests[path] = digest_of(path)
-        except OSError as error:
-            self._problems[path] = f"cannot be read ({error.strerror})"
-            del self.signatures[path]
-            return False
-        return abs(age) > _SETTLING_SECONDS
+
+def _read_each(
+    workspace: Workspace,
+    read: Callable[[Path], Any],
+    signatures: dict[Path, str],
+    file: Path,
+    problems: dict[Path, str],
+) -> dict[Path, Any]:
+    """What `read` gives for each path, which `file` remembers until the path changes. Failures join `problems`."""
+    remembered = {}
+    with suppress(DamagedCacheError):
+        remembered = read_value(file)
+    keys = {path: f"{signature}:{path}" for path, signature in signatures.items()}
+    results = {path: remembered[key] for path, key in keys.items() if key in remembered}
+    if len(results) == len(keys):
+        return results
+    settled, next_save = {keys[path]: result for path, result in results.items()}, 0.0
+    calls = {path: Call((read, path), (path,)) for path in keys if path not in results}
+    with workspace.working(Stage.Scan):
+        for path, future in workspace.workers.map("Scan", _with_age, calls, quiet_seconds=_QUIET_SECONDS):
+            try:
+                age, results[path] = future.result()
+            except (OSError, WorkerLostError) as error:
+                problems[path] = _describe(error)
+                continue
+            if abs(age) > _SETTLING_SECONDS:
+                settled[keys[path]] = results[path]
+            if (start := time.monotonic()) > next_save:  # so that a kill loses little
+                write_value(file, settled)
+                next_save = start + max(_SECONDS_BETWEEN_SAVES, (time.monotonic() - start) / _SHARE_SPENT_SAVING)
+        write_value(file, settled)
+    return results
+
+
+def _with_age(read: Callable[[Path], Any], path: Path) -> tuple[float, Any]:
+    return time.time() - path.stat().st_mtime, read(path)
+
+
+def _describe(error: OSError | PipelineError) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "the file is missing"
+    return f"cannot be read ({getattr(error, 'strerror', error)})"

@@ -1,1 +1,1 @@
-"""Everything that is read from or written to disk, other than videos."""
+"""Bytes alone: atomic files, archives, text, the cache and the results folder."""

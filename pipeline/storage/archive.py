@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import DamagedCacheError
-from pipeline.storage.files import blaming_the_disk, writing
+from pipeline.storage.files import write_errors, writing
 
 
 @contextmanager
@@ -21,11 +21,11 @@ def writing_archive(path: Path) -> Iterator[Callable[[str, np.ndarray], None]]:
     def add(name: str, array: np.ndarray) -> None:
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        with blaming_the_disk(path):
+        with write_errors(path):
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())  # undated: equal arrays, equal bytes
 
     stack = ExitStack()
-    with blaming_the_disk(path):
+    with write_errors(path):
         archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(writing(path, durable=False)), "w"))
     try:
         yield add
@@ -33,7 +33,7 @@ def writing_archive(path: Path) -> Iterator[Callable[[str, np.ndarray], None]]:
         with suppress(OSError):  # on a full disk closing fails too, which must not hide the first error
             stack.__exit__(type(error), error, None)
         raise
-    with blaming_the_disk(path), stack:
+    with write_errors(path), stack:
         archive.comment = str(len(archive.namelist())).encode()  # a damaged index can hide members
 
 
@@ -42,7 +42,7 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with _blaming_the_file(path):
+        with _damage_errors(path):
             self._zip = zipfile.ZipFile(path)
             self.names = [name.removesuffix(".npy") for name in self._zip.namelist()]
             if len(self.names) != int(self._zip.comment):
@@ -55,7 +55,7 @@ class Archive:
         self._zip.close()
 
     def __getitem__(self, name: str) -> np.ndarray:
-        with _blaming_the_file(self._path):
+        with _damage_errors(self._path):
             return np.load(io.BytesIO(self._zip.read(f"{name}.npy")), allow_pickle=False)
 
 
@@ -91,7 +91,7 @@ def is_intact(path: Path) -> bool:
 
 
 @contextmanager
-def _blaming_the_file(path: Path) -> Iterator[None]:
+def _damage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except MemoryError:

@@ -1,80 +1,121 @@
 """The work folder: files named by what determines their content, and a record of who needs them."""
 
 import os
+import re
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
-from filelock import ReadWriteLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from pipeline.storage.archive import is_intact, write_value
-from pipeline.storage.files import blaming_the_disk
+from pipeline.errors import BusyError, DamagedCacheError
+from pipeline.storage.archive import is_intact, read_value, write_value
+from pipeline.storage.files import KEY_LENGTH, make_shared_folder, share, write_errors
 
 FOLDER_NAME = "rtm-cache"
-USES = "uses"
-SUFFIX = ".npz"
+_KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
+# A cached file, or the temporary sibling that a killed run left of one. Nothing else is ever removed.
+_OURS = re.compile(rf"[a-z]+/({_KEY}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
 
 
 class Cache:
-    """`<kind>/<key>.npz` is one result; `<kind>/<key>/<digest>.npz` is one video's share of a result."""
+    """`<kind>/<key>.npz` is one result; `<kind>/<key>/<digest>.npz` is one source file's part of a result."""
 
     def __init__(self, workdir: Path | None) -> None:
         self.root = (workdir or user_cache_path("video-rtm")).absolute() / FOLDER_NAME
+        self.sources: dict[str, str] = {}  # the digests of the files that this run reads, by path
         self._files: set[Path] = set()
         self._folders: set[Path] = set()
 
     def file(self, kind: str, key: str) -> Path:
-        path = self.root / kind / f"{key}{SUFFIX}"
-        self._files.add(path)
+        self._files.add(path := entry_in(self.root / kind, key))
         return path
 
-    def per_video(self, kind: str, key: str) -> "VideoFiles":
-        folder = self.root / kind / key
-        self._folders.add(folder)
-        return VideoFiles(folder)
+    def folder(self, kind: str, key: str) -> Path:
+        self._folders.add(path := self.root / kind / key)
+        return path
 
-    def in_use(self) -> AbstractContextManager[object]:
-        """Any number of runs may hold this together; it keeps only `Clean` out."""
-        return self._lock().read_lock()
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Any number of runs may hold this together, each by a lock of its own. It keeps only `alone` out."""
+        name = f"run-{uuid.uuid4().hex}"
+        with ExitStack() as held:
+            with write_errors(self.root), self.lock("gate"):
+                held.callback((self.root / "locks" / name).unlink, missing_ok=True)
+                held.enter_context(self.lock(name))
+            yield
 
-    def alone(self) -> AbstractContextManager[object]:
-        """Raises `filelock.Timeout` while a run is at work."""
-        return self._lock().write_lock(timeout=2)
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with self.lock("gate"):
+            for run in self.root.glob("locks/run-*"):
+                try:
+                    with self.lock(run.name).acquire(timeout=2):
+                        pass
+                except Timeout:
+                    raise BusyError(f"a run is at work in {self.root}; clean up when it has finished") from None
+                run.unlink(missing_ok=True)  # its run was killed
+            yield
 
-    def record_use(self, user: str, collection: Path, digests: dict[str, str]) -> None:
-        """Note all that was asked for as `user`'s needs, in place of its earlier ones. `digests` is by path."""
+    def record_use(self, user: str, origin: Path) -> None:
+        """Note all that was asked for as `user`'s needs, in place of its earlier ones, while `origin` exists."""
         files, folders = (
             sorted(path.relative_to(self.root).as_posix() for path in paths) for paths in (self._files, self._folders)
         )
-        use = {"collection": str(collection), "videos": digests, "files": files, "folders": folders}
-        write_value(self.root / USES / f"{user}{SUFFIX}", use)
+        use = {"collection": str(origin), "videos": self.sources, "files": files, "folders": folders}
+        write_value(entry_in(self.root / "uses", user), use)
 
-    def remove_damaged(self, digests: Iterable[str]) -> None:
+    def remove_damaged(self) -> None:
         """Check all that was asked for, since damage seldom stops at one file."""
-        for path in self._asked_for(set(digests)):
+        parts = (entry_in(folder, digest) for folder in self._folders for digest in set(self.sources.values()))
+        for path in (*self._files, *parts):
             if path.exists() and not is_intact(path):
                 path.unlink(missing_ok=True)
 
-    def _asked_for(self, digests: set[str]) -> Iterator[Path]:
-        yield from self._files
-        for folder in self._folders:
-            yield from map(VideoFiles(folder).of, digests)
+    def all_files(self) -> Iterator[Path]:
+        for folder, _, names in os.walk(self.root):  # it follows no links
+            for file in (Path(folder, name) for name in names):
+                if _OURS.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
+                    yield file
 
-    def _lock(self) -> ReadWriteLock:
-        with blaming_the_disk(self.root):
-            self.root.mkdir(parents=True, exist_ok=True)
-            return ReadWriteLock(self.root / "lock.db", is_singleton=False)
+    def needed_files(self) -> Iterator[Path]:
+        """What each user's latest run asked for, of the source files that are still there."""
+        for record in self.root.glob("uses/*.npz"):
+            with suppress(DamagedCacheError):
+                use = read_value(record)
+                if not _is_gone(use["collection"]):
+                    digests = [digest for path, digest in use["videos"].items() if not _is_gone(path)]
+                    yield record
+                    yield from (self.root / name for name in use["files"])
+                    yield from (entry_in(self.root / folder, digest) for folder in use["folders"] for digest in digests)
+
+    def lock(self, name: str) -> FileLock:
+        """An empty file, which needs no links and has no content to damage."""
+        path = self.root / "locks" / name
+        make_shared_folder(path.parent)
+        if not path.exists():
+            path.touch()
+            share(path)
+        return FileLock(path)
 
 
-class VideoFiles:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+def entry_in(folder: Path, digest: str) -> Path:
+    return folder / f"{digest}.npz"
 
-    def of(self, digest: str) -> Path:
-        return self.folder / f"{digest}{SUFFIX}"
 
-    def present(self) -> set[str]:
-        """The digests that have a file. One listing is far quicker than a look for each."""
-        names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
-        return {name.removesuffix(SUFFIX) for name in names}
+def missing(files: Iterable[Path]) -> set[Path]:
+    """One listing of each folder is far quicker than a look for each file."""
+    listing = cache(lambda folder: set(os.listdir(folder)) if os.path.isdir(folder) else set())  # noqa: PTH112, PTH208
+    return {file for file in files if file.name not in listing(os.path.dirname(file))}  # noqa: PTH120
+
+
+def _is_gone(path: str) -> bool:
+    """A file that we may not look at is not gone."""
+    try:
+        Path(path).stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

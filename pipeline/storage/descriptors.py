@@ -1,23 +1,23 @@
-"""One video's descriptors of one modality, with their times, written and read a block at a time."""
+"""Rows of descriptors with their times, written and read a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.modalities.base import Emit
 from pipeline.storage.archive import Archive, writing_archive
 
-_BLOCK_ROWS = 8192
+_BATCH_ROWS = 8192
 
 
 @contextmanager
-def writing_descriptors(path: Path) -> Iterator[Emit]:
+def writing_descriptors(path: Path) -> Iterator[Callable[[np.ndarray, np.ndarray], None]]:
     held: list[tuple[np.ndarray, np.ndarray]] = []
     sizes: list[int] = []
 
-    def write_block() -> None:
+    def write_batch() -> None:
         times, descriptors = map(np.concatenate, zip(*held, strict=True))
         add(f"times{len(sizes)}", times.astype(np.float32))
         add(f"descriptors{len(sizes)}", descriptors)
@@ -27,13 +27,13 @@ def writing_descriptors(path: Path) -> Iterator[Emit]:
     def emit(times: np.ndarray, descriptors: np.ndarray) -> None:
         if len(times):
             held.append((times, descriptors))
-        if sum(len(times) for times, _ in held) >= _BLOCK_ROWS:
-            write_block()
+        if sum(len(times) for times, _ in held) >= _BATCH_ROWS:
+            write_batch()
 
     with writing_archive(path) as add:
         yield emit
         if held:
-            write_block()
+            write_batch()
         add("sizes", np.array(sizes, np.int64))
 
 
@@ -42,8 +42,18 @@ def count_descriptors(path: Path) -> int:
         return int(archive["sizes"].sum())
 
 
-def read_descriptors(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of (seconds, descriptors), in order of time."""
+@contextmanager
+def reading_descriptors(path: Path) -> Iterator[Callable[..., Iterator[np.ndarray]]]:
+    """Gives a function from a start and an end, in seconds, to batches of the descriptors between them."""
+
+    def between(start: float = -np.inf, end: float = np.inf) -> Iterator[np.ndarray]:
+        span = np.array([start, end], np.float32)
+        for batch in np.flatnonzero([own[-1] >= span[0] and own[0] < span[1] for own in times]):
+            first, last = np.searchsorted(times[batch], span)
+            if first < last:
+                yield read(f"descriptors{batch}")[first:last]
+
     with Archive(path) as archive:
-        for block in range(len(archive["sizes"])):
-            yield archive[f"times{block}"], archive[f"descriptors{block}"]
+        times = [archive[f"times{batch}"] for batch in range(len(archive["sizes"]))]
+        read = lru_cache(maxsize=1)(archive.__getitem__)  # neighbouring spans share a batch
+        yield between

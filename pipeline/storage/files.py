@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,30 +25,30 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:KEY_LENGTH]
 
 
-def signature_of(path: Path) -> str:
+def signature_of(status: os.stat_result) -> str:
     """Changes whenever the file does. The change time catches edits that restore the modification time."""
-    status = path.stat()
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 @contextmanager
-def blaming_the_disk(path: Path) -> Iterator[None]:
+def write_errors(path: Path) -> Iterator[None]:
     """Tell a failure to write from a failure to read a video, and name the place."""
     try:
         yield
     except OSError as error:
         raise PipelineError(
-            f"cannot write {path}: {error.strerror or error}; mend that or use another folder"
+            f"cannot write {path}: {error.strerror or error}; fix that or use another folder"
         ) from error
 
 
 @contextmanager
 def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write a temporary sibling and rename it. Files with a checksum and a way to be remade need not be durable."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_shared_folder(path.parent)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:
+            share(temporary)
             yield file
         if durable:
             replace_durably(temporary, path)
@@ -64,5 +65,26 @@ def replace_durably(source: Path, target: Path) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    with writing(path) as file:
-        file.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with write_errors(path), writing(path) as file:
+        file.write(content)
+
+
+def make_shared_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_shared_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        share(folder)
+
+
+def share(path: Path) -> None:
+    """Open `path` to the accounts that may write its folder, whatever the umask. They could replace it anyway."""
+    folder, own = path.parent.stat(), path.stat().st_mode
+    writers = stat.S_IRWXG * bool(folder.st_mode & stat.S_IWGRP) | stat.S_IRWXO * bool(folder.st_mode & stat.S_IWOTH)
+    if writers and not folder.st_mode & stat.S_ISVTX:  # in a sticky folder such as /tmp, they could not
+        with suppress(OSError):  # exFAT and SMB set owners and modes when they are mounted
+            path.chmod(own | (writers if stat.S_ISDIR(own) else writers & 0o666))
+            os.chown(path, -1, folder.st_gid)

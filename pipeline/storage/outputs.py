@@ -11,15 +11,15 @@ from typing import Any
 from filelock import FileLock
 
 from pipeline.errors import PipelineError
-from pipeline.progress import say
-from pipeline.storage.files import blaming_the_disk, digest_of, replace_durably, write_json
+from pipeline.storage.files import digest_of, replace_durably, write_errors, write_json
+from pipeline.storage.text import say
 
 _RECORD = ".rtm-results.json"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a job tells its user: `lines` on standard output, `warnings` on standard error."""
+    """What a workflow tells its user: `lines` on standard output, `warnings` on standard error."""
 
     lines: list[str]
     warnings: list[str] = field(default_factory=list)
@@ -45,13 +45,16 @@ class OutputFolder:
         """That of the run which `key` names, if its files are still here as it left them."""
         record = self._record()
         if record.get("key") == key and all(self._is_as_written(name, record) for name in record["current"]):
-            return Outcome(**record["outcome"])
+            return self.last_outcome()
         return None
+
+    def last_outcome(self) -> Outcome:
+        return Outcome(**self._record()["outcome"])
 
     def publish(self, key: str, write: Callable[[Path], Outcome]) -> Outcome:
         """Let `write` fill an empty folder, then move its files into place."""
         staging = self.path / ".rtm-staging"
-        with blaming_the_disk(self.path), FileLock(self.path / ".rtm-results.lock"):
+        with write_errors(self.path), FileLock(self.path / ".rtm-results.lock"):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:

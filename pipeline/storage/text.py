@@ -3,16 +3,16 @@
 import csv
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pipeline.errors import PipelineError
-from pipeline.limits import MAX_TEXT_MEGABYTES
+from pipeline.errors import MAX_TEXT_MEGABYTES, PipelineError
 
 _UNWRITABLE = re.compile(r"[\x00-\x1f\udc80-\udcff]|\\(?=x[0-9a-f]{2})")
 # Some spreadsheets also start a cell at a semicolon. A plain number is not a formula.
 _FORMULA = re.compile(r"(?:^(?![+-]\d+(?:\.\d+)?$)|(?<=;))( *)([=+@-])")
-_ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
+_ESCAPES = re.compile(r"(?:\\x[0-9a-f]{2})+")
 
 
 def read_text(path: Path) -> str:
@@ -42,7 +42,13 @@ def escape_cell(name: str) -> str:
 
 def unescape(text: str) -> str:
     """Undo `escape` or `escape_cell`."""
-    return os.fsdecode(_ESCAPE.sub(lambda match: bytes.fromhex(match[1].decode()), os.fsencode(text)))
+    return _ESCAPES.sub(lambda match: os.fsdecode(bytes.fromhex(match[0].replace("\\x", ""))), text)
+
+
+def say(message: str) -> None:
+    """Print to standard error."""
+    for line in message.split("\n"):
+        print(escape(line), file=sys.stderr, flush=True)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

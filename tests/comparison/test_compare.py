@@ -6,20 +6,19 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from pipeline.collection.video import Video
+from pipeline.analysis.scores import paired_lead
+from pipeline.collection.entries import Entry
 from pipeline.comparison.methods import METHODS
-from pipeline.comparison.tables import paired_lead
 from pipeline.comparison.trial import draw_labels
-from pipeline.counts import Counts
+from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
-from pipeline.jobs.compare import Compare
-from pipeline.jobs.evaluate import Evaluate
+from pipeline.formats.bow import write_bow
 from pipeline.settings import load_settings
-from pipeline.storage.bow_file import write_bow
-from pipeline.storage.cleaning import clean
+from pipeline.workflows.compare import compare
+from pipeline.workflows.evaluate import evaluate
 from tests.browser import visit
 from tests.comparison.downloads import usaa_variables, write_ccv, write_v73
-from tests.support import luigi, read_json, read_rows, run_job
+from tests.support import luigi, read_json, read_rows, run_here
 
 CLASSES = ("<b>x</b>", "cat", "dog")
 GRID = "[comparison]\ntable1_topics = [4]\ntable2_topics = [4, 6]\nlabels_per_class = [100, 3]\ndraws = 2\n"
@@ -31,7 +30,7 @@ class InProcess:
     def __init__(self):
         self.trials = []
 
-    def map(self, title, function, calls):
+    def map(self, title, function, calls, **_):
         with ThreadPoolExecutor(1) as thread:
             for key, call in calls.items():
                 self.trials.append(call.arguments[0])
@@ -51,11 +50,11 @@ def write_counts(path, *, signal=6.0, silent=False, change=lambda video: video):
     matrix = np.random.default_rng(0).poisson(2 + signal * (np.arange(21) % 3 == labels[:, None]))
     matrix[:, 12:] *= not silent
     videos = [
-        change(Video(str(row), path, CLASSES[label], split="train" if row < 18 else "test", attributes=flags))
+        change(Entry(str(row), path, CLASSES[label], split="train" if row < 18 else "test", attributes=flags))
         for row, label in enumerate(labels)
         for flags in [tuple(np.eye(3, dtype=int)[label])]
     ]
-    write_bow(path, videos, Counts(sparse.csr_array(matrix, dtype=np.float32), {"look": 12, "sound": 9}), "abc")
+    write_bow(path, videos, Blocks(sparse.csr_array(matrix, dtype=np.float32), {"look": 12, "sound": 9}), "abc")
     return path
 
 
@@ -65,8 +64,8 @@ def flags(folder, collection, settings):
     return {"collection": collection} | {name: folder / place for name, place in places.items()}
 
 
-def compare(folder, collection, settings):
-    outcome = run_job(Compare, **flags(folder, collection, settings))
+def compared(folder, collection, settings):
+    outcome = run_here(compare, **flags(folder, collection, settings))
     return read_rows(folder / "results" / "comparison.csv"), outcome
 
 
@@ -98,16 +97,16 @@ def test_the_command_fills_both_tables_and_a_sound_page(tmp_path):
 
 def test_only_missing_or_damaged_cells_are_filled(tmp_path, workers):
     collection, settings = write_counts(tmp_path / "bow.h5", signal=1), only("LDA+SVM")
-    first, _ = compare(tmp_path, collection, settings)
-    clean(tmp_path / "work", dry_run=False)
+    first, _ = compared(tmp_path, collection, settings)
+    luigi("Clean", workdir=tmp_path / "work")
     workers.trials.clear()
 
-    wider, _ = compare(tmp_path, collection, settings.replace("[4, 6]", "[4, 6, 8]"))
+    wider, _ = compared(tmp_path, collection, settings.replace("[4, 6]", "[4, 6, 8]"))
     assert [trial.topics for trial in workers.trials] == [8, 8]
     assert [row for row in wider if row["topics"] != "8"] == first
 
     next((tmp_path / "work").glob("*/cells/*")).write_bytes(b"damaged")
-    assert compare(tmp_path, collection, settings.replace("[4, 6]", "[8, 6, 4]"))[0] == wider
+    assert compared(tmp_path, collection, settings.replace("[4, 6]", "[8, 6, 4]"))[0] == wider
     assert len(workers.trials) == 3
 
 
@@ -115,7 +114,7 @@ def test_test_labels_reach_no_model(tmp_path, workers):
     def mislabel(video):
         return replace(video, label=CLASSES[CLASSES.index(video.label) - 1]) if video.split == "test" else video
 
-    rows, _ = compare(tmp_path, write_counts(tmp_path / "bow.h5", change=mislabel), only("RTM", "SLAS+LR"))
+    rows, _ = compared(tmp_path, write_counts(tmp_path / "bow.h5", change=mislabel), only("RTM", "SLAS+LR"))
     assert max(float(row["accuracy"]) for row in rows) < 0.1
 
 
@@ -123,40 +122,40 @@ def test_test_labels_reach_no_model(tmp_path, workers):
 def test_rtm_scores_as_in_evaluate(tmp_path, workers, folds):
     collection = write_counts(tmp_path / "bow.h5", signal=0.7)
     settings = f"[model]\ntopics = 6\n[evaluation]\nfolds = {folds}\n" + only("RTM")
-    rows, _ = compare(tmp_path, collection, settings)
-    run_job(Evaluate, **flags(tmp_path, collection, settings))
+    rows, _ = compared(tmp_path, collection, settings)
+    run_here(evaluate, **flags(tmp_path, collection, settings))
     (cell,) = (row for row in rows if (row["topics"], row["labels_per_class"]) == ("6", "all"))
     assert float(cell["accuracy"]) == round(read_json(tmp_path / "results" / "metrics.json")["accuracy"], 4) < 1
 
 
 def test_a_modality_that_no_video_has_is_left_out(tmp_path, workers):
-    rows, outcome = compare(tmp_path, write_counts(tmp_path / "bow.h5", silent=True), only("RS+SVM", "gClassRBM"))
+    rows, outcome = compared(tmp_path, write_counts(tmp_path / "bow.h5", silent=True), only("RS+SVM", "gClassRBM"))
     assert {row["modality"] for row in rows} == {"look", "all"}
     assert outcome.warnings == ["Table 1 leaves out sound: too few videos have it"]
 
 
 def test_usaa_gets_the_published_figures_beside_its_own(tmp_path, workers):
     settings = "[comparison]\ntable1_topics = [20]\ntable1_methods = ['rtm']\ntable2_methods = ['SLAS+LR']\n"
-    rows, _ = compare(tmp_path, write_v73(tmp_path / "input.mat", usaa_variables(2)), settings)
+    rows, _ = compared(tmp_path, write_v73(tmp_path / "input.mat", usaa_variables(2)), settings)
     assert [row["published"] for row in rows] == ["0.5199", "0.4829", "0.4535", "0.65"]
     assert "[51.99]" in (tmp_path / "results" / "comparison.html").read_text()
 
 
 def test_ccv_shows_rtm_with_and_without_its_unlabelled_videos(tmp_path, workers):
     write_ccv(tmp_path / "ccv")
-    rows, _ = compare(tmp_path, tmp_path / "ccv", only("RTM", "RTM (labelled only)", "SLAS+LR"))
+    rows, _ = compared(tmp_path, tmp_path / "ccv", only("RTM", "RTM (labelled only)", "SLAS+LR"))
     assert {(row["method"], row["used_unlabelled"]) for row in rows if row["table"] == "1"} == {
         ("RTM", "1"),
         ("RTM (labelled only)", "0"),
     }
     with pytest.raises(PipelineError, match="has no attributes"):
-        compare(tmp_path, tmp_path / "ccv", only("SLAS+LR"))
+        compared(tmp_path, tmp_path / "ccv", only("SLAS+LR"))
 
 
 def test_videos_are_compared_by_their_own_modalities(project, workers):
     settings = project.flags["config"]
     settings.write_text(settings.read_text() + only("Hellinger SVM"))
-    run_job(Compare, **project.flags)
+    run_here(compare, **project.flags)
     assert [row["modality"] for row in read_rows(project.results / "comparison.csv")] == [
         *("sift", "stip", "mfcc"),
         *("all", "all"),
@@ -165,7 +164,7 @@ def test_videos_are_compared_by_their_own_modalities(project, workers):
 
 def test_there_is_no_demo(tmp_path):
     with pytest.raises(PipelineError, match="Compare needs --collection"):
-        run_job(Compare, workdir=tmp_path, output_dir=tmp_path / "results")
+        run_here(compare, workdir=tmp_path, output_dir=tmp_path / "results")
 
 
 @pytest.mark.parametrize("line", ["table1_methods = ['SVM']", "table2_topics = []", "labels_per_class = [0]"])

@@ -3,10 +3,15 @@ import pytest
 from scipy import sparse
 
 from pipeline.errors import PipelineError
-from pipeline.importers import holds_ready_counts, read_ready_counts
+from pipeline.stages.ready_counts import holds_ready_counts, read_ready_counts
 from tests.comparison.downloads import CCV_CATEGORIES, usaa_variables, write_ccv, write_v5, write_v73
 
 both_formats = pytest.mark.parametrize("write", [write_v5, write_v73])
+
+
+def read(path):
+    ready = read_ready_counts(path)
+    return ready.clip_set.collection, ready.blocks
 
 
 def refusal(path):
@@ -28,15 +33,15 @@ def test_usaa_is_read(tmp_path, write, changes):
         tmp_path / "input.mat", variables | {name: change(variables[name]) for name, change in changes.items()}
     )
 
-    collection, counts, _ = read_ready_counts(path)
+    collection, counts = read(path)
 
     assert holds_ready_counts(path)
     assert counts.widths == {"sift": 5000, "stip": 5000, "mfcc": 4000}
     np.testing.assert_allclose(counts.matrix.toarray(), np.vstack([variables["Xtrain"], variables["Xtest"]]), 1e-6)
-    assert [video.split for video in collection.videos] == ["train"] * 24 + ["test"] * 24
-    assert [collection.videos[row].label for row in (0, 12, 47)] == ["birthday", "parade", "wedding reception"]
+    assert [video.split for video in collection.entries] == ["train"] * 24 + ["test"] * 24
+    assert [collection.entries[row].label for row in (0, 12, 47)] == ["birthday", "parade", "wedding reception"]
     assert len(collection.attribute_names) == 69
-    assert collection.videos[30].attributes == tuple(variables["test_attr"][6])
+    assert collection.entries[30].attributes == tuple(variables["test_attr"][6])
 
 
 @both_formats
@@ -51,8 +56,8 @@ def test_a_missing_variable_is_named(tmp_path, write, name):
 
 def test_usaa_may_lack_attributes_altogether(tmp_path):
     variables = {name: value for name, value in usaa_variables(per_class=1).items() if "attr" not in name}
-    collection, _, _ = read_ready_counts(write_v5(tmp_path / "input.mat", variables))
-    assert collection.attribute_names == () and len(collection.videos) == 16
+    collection, _ = read(write_v5(tmp_path / "input.mat", variables))
+    assert collection.attribute_names == () and len(collection.entries) == 16
 
 
 @both_formats
@@ -82,34 +87,34 @@ def test_a_truncated_matlab_file_is_refused(tmp_path, write, kept):
     assert "truncated, damaged or not a MATLAB file" in refusal(path)
 
 
-def test_ccv_is_read(tmp_path, capsys):
+def test_ccv_is_read(tmp_path):
     expected = write_ccv(tmp_path, per_class=1)
 
-    collection, counts, _ = read_ready_counts(tmp_path)
+    collection, counts = read(tmp_path)
 
     assert counts.widths == {"sift": 12, "stip": 9, "mfcc": 6}
     np.testing.assert_array_equal(counts.matrix.toarray(), expected)
-    assert [video.label for video in collection.videos] == [*CCV_CATEGORIES, "", ""] * 2
-    assert [video.split for video in collection.videos] == ["train"] * 5 + ["test"] * 5
-    assert "2 of 5 videos count as unlabelled: 1 with no category and 1 with several" in capsys.readouterr().err
+    assert [video.label for video in collection.entries] == [*CCV_CATEGORIES, "", ""] * 2
+    assert [video.split for video in collection.entries] == ["train"] * 5 + ["test"] * 5
+    assert "2 of 5 videos count as unlabelled: 1 with no category and 1 with several" in collection.warnings[0]
 
 
 def test_ccv_saved_on_windows_reads_alike(tmp_path):
     write_ccv(tmp_path)
-    collection, counts, _ = read_ready_counts(tmp_path)
+    collection, counts = read(tmp_path)
     for file in tmp_path.iterdir():
         file.write_text(file.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
-    again, counts_again, _ = read_ready_counts(tmp_path)
-    assert again == collection and (counts_again.matrix != counts.matrix).nnz == 0
+    again, counts_again = read(tmp_path)
+    assert again.entries == collection.entries and (counts_again.matrix != counts.matrix).nnz == 0
 
 
 def test_ccv_may_lack_a_whole_modality_and_its_key_follows_its_files(tmp_path):
     write_ccv(tmp_path)
-    key = read_ready_counts(tmp_path)[2]
+    key = read_ready_counts(tmp_path).key
     for file in tmp_path.glob("STIP-*"):
         file.unlink()
-    _, counts, new_key = read_ready_counts(tmp_path)
-    assert list(counts.widths) == ["sift", "mfcc"] and new_key != key
+    ready = read_ready_counts(tmp_path)
+    assert list(ready.blocks.widths) == ["sift", "mfcc"] and ready.key != key
 
 
 @pytest.mark.parametrize("name", ["categoryName.txt", "testLabel.txt", "MFCC-trainFeature.txt"])

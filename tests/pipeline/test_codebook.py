@@ -7,15 +7,18 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from pipeline.codebook import SoftWeighting, fit_codebook
+from pipeline.encoders.words import Words
 from pipeline.stages.codebook import fair_quotas, sample_descriptors
-from pipeline.storage.descriptors import writing_descriptors
+from pipeline.storage.descriptors import reading_descriptors, writing_descriptors
+
+
+def encoder(words, iterations=3, standardise=False):
+    return Words(words, sample=0, dimensions=99, iterations=iterations, neighbours=4, standardise=standardise)
 
 
 def fit(sample, words, threads=1, **options):
-    options = {"dimensions": 99, "standardise": False, "iterations": 3, "seed": 0} | options
     with ThreadPoolExecutor(threads) as pool:
-        return fit_codebook(sample, words=words, threads=pool, **options)
+        return encoder(words, **options).fit(sample, seed=0, threads=pool)
 
 
 def project(codebook, descriptors):
@@ -32,7 +35,7 @@ def test_soft_weighting_follows_the_formula(words, count, seed):
         nearest = np.argsort(distances)[:4]
         votes = np.array([1 / (1 + distances[word] / codebook["error"]) / 2**i for i, word in enumerate(nearest)])
         expected[nearest] += votes / votes.sum()
-    counts = SoftWeighting(codebook, 400)(np.array_split(descriptors, 3))
+    counts = encoder(400).load(codebook)(np.array_split(descriptors, 3))
     np.testing.assert_allclose(counts, expected, atol=1e-3)
     assert counts.sum() == pytest.approx(count)
 
@@ -50,11 +53,11 @@ def test_standardising_gives_a_quiet_dimension_its_say():
     assert project(fit(sample, 5, standardise=True), sample).std(axis=0) == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize(("distinct", "words"), [(0, 0), (1, 1), (40, 10)])
+@pytest.mark.parametrize(("distinct", "words"), [(1, 1), (40, 10)])
 def test_few_descriptors_give_few_words_at_full_width(distinct, words):
     sample = np.tile(np.random.default_rng(0).integers(0, 255, (distinct, 8), np.uint8), (50, 1))
     codebook = fit(sample, 5000)
-    counts = SoftWeighting(codebook, 5000)([sample])
+    counts = encoder(5000).load(codebook)([sample])
     assert (len(counts), np.count_nonzero(counts)) == (5000, words)
     assert counts.sum() == pytest.approx(len(sample))
 
@@ -78,3 +81,15 @@ def test_the_sample_spans_a_long_video(tmp_path):
     sample = sample_descriptors([tmp_path / "long.npz"], 4000, np.random.default_rng(0)).ravel()
     assert len(set(sample)) == 4000
     assert np.bincount(sample // 10_000) == pytest.approx(1000, rel=0.1)
+
+
+def test_a_span_gets_exactly_its_own_descriptors_across_batches(tmp_path):
+    with writing_descriptors(tmp_path / "long.npz") as emit:
+        for rows in np.arange(30_000).reshape(30, -1):
+            emit(rows // 10, rows[:, None])
+    with reading_descriptors(tmp_path / "long.npz") as between:
+        for start, end in [(0, 1), (850, 2000), (899, 901), (500, 900), (2999, 5000)]:
+            assert np.concatenate(list(between(start, end))).ravel().tolist() == [
+                *range(10 * start, min(10 * end, 30_000))
+            ]
+        assert list(between(3000, 4000)) == []

@@ -12,7 +12,7 @@ def read(root, *names, find_videos=lambda paths: pytest.fail(f"{paths} were open
 
 
 def listing(root, *names):
-    return {video.name: (video.label, video.split) for video in read(root, *names).videos}
+    return {video.name: (video.label, video.split) for video in read(root, *names).entries}
 
 
 def test_the_first_folder_is_the_class(tmp_path):
@@ -71,7 +71,7 @@ def test_content_decides_only_where_the_name_does_not(tmp_path):
     others = "a.JPG", "b.mp4.part", "c.mp4~", "README", "d.zip", "model.h5"
     collection = read(tmp_path, "cat/a.264", "cat/b.xyz", "dog/c", *others, find_videos=find_videos)
     assert asked == [["b.xyz", "c"]]
-    assert [video.name for video in collection.videos] == ["cat/a.264", "cat/b.xyz"]
+    assert [video.name for video in collection.entries] == ["cat/a.264", "cat/b.xyz"]
     assert collection.warnings == [f"{tmp_path}: left out 1 file(s) with no video or sound: dog/c"]
 
 
@@ -113,7 +113,7 @@ def test_other_dangling_links_are_skipped(tmp_path):
     for link, target in {"b.mp4": "gone", "cat/2019": "gone", "latest": "gone.mp4", "notes.txt": "gone"}.items():
         (tmp_path / link).symlink_to(target)
     assert list(listing(tmp_path)) == ["b.mp4", "cat/a.mp4"]
-    assert [note.video.name for note in read(tmp_path).skipped] == ["cat/2019", "latest"]
+    assert [note.entry.name for note in read(tmp_path).skipped] == ["cat/2019", "latest"]
     (tmp_path / "labels.csv").write_text("path,label\ncat/2019/c.mp4,cat\n")
     with pytest.raises(PipelineError, match="2019 is a link to gone"):
         read(tmp_path)
@@ -122,16 +122,16 @@ def test_other_dangling_links_are_skipped(tmp_path):
 def test_videos_that_a_folders_manifest_does_not_list_are_unlabelled(tmp_path):
     (tmp_path / "Labels.CSV").write_text("path,label\ncat/../cat/a.mp4,dog\ncat/c.xyz,dog\n")
     collection = read(tmp_path, "cat/a.mp4", "cat/b.mp4", "cat/c.xyz", "labels.xlsx")
-    assert [(v.path.name, v.label) for v in collection.videos] == [("a.mp4", "dog"), ("c.xyz", "dog"), ("b.mp4", "")]
+    assert [(v.path.name, v.label) for v in collection.entries] == [("a.mp4", "dog"), ("c.xyz", "dog"), ("b.mp4", "")]
     assert "does not list 1 of" in collection.warnings[0]
     assert "labels.xlsx is not used" in collection.warnings[1]
-    assert len(read(tmp_path / "Labels.CSV").videos) == 2
+    assert len(read(tmp_path / "Labels.CSV").entries) == 2
 
 
 def test_unlisted_videos_stay_with_their_neighbours(tmp_path):
     rows = "anna/1.mp4,x,anna,train", "ben/1.mp4,x,ben,test", "mixed/1.mp4,x,c,train", "mixed/2.mp4,x,d,test"
     (tmp_path / "labels.csv").write_text("\n".join(["path,label,group,split", *rows]))
-    videos = read(tmp_path, "anna/9.mp4", "ben/9.mp4", "mixed/9.mp4", "test/x/9.mp4").videos[len(rows) :]
+    videos = read(tmp_path, "anna/9.mp4", "ben/9.mp4", "mixed/9.mp4", "test/x/9.mp4").entries[len(rows) :]
     assert [(video.group, video.split) for video in videos] == [("anna", ""), ("ben", "test"), ("", ""), ("", "test")]
 
 

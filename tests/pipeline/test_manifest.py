@@ -21,7 +21,7 @@ def read(folder, content):
 
 
 def rows_of(collection):
-    return [(video.name, video.label, video.group, video.split) for video in collection.videos]
+    return [(video.name, video.label, video.group, video.split) for video in collection.entries]
 
 
 @pytest.mark.parametrize(
@@ -58,20 +58,20 @@ def test_files_as_people_save_them_read_alike(tmp_path, content):
     (tmp_path / "clips").mkdir()
     for name, *_ in EXPECTED:
         (tmp_path / "clips" / name).touch()
-    videos = read(tmp_path, content).videos
+    videos = read(tmp_path, content).entries
     assert [(v.path, v.label, v.group, v.split) for v in videos] == [(tmp_path / "clips" / n, *r) for n, *r in EXPECTED]
 
 
 def test_labels_stay_what_they_are(tmp_path):
     labels = ["NA", "None", "01", "1", "-1", "null", "1e3"]
-    videos = read(tmp_path, "path,label\n" + "".join(f"{i}.mp4,{label}\n" for i, label in enumerate(labels))).videos
+    videos = read(tmp_path, "path,label\n" + "".join(f"{i}.mp4,{label}\n" for i, label in enumerate(labels))).entries
     assert [video.label for video in videos] == labels
 
 
 def test_attribute_columns(tmp_path):
     collection = read(tmp_path, "path,label,attr_group,Attr Night\na.mp4,x,1,0\nb.mp4,y,FALSE,TRUE\n")
     assert collection.attribute_names == ("group", "night")
-    assert [video.attributes for video in collection.videos] == [(1, 0), (0, 1)]
+    assert [video.attributes for video in collection.entries] == [(1, 0), (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_errors_name_the_file_and_the_cause(tmp_path, content, message):
 
 
 def test_a_header_alone_is_an_empty_collection(tmp_path):
-    assert read(tmp_path, "path,label\n").videos == []
+    assert read(tmp_path, "path,label\n").entries == []
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_rows_above_the_header_are_named(tmp_path):
 def test_lists_without_a_header(tmp_path, separator):
     rows = [("v1.0 final/a b.avi", ""), ("day 2/c 1.MP4", "0"), ("d.xyz", "playing guitar"), ("e.mp4", "video")]
     collection = read(tmp_path, "".join(f"{separator.join(row)}\r\n" for row in rows))
-    assert [(video.name, video.label) for video in collection.videos] == rows
+    assert [(video.name, video.label) for video in collection.entries] == rows
 
 
 def test_ucf101_as_it_is_unpacked(tmp_path):
@@ -138,7 +138,7 @@ def test_ucf101_as_it_is_unpacked(tmp_path):
     lists.mkdir()
     (lists / "classInd.txt").write_text("1 ApplyLipstick\n2 Archery\n")
     for content in ("Archery/v.avi 2\r\n", "Archery/v.avi\r\n"):
-        (found,) = read(lists, content).videos
+        (found,) = read(lists, content).entries
         assert (found.path.resolve(), found.label) == (video, "Archery")
 
 
@@ -153,7 +153,7 @@ def test_a_workbook_reads_as_it_was_typed(tmp_path):
     book.save(tmp_path / "labels.xlsx")
     collection = read_collection(tmp_path, set)
     assert rows_of(collection) == [("a.mp4", "1", "7", ""), ("b.mp4", "01", "7", ""), ("c.mp4", "2.5", "", "")]
-    assert collection.videos[0].row == 3
+    assert collection.entries[0].row == 3
     assert "only the sheet first is used, not second" in collection.warnings[0]
     (tmp_path / "labels.xlsx").write_text("path,label")
     with pytest.raises(PipelineError, match="cannot be read as a workbook"):
@@ -211,5 +211,5 @@ def test_whatever_is_written_is_read_back(tmp_path_factory, rows, delimiter, quo
     rows = [(f"{index}{name}.mp4", label, group) for index, (name, label, group) in enumerate(rows)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("path", "label", "group"), *rows])
-    videos = read(tmp_path_factory.mktemp("manifest"), text.getvalue().encode(encoding)).videos
+    videos = read(tmp_path_factory.mktemp("manifest"), text.getvalue().encode(encoding)).entries
     assert [(video.name, video.label, video.group) for video in videos] == rows

@@ -2,8 +2,8 @@ import librosa
 import numpy as np
 import pytest
 
-from pipeline import demo
 from pipeline.modalities.mfcc import Mfcc
+from pipeline.workflows import demo
 
 SOUND = demo.play_sound(1, seed=0, seconds=2, sample_rate=16_000)
 

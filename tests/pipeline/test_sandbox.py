@@ -6,17 +6,18 @@ import psutil
 import pytest
 
 from pipeline.errors import WorkerLostError
-from pipeline.execution.workers import Call, Workers
+from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Workers
 
 
 @pytest.fixture
-def workers():
-    workers = Workers(jobs=1)
+def workers(tmp_path):
+    workers = Workers(tmp_path, jobs=1)
     yield workers
     workers.close()
 
 
-def run(workers, function, *arguments, seconds=None):
+def run(workers, function, *arguments, seconds=60):
     return dict(workers.map("Test", function, {0: Call(arguments, seconds=seconds)}))[0].result()
 
 

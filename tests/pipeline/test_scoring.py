@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest, hypergeom
 from sklearn import metrics
 
-from pipeline.scoring import accuracy_interval, chance_p_value, presence_predicts_class, score_classes
+from pipeline.analysis.scores import accuracy_interval, chance_p_value, presence_predicts_class, score_classes
 
 
 @pytest.mark.parametrize("right", [0, 7, 29, 30])

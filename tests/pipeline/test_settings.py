@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from pipeline.errors import PipelineError
 from pipeline.modalities.stip import Stip
-from pipeline.settings import Settings, load_settings
-from pipeline.shipped import shipped_path
+from pipeline.settings import PRESETS, Settings, load_settings
 from pipeline.storage.files import key_of
 
 
@@ -23,7 +22,7 @@ def test_a_file_changes_only_what_it_names(tmp_path, encoding):
     assert (settings.mfcc.iterations, settings.mfcc.words, settings.sift) == (9, 4000, Settings().sift)
 
 
-@pytest.mark.parametrize("preset", [file.stem for file in shipped_path("config").glob("*.toml")])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_a_file_can_extend_each_preset(tmp_path, preset):
     base, extended = load_settings(preset), load(tmp_path, f'extends = "{preset}"\n[stip]\nwords = 7')
     assert base != Settings()
@@ -39,6 +38,8 @@ def test_a_file_can_extend_each_preset(tmp_path, preset):
         ("[stip]\nthreshold = nan", "stip.threshold = nan"),
         ('modalities = ["sift", "hog"]', "list one or more of sift, stip, mfcc"),
         ('extends = "quick"', "extends = 'quick' is not a preset"),
+        ('[fine]\nkind = "hog"', "kind must be one of sift, stip"),
+        ('[fine]\nkind = "sift"\nwrods = 5', "unknown setting fine.wrods"),
         ("[stip\n", "not valid TOML.*line 1"),
     ],
 )
@@ -56,8 +57,9 @@ def test_keys_differ_exactly_when_the_settings_behind_them_do(first, second):
     one, other = Stip(**first), Stip(**dict(reversed(second.items())))
     differing = {name for name in Stip.model_fields if getattr(one, name) != getattr(other, name)}
     for_decoding = differing & {"short_side", "frames_per_second", "points_per_second", "threshold"}
-    assert (key_of(one.identity()) != key_of(other.identity())) == bool(differing)
-    assert (key_of(one.descriptor_identity()) != key_of(other.descriptor_identity())) == bool(for_decoding)
+    encoders = [[encoder.identity() for encoder in stip.encoders.values()] for stip in (one, other)]
+    assert (key_of(encoders[0]) != key_of(encoders[1])) == bool(differing - for_decoding)
+    assert (key_of(one.identity()) != key_of(other.identity())) == bool(for_decoding)
 
 
 @given(st.lists(st.text('a,"\udcff', max_size=2), max_size=3), st.lists(st.text('a,"\udcff', max_size=2), max_size=3))

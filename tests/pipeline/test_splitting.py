@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.collection.labels import check_labels, classes_of, distinct
+from pipeline.collection.clips import distinct
+from pipeline.collection.entries import Collection
+from pipeline.collection.labels import check_copies, check_labels, classes_of
 from pipeline.collection.splitting import fold_splits, held_out_split, single_split
-from pipeline.collection.video import Video
 from pipeline.errors import PipelineError
+from tests.support import make_clip
 
 SOURCE = Path("labels.csv")
 
@@ -17,7 +19,7 @@ SOURCE = Path("labels.csv")
 def videos_of(*rows):
     """Rows of (digest, label, group, split)."""
     return [
-        Video(f"{row}.mp4", Path(f"{row}.mp4"), label, group, split, row=row, digest=digest)
+        make_clip(f"{row}.mp4", label, group=group, split=split, row=row, digest=digest)
         for row, (digest, label, group, split) in enumerate(rows, start=2)
     ]
 
@@ -27,12 +29,12 @@ def split_of(videos, seed=0):
 
 
 def sides(split):
-    return {video.digest: video.split for video in split.videos}
+    return {video.key: video.split for video in split.clips}
 
 
 def assert_no_overlap(split):
-    for tie in (lambda video: video.digest, lambda video: video.group.lower()):
-        train, test = ({tie(v) for v in split.videos if v.split == side} for side in ("train", "test"))
+    for tie in (lambda video: video.key, lambda video: video.group.lower()):
+        train, test = ({tie(v) for v in split.clips if v.split == side} for side in ("train", "test"))
         assert train & test <= {""}
 
 
@@ -63,14 +65,15 @@ def test_folds_test_each_labelled_video_once(videos):
     for split in splits:
         assert_no_overlap(split)
         assert split.test
-    assert sorted(v.digest for split in splits for v in split.test) == [v.digest for v in distinct(videos) if v.label]
+    assert sorted(v.key for split in splits for v in split.test) == [v.key for v in distinct(videos) if v.label]
 
 
 @given(collections, st.integers(0, 40))
 def test_held_out_videos_stay_held_out_as_the_collection_grows(videos, size):
-    before, after = held_out_split(videos[:size], share=0.3), held_out_split(videos, share=0.3)
+    base = videos_of(*((f"base{n}", "ab"[n % 2], "", "") for n in range(10)))
+    before, after = (held_out_split(SOURCE, base + some, share=0.3) for some in (videos[:size], videos))
     assert_no_overlap(after)
-    assert {video.digest for video in before.test} <= {video.digest for video in after.test}
+    assert {video.key for video in before.test} <= {video.key for video in after.test}
 
 
 def test_a_made_split_is_stratified_and_seeded():
@@ -81,7 +84,7 @@ def test_a_made_split_is_stratified_and_seeded():
 
 def test_an_unlabelled_video_of_a_test_group_is_not_trained_on():
     videos = videos_of(("1", "a", "", "train"), ("2", "a", "g", "test"), ("3", "", "g", ""), ("4", "", "", ""))
-    assert [video.digest for video in split_of(videos).train] == ["1", "4"]
+    assert [video.key for video in split_of(videos).train] == ["1", "4"]
 
 
 def test_copies_of_a_test_video_are_scored_once():
@@ -101,10 +104,11 @@ def test_copies_of_a_test_video_are_scored_once():
 def test_contradictions_name_their_rows(second, message):
     videos = videos_of(("1", "a", "g", "train"), second)
     with pytest.raises(PipelineError, match=message):
-        check_labels(SOURCE, videos)
+        check_labels(Collection(SOURCE, videos))
+        check_copies(SOURCE, videos)
         split_of(videos)
 
 
 def test_too_many_classes_are_refused():
     with pytest.raises(PipelineError, match="1,001 classes and the limit is 1,000"):
-        check_labels(SOURCE, videos_of(*((str(n), str(n), "", "") for n in range(1001))))
+        check_labels(Collection(SOURCE, videos_of(*((str(n), str(n), "", "") for n in range(1001)))))

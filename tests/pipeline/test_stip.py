@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from pipeline import demo, stip_features
-from pipeline.kernels import harris3d
-from pipeline.kernels.smoothing import gaussian_taps
+from pipeline import stip_features
 from pipeline.modalities import stip
+from pipeline.modalities.kernels import harris3d
+from pipeline.modalities.kernels.smoothing import gaussian_taps
+from pipeline.workflows import demo
 
 
 def square_at(columns):
@@ -45,7 +46,7 @@ def test_without_motion_there_are_no_points(frames):
 
 @pytest.mark.parametrize(("transposed", "before", "after", "edge"), [(False, 0, 2, 2), (True, 1, 3, 0)])
 def test_descriptors_tell_the_direction_of_edges_and_of_flow(transposed, before, after, edge):
-    from pipeline.kernels.hog_hof import describe_points
+    from pipeline.modalities.kernels.hog_hof import describe_points
 
     y, x = np.mgrid[:40, :40]
     stripes = [128 + 80 * np.sin(y / 2) + 25 * np.sin((x + abs(t - 10)) / 2) for t in range(21)]

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import DamagedCacheError, PipelineError
+from pipeline.formats.model import read_model
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import writing
-from pipeline.storage.model_file import ModelFile
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import escape_cell, unescape
 
@@ -96,7 +96,7 @@ def change_a_weight(path):
 
 def claim_a_newer_format(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def claim_a_newer_format(path):
     [
         (truncate, "is truncated, damaged or not a video-rtm model file"),
         (change_a_weight, "checksum is wrong"),
-        (claim_a_newer_format, "has format 2, and this release reads up to 1; upgrade"),
+        (claim_a_newer_format, "has format 3, and this release reads up to 2; upgrade"),
         (lambda path: h5py.File(path, "w").close(), "not a video-rtm model file"),
         (lambda path: path.write_text("hello"), "not a video-rtm model file"),
         (lambda path: shutil.copy(path.with_name("bow.h5"), path), "but a video-rtm counts file"),
@@ -114,4 +114,4 @@ def claim_a_newer_format(path):
 def test_a_bad_model_file_is_named_with_the_cause(project, spoil, message):
     spoil(project.model)
     with pytest.raises(PipelineError, match=rf"model\.h5.*{message}"):
-        ModelFile(project.model)
+        read_model(project.model)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import VideoClassifier, demo
-from pipeline.prediction import probabilities_of
-from pipeline.storage.bow_file import read_bow
-from pipeline.storage.model_file import ModelFile
-from pipeline.storage.registry import Registry
+from pipeline import VideoClassifier
+from pipeline.formats.bow import read_bow
+from pipeline.formats.model import read_model
+from pipeline.formats.registry import open_registry
+from pipeline.workflows import demo
 from tests.support import read_rows, write_clip
 
 pytestmark = pytest.mark.parametrize(
@@ -21,14 +21,12 @@ pytestmark = pytest.mark.parametrize(
 def test_stored_counts_and_model_give_the_stored_predictions(folder):
     collection, counts = read_bow(folder / "bow.h5")
     rows = read_rows(folder / "predictions.csv")
-    tested = [index for index, video in enumerate(collection.videos) if video.split == "test"]
-    assert [(collection.videos[i].name, collection.videos[i].label) for i in tested] == [
+    tested = [index for index, video in enumerate(collection.entries) if video.split == "test"]
+    assert [(collection.entries[i].name, collection.entries[i].label) for i in tested] == [
         (r["path"], r["label"]) for r in rows
     ]
     expected = [[float(row[f"p_{name}"]) for name in demo.CLASSES] for row in rows]
-    np.testing.assert_allclose(
-        probabilities_of(ModelFile(folder / "model.h5"), counts.rows(tested)), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(read_model(folder / "model.h5").probabilities(counts.rows(tested)), expected, atol=1e-4)
 
 
 def test_a_stored_model_labels_new_videos(folder, tmp_path):
@@ -37,7 +35,7 @@ def test_a_stored_model_labels_new_videos(folder, tmp_path):
 
 
 def test_a_stored_registry_opens_and_restores_its_current_model(folder, tmp_path):
-    registry = Registry(shutil.copytree(folder / "registry", tmp_path / "registry"))
-    with registry.locked():
+    with open_registry(shutil.copytree(folder / "registry", tmp_path / "registry")) as registry:
+        assert (registry.state.best, registry.state.last_version) == (1, 1)
         assert (registry.current, len(registry.record(1).videos)) == (1, 48)
-    assert ModelFile(registry.current_file).classifier.n_features_in_ == 160
+    assert read_model(registry.current_file).classifier.n_features_in_ == 160

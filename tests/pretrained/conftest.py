@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline import demo
+from pipeline.workflows import demo
 
 EXTRA = ("huggingface_hub", "onnx", "safetensors", "torch", "transformers")
 

@@ -5,13 +5,14 @@ from pipeline.errors import PipelineError
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
 from pipeline.modalities.pretrained import Pretrained
-from pipeline.modalities.pretrained.network import Network
+from pipeline.modalities.pretrained.network import Network, choose_runtime
 from pipeline.modalities.pretrained.weights import TENSORS, find_weights
 from tests.videos import encode, joined, scene
 
 
 def network_of(name, precision="fastest"):
-    return Network(find_weights(str(name), None, None), precision)
+    weights = find_weights(str(name), None, None)
+    return Network(weights, choose_runtime(weights, precision))
 
 
 def plain_embeddings(name, frames):
@@ -55,6 +56,15 @@ def test_bfloat16_is_used_only_where_the_processor_has_it(save_network, tmp_path
     exact = embed("float32", capable=True)
     np.testing.assert_array_equal(embed("fastest", capable=False), exact)
     assert 1e-5 < np.abs(embed("fastest", capable=True) - exact).max() < 0.02
+
+
+def test_each_runtime_has_descriptors_of_its_own(save_network, tmp_path, monkeypatch):
+    def identity(precision, *, capable):
+        monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": capable})
+        return Pretrained(weights=str(folder), precision=precision).resolved().identity()
+
+    folder = save_network(tmp_path, "ViTForImageClassification")
+    assert identity("fastest", capable=True) != identity("fastest", capable=False) == identity("float32", capable=True)
 
 
 @pytest.mark.parametrize("architecture", ["ViTForImageClassification", "ResNetModel"])

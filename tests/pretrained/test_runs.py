@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 from pipeline import VideoClassifier
+from pipeline.collection.clips import Video
 from pipeline.errors import PipelineError
-from pipeline.execution.workers import Call, Workers
-from pipeline.jobs.evaluate import Evaluate
-from pipeline.jobs.retrain import Retrain
+from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Workers
+from pipeline.formats.model import read_model
 from pipeline.modalities.pretrained import Pretrained
-from pipeline.stages.video_work import extract_video
+from pipeline.stages.extract import extract_video
 from pipeline.storage.files import signature_of
-from pipeline.storage.model_file import ModelFile
-from tests.support import SMALL_SETTINGS, luigi, read_json, run_job, watching
+from pipeline.workflows.evaluate import evaluate
+from tests.support import SMALL_SETTINGS, luigi, read_json, run_here, watching
 from tests.videos import encode
 
 
@@ -28,7 +29,7 @@ def test_a_model_adds_the_modality_to_the_cache_and_predicts_only_with_its_own_w
 ):
     videos = sorted(project.collection.glob("*/*/*.mp4"))
     with watching(flags["workdir"]) as written:
-        run_job(Evaluate, **flags)
+        run_here(evaluate, **flags)
     assert (written["descriptors"], written["codebooks"]) == (len(videos), 1)
     assert "pretrained" in (project.results / "report.html").read_text()
 
@@ -43,20 +44,20 @@ def test_a_model_adds_the_modality_to_the_cache_and_predicts_only_with_its_own_w
 
 def test_retrain_records_the_weights_and_rests_while_they_stay_the_same(flags, tiny, tmp_path):
     flags |= {"registry": tmp_path / "registry", "output_dir": tmp_path / "out"}
-    run_job(Retrain, **flags)
-    recorded = ModelFile(next(flags["registry"].rglob("*.h5"))).features.pretrained
+    luigi("Retrain", **flags)
+    recorded = read_model(next(flags["registry"].rglob("*.h5"))).features.pretrained
     assert recorded == Pretrained(weights=str(tiny)).resolved()
     with watching(flags["workdir"]) as written:
-        run_job(Retrain, **flags)
+        luigi("Retrain", **flags)
     assert not written
 
 
 def test_a_worker_loads_the_weights_once(evaluated, tiny, tmp_path):
     def extract(video):
-        call = Call((video, signature_of(video), [(modality, tmp_path / f"{video.stem}.npz")], None))
+        call = Call((Video("", video, signature_of(video.stat())), [(modality, tmp_path / f"{video.stem}.npz")], None))
         return [future.result() for _, future in workers.map("Extract", extract_video, {video: call})]
 
-    modality, workers = Pretrained(weights=str(tiny)).resolved(), Workers(jobs=1)
+    modality, workers = Pretrained(weights=str(tiny)).resolved(), Workers(tmp_path, jobs=1)
     first, second = sorted(evaluated.collection.glob("*/*/*.mp4"))[:2]
     try:
         extract(first)

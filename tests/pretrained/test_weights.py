@@ -51,8 +51,8 @@ def test_cached_weights_are_pinned_to_their_commit_without_a_download(tiny, tmp_
 
 def test_descriptors_are_keyed_by_the_weights_and_not_by_their_place(save_network, tiny, tmp_path):
     moved, other = shutil.copytree(tiny, tmp_path / "moved"), save_network(tmp_path / "other", seed=1)
-    assert resolve(moved).descriptor_identity() == resolve(tiny).descriptor_identity()
-    assert resolve(other).descriptor_identity() != resolve(tiny).descriptor_identity()
+    assert resolve(moved).identity() == resolve(tiny).identity()
+    assert resolve(other).identity() != resolve(tiny).identity()
 
 
 def test_a_relative_folder_is_recorded_in_full(tiny, monkeypatch):

@@ -1,36 +1,34 @@
 """The numbers behind the pages' figures."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.collection.video import Video
-from pipeline.prediction import NO_EVIDENCE, Predictions
-from pipeline.report.answers import Answer
-from pipeline.report.calibration import calibration_of
-from pipeline.report.charts import Axis, Series, line_chart, round_ticks
-from pipeline.report.mistakes import confident_mistakes, confusion_of
-from pipeline.report.page import clock
-from pipeline.report.timelines import timelines_of
-from pipeline.report.topics import class_topics
-from pipeline.scoring import score_classes
-from pipeline.storage.bow_file import read_bow
-from pipeline.storage.model_file import ModelFile
+from pipeline.analysis.mistakes import calibration_of, confident_mistakes, confusion_of
+from pipeline.analysis.scores import score_classes
+from pipeline.collection.clips import Span
+from pipeline.formats.bow import read_bow
+from pipeline.formats.model import read_model
+from pipeline.formats.predictions import NO_EVIDENCE, Answer, Predictions
+from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
+from pipeline.pages.page import clock
+from pipeline.pages.timelines import timelines_of
+from pipeline.pages.topics import class_topics
+from tests.support import make_clip
 
 
 def answer(label, predicted, confidence):
-    return Answer(Video("clip", Path(), label), predicted, confidence)
+    return Answer(make_clip("clip", label), predicted, confidence)
 
 
 def timeline_of(numbers, classes="abcdefgh"):
     """Of one-second windows with these class numbers; -1 has no evidence."""
     probabilities = np.vstack([np.eye(len(classes)), np.full(len(classes), np.nan)])[numbers]
-    windows = [(start, start + 1) for start in range(len(numbers))]
-    (timeline,) = timelines_of(Predictions([Video("clip", Path())] * len(numbers), classes, probabilities, windows))
+    windows = [make_clip(span=Span(start, start + 1)) for start in range(len(numbers))]
+    (timeline,) = timelines_of(Predictions(windows, classes, probabilities))
     return timeline
 
 
@@ -81,17 +79,15 @@ def test_a_large_confusion_matrix_keeps_the_confused_classes_and_every_video_of_
 
 
 def test_a_class_is_shown_by_topics_that_speak_for_it_and_by_the_videos_that_express_them(evaluated):
-    (collection, counts), model = read_bow(evaluated.results / "bow.h5"), ModelFile(evaluated.model)
-    videos = [
-        Video(video.name, video.path, video.label, group=str(row // 2)) for row, video in enumerate(collection.videos)
-    ]
+    (collection, counts), model = read_bow(evaluated.results / "bow.h5"), read_model(evaluated.model)
+    videos = [make_clip(video.name, video.label, group=str(row // 2)) for row, video in enumerate(collection.entries)]
     expressed = model.classifier.transform(counts.matrix)
     for weights, shown in zip(model.classifier.coef_, class_topics(model, videos, counts, model.classes), strict=True):
-        assert shown.topics[0].videos[0].label == shown.name
+        assert shown.topics[0].clips[0].label == shown.name
         for topic in shown.topics:
             assert weights[topic.place] > 0
-            assert topic.videos[0] == videos[expressed[:, topic.place].argmax()]
-            assert len({video.group for video in topic.videos}) == len(topic.videos)
+            assert topic.clips[0] == videos[expressed[:, topic.place].argmax()]
+            assert len({video.group for video in topic.clips}) == len(topic.clips)
 
 
 def test_a_timeline_joins_windows_and_leaves_gaps_without_evidence():

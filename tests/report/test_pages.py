@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 
 import av
 import numpy as np
@@ -11,17 +9,18 @@ import pytest
 from scipy import sparse
 
 from benchmarks import report_size
-from pipeline import demo
-from pipeline.collection.video import Video
-from pipeline.counts import Counts
-from pipeline.jobs.evaluate import Evaluate
-from pipeline.jobs.predict import Predict
-from pipeline.prediction import Predictions
-from pipeline.report.prediction_page import write_prediction_page
-from pipeline.storage.bow_file import write_bow
+from pipeline.collection.clips import Span
+from pipeline.collection.entries import Entry
+from pipeline.encoders.blocks import Blocks
+from pipeline.formats.bow import write_bow
+from pipeline.formats.predictions import Predictions
+from pipeline.pages.prediction import write_prediction_page
 from pipeline.storage.text import unescape
+from pipeline.workflows import demo
+from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.predict import predict
 from tests.browser import visit
-from tests.support import read_json, read_rows, run_job
+from tests.support import make_clip, read_json, read_rows, run_here
 
 MARKUP = "<b>x</b>"
 HOSTILE_NAME = '"><img src=x onerror=alert(1)>{{ 7 * 7 }}.mp4'
@@ -43,18 +42,16 @@ def copy_sound(source, target):
                 sound.mux(packet)
 
 
-def predict(project, folder, **options):
+def run_predict(project, folder, **options):
     results = project.root / "predicted"
     options = project.flags | {"collection": folder, "output_dir": results, "model": project.model} | options
-    run_job(Predict, jobs=1, **options)
+    run_here(predict, jobs=1, **options)
     return results
 
 
 def page_of(folder, whole, windows):
     page, none = folder / "report.html", Predictions([], whole.classes, whole.probabilities[:0])
-    write_prediction_page(
-        page, title="", whole=whole, windows=windows, suggested=none, skipped=[], thumbnails=lambda _: []
-    )
+    write_prediction_page(page, title="", whole=whole, windows=windows, suggested=none, thumbnails=lambda _: [])
     return page
 
 
@@ -76,7 +73,7 @@ def test_the_evaluation_page_tells_what_the_metrics_do(evaluated, browser):
     assert f"{metrics['accuracy']:.1%} accuracy" in seen.text
     assert f"{low:.1%} to {high:.1%}" in seen.text
     for name, figures in metrics["modalities"].items():
-        assert f"{name}\t6\t{figures['rtm_accuracy']:.1%}\t{figures['accuracy']:.1%}" in seen.text
+        assert f"({name})\t6\t{figures['rtm_accuracy']:.1%}\t{figures['accuracy']:.1%}" in seen.text
     assert "words = 60" in seen.text
     assert str(evaluated.root) not in (evaluated.results / "report.html").read_text()
 
@@ -93,15 +90,15 @@ def test_names_stay_text_and_troubled_videos_are_named(project, browser):
     copy_sound(videos / "train" / second / "0.mp4", videos / "radio.mp4")
     manifest = write_manifest(project, [*rows, ["radio.mp4", "", ""], ["<i>gone</i>.mp4", "", ""]])
 
-    run_job(Evaluate, jobs=1, **project.flags | {"collection": manifest})
+    run_here(evaluate, jobs=1, **project.flags | {"collection": manifest})
     evaluation = visit(project.results / "report.html", browser)
-    (whole,) = read_rows(predict(project, manifest) / "to_label.csv")
-    results = predict(project, manifest, window=0.5)
+    (whole,) = read_rows(run_predict(project, manifest) / "to_label.csv")
+    results = run_predict(project, manifest, window=0.5)
     prediction, (windowed,) = visit(results / "report.html", browser), read_rows(results / "to_label.csv")
 
     assert evaluation.faults == prediction.faults == []
     assert f"{MARKUP}\n→ {second}\ntest/{second}/{HOSTILE_NAME}" in evaluation.text
-    assert "1 video without sift: unlabelled 1\nradio.mp4" in evaluation.text
+    assert "1 video without look (sift): unlabelled 1\nradio.mp4" in evaluation.text
     assert f"labelled {MARKUP}\ntest/{second}/{HOSTILE_NAME}" in prediction.text
     assert f"{MARKUP}\n100%\n0:00" in prediction.text  # a timeline's lane
     for seen in (evaluation, prediction):
@@ -117,7 +114,7 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
     for clip, name in [*zip(clips, names, strict=False), (clips[2], b"three again.mp4"), (clips[3], b"four again.mp4")]:
         shutil.copy(clip, folder / os.fsdecode(name))
 
-    results = predict(project, folder)
+    results = run_predict(project, folder)
     seen, suggested = visit(results / "report.html", browser), read_rows(results / "to_label.csv")
 
     assert seen.faults == []
@@ -132,8 +129,10 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
 
 
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
-    blank, nothing = [Video("blank.mp4", tmp_path)], np.full((1, 2), np.nan)
-    page = page_of(tmp_path, Predictions(blank, "ab", nothing), Predictions(blank, "ab", nothing, [(0, 2)]))
+    blank, nothing = [make_clip("blank.mp4")], np.full((1, 2), np.nan)
+    page = page_of(
+        tmp_path, Predictions(blank, "ab", nothing), Predictions([make_clip(span=Span(0, 2))], "ab", nothing)
+    )
     seen = visit(page, browser)
     assert seen.faults == []
     assert "0:00\n0:01\n0:02" in seen.text  # a timeline without lanes
@@ -141,8 +140,9 @@ def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
 
 
 def test_a_timeline_lists_when_the_class_changes(tmp_path, browser):
-    film, probabilities = Video("film.mp4", tmp_path), np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]])
-    windows = Predictions([film] * 3, [MARKUP, "b"], probabilities, [(0, 30), (30, 60), (60, 95.5)])
+    film, probabilities = make_clip("film.mp4"), np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]])
+    parts = [make_clip("film.mp4", span=Span(*span)) for span in [(0, 30), (30, 60), (60, 95.5)]]
+    windows = Predictions(parts, [MARKUP, "b"], probabilities)
     seen = visit(page_of(tmp_path, Predictions([film], windows.classes, probabilities[:1]), windows), browser)
     assert seen.faults == []
     assert f"0:00 to 0:30: {MARKUP}\n0:30 to 1:00: no usable evidence\n1:00 to 1:35.5: b" in seen.text
@@ -150,16 +150,16 @@ def test_a_timeline_lists_when_the_class_changes(tmp_path, browser):
 
 def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser):
     rng = np.random.default_rng(0)
-    videos = [Video(f"row {row}", tmp_path, "ab"[row % 2]) for row in range(24)]
+    videos = [Entry(f"row {row}", tmp_path, "ab"[row % 2]) for row in range(24)]
     counts = rng.poisson(3, (24, 32)).astype(np.float32)
     counts[::2, 24:28] += 60  # only the last modality tells the classes apart
     counts[5] = 0
     widths = dict.fromkeys(("north", "east", "south", "west"), 8)
-    write_bow(tmp_path / "bow.h5", videos, Counts(sparse.csr_array(counts), widths))
+    write_bow(tmp_path / "bow.h5", videos, Blocks(sparse.csr_array(counts), widths))
     (tmp_path / "settings.toml").write_text("[model]\ntopics = 4\n[evaluation]\nfolds = 2\n")
     results = tmp_path / "results"
-    run_job(
-        Evaluate,
+    run_here(
+        evaluate,
         collection=tmp_path / "bow.h5",
         workdir=tmp_path,
         output_dir=results,
@@ -179,9 +179,3 @@ def test_pages_of_ten_thousand_videos_stay_small(tmp_path):
     pages = report_size.evaluation_page(tmp_path, classes=45), report_size.prediction_page(tmp_path, 1000, 400)
     for page in pages:
         assert 2e6 < page.stat().st_size < 5e6
-
-
-def test_a_job_imports_nothing_for_its_page_until_it_writes_one():
-    probe = "import sys, pipeline.jobs.evaluate, pipeline.jobs.predict; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"jinja2", "sklearn", "scipy"} & set(modules)

@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import numpy as np
 
-from pipeline.collection.video import Video
-from pipeline.prediction import Predictions
-from pipeline.suggestions import centre, suggest
+from pipeline.analysis.suggestions import centre, suggest
+from pipeline.formats.predictions import Predictions
+from tests.support import make_clip
 
 SURE, UNSURE, NO_EVIDENCE = (0.99, 0.01), (0.55, 0.45), (np.nan, np.nan)
 
@@ -14,12 +12,12 @@ def suggested_rows(clusters, probabilities, count, *, labelled=(), digests=None)
     topics = np.eye(max(clusters) + 1)[clusters]
     topics += np.random.default_rng(0).normal(0, 0.01, topics.shape)
     videos = [
-        Video(str(row), Path(), "a" * (row in labelled), row=row, digest=str(digest))
+        make_clip(str(row), "a" * (row in labelled), row=row, digest=str(digest))
         for row, digest in enumerate(digests or range(len(clusters)))
     ]
     predictions = Predictions(videos, "ab", np.array(probabilities))
     suggested = suggest(predictions, lambda asked: topics[[video.row for video in asked]], count)
-    return [video.row for video in suggested.videos]
+    return [video.row for video in suggested.clips]
 
 
 def test_each_kind_of_video_is_suggested_once_the_commonest_first():

@@ -2,24 +2,22 @@ import shutil
 
 import pytest
 
-from pipeline.errors import BusyError
-from pipeline.jobs.evaluate import Evaluate
 from pipeline.storage.cache import Cache
-from pipeline.storage.cleaning import clean
-from tests.support import SMALL_SETTINGS, cached, luigi, run_job, watching
+from pipeline.workflows.evaluate import evaluate
+from tests.support import SMALL_SETTINGS, cached, luigi, run_here, watching
 
 
 @pytest.fixture
 def workdir(project):
     """A cache that only this copy of the collection uses."""
     shutil.rmtree(project.flags["workdir"] / "rtm-cache/uses")
-    run_job(Evaluate, **project.flags)
+    run_here(evaluate, **project.flags)
     return project.flags["workdir"]
 
 
 def test_clean_removes_only_what_is_outdated(project, workdir):
     project.flags["config"].write_text(SMALL_SETTINGS + "seed = 1")
-    run_job(Evaluate, **project.flags)
+    run_here(evaluate, **project.flags)
     (project.collection / "test/pulsing/5.mp4").unlink()
     before = cached(workdir)
     assert "Would remove" in luigi("Clean", workdir=workdir, dry_run=True).stdout
@@ -28,7 +26,7 @@ def test_clean_removes_only_what_is_outdated(project, workdir):
     removed = sorted(path.parts[0] for path in before.keys() - cached(workdir).keys())
     assert removed == ["counts"] * 3 + ["descriptors"] * 3 + ["models", "summaries"]
     with watching(workdir) as written:
-        run_job(Evaluate, **project.flags)
+        run_here(evaluate, **project.flags)
     assert not written
 
 
@@ -39,11 +37,11 @@ def test_a_vanished_collection_takes_its_cache_but_no_other_file(project, workdi
         file.touch()
     (workdir / "rtm-cache/link").symlink_to(project.root / "far")
     shutil.rmtree(project.collection)
-    clean(workdir, dry_run=False)
+    luigi("Clean", workdir=workdir)
     assert [path.name for path in cached(workdir)] == ["mine.npz"]
     assert all(file.exists() for file in strangers)
 
 
 def test_clean_keeps_out_of_a_cache_that_a_run_is_using(tmp_path):
-    with Cache(tmp_path).in_use(), pytest.raises(BusyError):
-        clean(tmp_path, dry_run=False)
+    with Cache(tmp_path).in_use():
+        assert "a run is at work" in luigi("Clean", workdir=tmp_path, workers=2, status=6).stderr

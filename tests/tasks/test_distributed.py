@@ -1,48 +1,15 @@
 import json
 import os
 import signal
-import socket
-import subprocess
-import sys
-from contextlib import ExitStack, suppress
-from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from distributed import Client
 
 from pipeline.errors import PipelineError
-from pipeline.execution.workers import Call, Workers
-from tests.support import assert_same_results, luigi, start, wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@pytest.fixture
-def serve(tmp_path):
-    """Starts a program in a process group that ends with the test."""
-
-    def stop(process):
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-    def serve(program, *words):
-        words = [Path(sys.executable).with_name(program), *map(str, words)]
-        process = subprocess.Popen(words, cwd=tmp_path, start_new_session=True, stderr=subprocess.DEVNULL)
-        processes.callback(stop, process)
-        return process
-
-    with ExitStack() as processes:
-        yield serve
+from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Workers
+from tests.support import assert_same_results, free_port, is_listening, luigi, start, wait_until
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, serve):
@@ -61,7 +28,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
         assert len(client.nthreads()) == 1
     assert_same_results(flags["output_dir"], evaluated.results)
 
-    workers = Workers(cluster=address)
+    workers = Workers(tmp_path, cluster=address)
     with pytest.raises(PipelineError, match=r"the Dask worker on .* cannot see .*unmounted"):
         for _, future in workers.map("Test", abs, {0: Call((1,), reads=(tmp_path / "unmounted",))}):
             future.result()

@@ -6,9 +6,9 @@ import h5py
 import numpy as np
 import pytest
 
-from pipeline import demo
-from pipeline.jobs.evaluate import Evaluate
-from tests.support import SMALL_SETTINGS, luigi, read_counts, read_json, read_rows, run_job, watching, write_clip
+from pipeline.workflows import demo
+from pipeline.workflows.evaluate import evaluate
+from tests.support import SMALL_SETTINGS, luigi, read_counts, read_json, read_rows, run_here, watching, write_clip
 
 
 def test_the_demo_runs_from_any_folder_with_default_settings(tmp_path):
@@ -37,7 +37,7 @@ def test_the_result_files_agree_with_each_other(evaluated):
 
 
 def test_a_second_run_computes_and_imports_nothing(project):
-    run_job(Evaluate, **project.flags)
+    run_here(evaluate, **project.flags)
     written_at = project.model.stat().st_mtime_ns
     with watching(project.flags["workdir"]) as written:
         done = luigi("Evaluate", env={"PYTHONPROFILEIMPORTTIME": "1"}, **project.flags)
@@ -94,7 +94,7 @@ def test_the_test_videos_bear_on_neither_codebooks_nor_model(project, evaluated)
 def test_cross_validation_tests_every_video_by_a_model_of_its_own_fold(project):
     project.flags["config"].write_text(SMALL_SETTINGS + "[evaluation]\nfolds = 2")
     with watching(project.flags["workdir"]) as written:
-        outcome = run_job(Evaluate, **project.flags)
+        outcome = run_here(evaluate, **project.flags)
     assert (written["codebooks"], written["models"]) == (2 * 3, 2)
     assert len({row["path"] for row in read_rows(project.results / "predictions.csv")}) == 18
     assert "2-fold cross-validation" in outcome.lines[0]
@@ -104,10 +104,10 @@ def test_ready_counts_are_evaluated_and_a_telling_modality_is_flagged(project):
     counts = shutil.copy(project.results / "bow.h5", project.root / "counts.h5")
     with h5py.File(counts, "r+") as file:
         file["counts/mfcc"][file["label"].asstr()[:] == "pulsing", :] = 0
-    outcome = run_job(Evaluate, **project.flags | {"collection": counts})
+    outcome = run_here(evaluate, **project.flags | {"collection": counts})
     assert read_json(project.results / "metrics.json")["accuracy"] == 1
-    assert [line for line in outcome.lines if "presence" in line] == [outcome.lines[-1]]
-    assert "presence of mfcc predicts the class (6 videos lack it)" in outcome.lines[-1]
+    assert [line for line in outcome.lines if "Caution" in line] == [outcome.lines[-1]]
+    assert "whether a video has sound (mfcc) predicts its class (6 videos lack it)" in outcome.lines[-1]
 
 
 def test_a_stage_runs_by_name_and_a_program_sees_changes_between_builds(project):
@@ -115,9 +115,9 @@ def test_a_stage_runs_by_name_and_a_program_sees_changes_between_builds(project)
     program = f"""
 import luigi, pathlib, shutil, tasks
 flags = { {name: str(value) for name, value in project.flags.items()} }
-assert luigi.build([tasks.Extract(**flags)])
+assert luigi.build([tasks.Extract(**flags)], local_scheduler=True)
 shutil.copy("new.mp4", "videos/train/bouncing")
-assert luigi.build([tasks.Extract(**flags)])
+assert luigi.build([tasks.Extract(**flags)], local_scheduler=True)
 """
     with watching(project.flags["workdir"]) as written:
         subprocess.run([sys.executable, "-c", program], cwd=project.root, check=True)

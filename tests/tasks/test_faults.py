@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.jobs.evaluate import Evaluate
-from pipeline.jobs.features import Features
 from pipeline.stages import extract
+from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.features import features
 from tests.support import (
     SMALL_SETTINGS,
     assert_same_results,
@@ -19,7 +19,7 @@ from tests.support import (
     luigi,
     read_counts,
     read_json,
-    run_job,
+    run_here,
     start,
     wait_until,
     watching,
@@ -86,7 +86,7 @@ def test_damaged_cache_files_are_made_again(project, evaluated):
             file.write_bytes(
                 rng.choice([content[:middle], content[:middle] + b"damage" * 20 + content[middle + 120 :]])
             )
-    run_job(Evaluate, **project.flags)
+    run_here(evaluate, **project.flags)
     assert_same_results(project.results, evaluated.results)
 
 
@@ -113,7 +113,7 @@ def test_unreadable_videos_are_named_and_too_many_fail_the_run(project):
 def test_a_missing_file_is_named_by_its_row(project):
     rows = [f"{path.relative_to(project.collection)},{path.parent.name}" for path in project.collection.rglob("*.mp4")]
     (project.collection / "labels.csv").write_text("\n".join(["path,label", "gone.mp4,pulsing", *rows]))
-    assert run_job(Features, **project.flags).warnings == ["skipped row 2 (gone.mp4): the file is missing"]
+    assert run_here(features, **project.flags).warnings == ["skipped row 2 (gone.mp4): the file is missing"]
 
 
 def test_identical_videos_on_both_sides_stop_the_evaluation(project):
@@ -123,7 +123,7 @@ def test_identical_videos_on_both_sides_stop_the_evaluation(project):
     with pytest.raises(
         PipelineError, match=r"identical videos in train as train/pulsing/0\.mp4 and in test as test/pul"
     ):
-        run_job(Evaluate, **project.flags)
+        run_here(evaluate, **project.flags)
 
 
 def crash(*_):
@@ -134,8 +134,8 @@ def hang(*_):
     signal.pause()
 
 
-def deny(path, *_):
-    raise PermissionError(errno.EACCES, "Permission denied", path)
+def deny(video, *_):
+    raise PermissionError(errno.EACCES, "Permission denied", video.path)
 
 
 def fill_the_disk(*arguments):
@@ -143,10 +143,10 @@ def fill_the_disk(*arguments):
     extract.extract_video(*arguments)
 
 
-def keep_copying(path, *arguments):
-    with path.open("ab") as file:
+def keep_copying(video, *arguments):
+    with video.path.open("ab") as file:
         file.write(bytes(100))
-    extract.extract_video(path, *arguments)
+    extract.extract_video(video, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def keep_copying(path, *arguments):
         (hang, "did not finish within its time limit of 9 s"),
         (deny, "cannot be read (Permission denied)"),
         (keep_copying, "it changed while being read"),
-        (fill_the_disk, "File too large; mend that or use another folder"),
+        (fill_the_disk, "File too large; fix that or use another folder"),
     ],
 )
 def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, monkeypatch, fault, message):
@@ -168,13 +168,13 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
     with monkeypatch.context() as patch, watching(project.flags["workdir"]) as written:
         patch.setattr(extract, "extract_video", fault)
         try:
-            (told,) = run_job(Features, **project.flags).warnings
+            (told,) = run_here(features, **project.flags).warnings
         except PipelineError as error:
             told = str(error)
     assert message in told
     assert not written
     project.flags["config"].write_text(SMALL_SETTINGS)
-    run_job(Features, **project.flags)
+    run_here(features, **project.flags)
     assert "test/pulsing/new.mp4" in read_counts(project.results / "bow.h5")
 
 
@@ -200,7 +200,7 @@ def test_five_hundred_corrupted_videos_are_each_used_or_refused(project):
         f"[sift]\n{small}\n[stip]\n{small}\n[mfcc]\nwords = 20\n[videos]\nmax_unreadable = 1"
     )
     with watching(project.flags["workdir"]) as written:
-        warnings = run_job(Features, **project.flags | {"collection": folder}).warnings
+        warnings = run_here(features, **project.flags | {"collection": folder}).warnings
     skipped = [warning for warning in warnings if warning.startswith("skipped")]
     assert len(skipped) + len(read_counts(project.results / "bow.h5")) == 500
     assert [

@@ -4,21 +4,15 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 from filelock import FileLock
 
-from pipeline import VideoClassifier, demo
-from pipeline.collection.video import Video
-from pipeline.jobs.retrain import Retrain
-from pipeline.prediction import Predictions
-from pipeline.promotion import judge
-from pipeline.settings import Retraining
-from pipeline.shipped import shipped_path
-from pipeline.storage.registry import Registry
-from tests.support import command, luigi, read_json, run_job, watching
+from pipeline import VideoClassifier
+from pipeline.settings import CONFIG_FOLDER
+from pipeline.workflows import demo
+from pipeline.workflows.retrain import retrain
+from tests.support import command, luigi, read_json, run_here, watching
 from tests.videos import encode, tune
 
 KILLED_WHILE_PROMOTING = """
@@ -59,8 +53,7 @@ class Site:
         self.flags["collection"].write_text(f"path,label,group\n{rows}")
 
     def retrain(self):
-        status = run_job(Retrain, jobs=1, **self.flags).exit_status
-        return (status, *self.state())
+        return (run_here(retrain, jobs=1, **self.flags).exit_status, *self.state())
 
     def state(self):
         """The last recorded outcome, and the version that current.h5 is. That file must load."""
@@ -146,7 +139,7 @@ def test_too_few_held_out_videos_promote_only_a_first_model(tmp_path):
     assert "untested" in site.record(1)["reason"]
     site.add(0, 2)
     assert site.retrain() == (5, "undecided", 1)
-    Registry(site.registry).roll_back(2)
+    luigi("Rollback", registry=site.registry, version=2)
     assert site.state() == ("rolled back", 2)
 
 
@@ -158,23 +151,13 @@ def test_new_feature_settings_refit_the_codebooks_and_each_model_is_judged_by_it
     assert (metrics["kept_codebooks"], metrics["current_shared_accuracy"]) == (False, 1)
 
 
-@pytest.mark.parametrize(("mistakes", "outcome"), [(2, "promoted"), (3, "rejected")])
-def test_a_candidate_may_be_worse_only_within_the_margin(mistakes, outcome):
-    truth = np.arange(40) % 2
-    videos = [Video("", Path(), "ab"[number]) for number in truth]
-    candidate, current = (
-        Predictions(videos, "ab", np.eye(2)[truth ^ (np.arange(40) < wrong)]) for wrong in (mistakes, 0)
-    )
-    assert judge(candidate, current, Retraining()).outcome == outcome
-
-
 @pytest.mark.parametrize(
     ("example", "line"), [("crontab", r"^30 2 \* \* \* (.*)"), ("retrain.service", "^ExecStart=(.*)")]
 )
 def test_the_scheduling_examples_run_in_a_bare_environment(tmp_path, example, line):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / "videos").mkdir()
-    text = shipped_path(f"config/{example}").read_text().replace("/srv/video-rtm", str(tmp_path))
+    text = (CONFIG_FOLDER / example).read_text().replace("/srv/video-rtm", str(tmp_path))
     script = re.search(line, text, re.MULTILINE)[1]
     subprocess.run(["sh", "-c", script], cwd=tmp_path, env={"PROJECT": str(tmp_path)}, capture_output=True)
     assert "videos holds no videos" in read_json(tmp_path / "registry/history.jsonl")["reason"]

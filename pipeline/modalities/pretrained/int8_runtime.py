@@ -10,7 +10,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from pipeline.modalities.pretrained.onnx_graph import ABSENT, RUNTIME_DOMAIN, Graph
@@ -19,18 +18,9 @@ from pipeline.modalities.pretrained.weights import TENSORS, Weights
 _LARGEST_WEIGHT = 63  # AVX2 adds pairs of products in 16 bits, which weights of the full 8 bits would overflow
 _LEAST_GAIN = 1e-4
 _POSITIONS = "embeddings.position_embeddings"
-_NEEDED = ("encoder.layer.0.attention.attention.query.bias", "encoder.layer.0.mlp.fc1.weight")
 
 
 class Int8Dinov2:
-    @staticmethod
-    def suits(weights: Weights) -> bool:
-        """Whether these are a bare DINOv2 of the usual design, in a type that NumPy reads."""
-        if (weights.config.get("model_type"), weights.config.get("hidden_act")) != ("dinov2", "gelu"):
-            return False
-        with safe_open(weights.folder / TENSORS, "numpy") as file:
-            return set(_NEEDED) <= set(file.keys()) and file.get_slice(_NEEDED[0]).get_dtype() in ("F32", "F16")
-
     def __init__(self, weights: Weights) -> None:
         tensors = {name: array.astype(np.float32) for name, array in load_file(weights.folder / TENSORS).items()}
         graph = _Dinov2Graph(weights.config, tensors)

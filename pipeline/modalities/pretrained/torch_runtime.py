@@ -26,7 +26,7 @@ class TorchModel:
         resizes = "interpolate_pos_encoding" in signature(self._model.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
         self._device = device
-        self._half = half and has_bfloat16(device)
+        self._half = half
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         with torch.inference_mode(), torch.autocast(self._device, torch.bfloat16, enabled=self._half):
@@ -34,10 +34,3 @@ class TorchModel:
         pooled = output.get("pooler_output") if self._has_pooler else None
         embeddings = output.last_hidden_state[:, 0] if pooled is None else pooled
         return embeddings.flatten(1).float().cpu().numpy()
-
-
-def has_bfloat16(device: str) -> bool:
-    """In hardware: emulated, it is slower than float32."""
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))

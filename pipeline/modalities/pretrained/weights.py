@@ -3,16 +3,17 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
-from pipeline.modalities.pretrained.extra import require
-from pipeline.progress import say
 from pipeline.storage.files import digest_of, key_of
+from pipeline.storage.text import say
 
 CONFIG, PREPROCESSING, TENSORS = FILES = "config.json", "preprocessor_config.json", "model.safetensors"
 _IMAGENET_LEVELS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_DINOV2_TENSORS = ("encoder.layer.0.attention.attention.query.bias", "encoder.layer.0.mlp.fc1.weight")
 _ANOTHER_MODEL = "set pretrained.weights to an image model in the transformers format, such as facebook/dinov2-small"
 
 
@@ -44,6 +45,16 @@ class Weights:
             raise self.unusable(f"its {CONFIG} gives no hidden_size")
         return self.config["hidden_size"]
 
+    def is_plain_dinov2(self) -> bool:
+        """Whether these are a bare DINOv2 of the usual design, in a type that NumPy reads."""
+        from safetensors import safe_open
+
+        if (self.config.get("model_type"), self.config.get("hidden_act")) != ("dinov2", "gelu"):
+            return False
+        with safe_open(self.folder / TENSORS, "numpy") as file:
+            has_tensors = set(_DINOV2_TENSORS) <= set(file.keys())
+            return has_tensors and file.get_slice(_DINOV2_TENSORS[0]).get_dtype() in ("F32", "F16")
+
     def unusable(self, cause: object) -> PipelineError:
         return PipelineError(f"{self.name}: {_first_line(cause)}; {_ANOTHER_MODEL}")
 
@@ -52,6 +63,14 @@ class Weights:
             return dict(json.loads((self.folder / name).read_bytes()))
         except (ValueError, TypeError):
             raise PipelineError(f"{self.folder / name} is not a JSON object; download the weights again") from None
+
+
+def require(*modules: str) -> None:
+    """Looks without importing, which takes seconds for some of them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise PipelineError(
+            f'the pretrained modality needs {", ".join(missing)}; install the extra with: pip install ".[pretrained]"'
+        )
 
 
 def find_weights(name: str, revision: str | None, digest: str | None) -> Weights:

@@ -1,0 +1,1 @@
+"""What follows from predictions: scores, suggestions, and whether a model should replace another."""

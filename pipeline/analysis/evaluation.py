@@ -1,0 +1,150 @@
+"""Scoring fitted models on their test clips, beside the baselines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.scores import accuracy_interval, presence_predicts_class, score_classes
+from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
+from pipeline.collection.splitting import Split, group_numbers
+from pipeline.encoders.blocks import Blocks
+from pipeline.execution.process import one_thread
+from pipeline.formats.model import Model
+from pipeline.formats.predictions import NO_EVIDENCE, Predictions
+from pipeline.settings import title_of
+from pipeline.stages.fit import Rows
+
+BASELINES = {"hellinger_svm": "Hellinger SVM", "chi2_svm": "chi-squared SVM"}
+
+
+@dataclass(frozen=True)
+class Assessment:
+    metrics: dict[str, Any]
+    predictions: Predictions  # of the test clips of all folds
+    split: Split  # the first, with its model and its blocks of every clip
+    model: Model
+    blocks: Blocks
+
+
+class _Side(NamedTuple):
+    blocks: Blocks
+    labels: np.ndarray
+
+
+def assess(splits: Sequence[Split], rows: Sequence[Rows], models: Iterable[Model]) -> Assessment:
+    from rtm.baselines import Chi2SVM, HellingerSVM
+
+    clips, classes = splits[0].clips, classes_of(splits[0].clips)
+    row_of = {clip.key: row for row, clip in enumerate(clips)}
+    hits: dict[str | tuple[str, str], list[bool]] = defaultdict(list)
+    probabilities = []
+    for split, own_rows, model in zip(splits, rows, models, strict=True):
+        blocks = own_rows.read(clips)
+        if split is splits[0]:
+            first_model, first_blocks = model, blocks
+        train, test = (
+            _Side(blocks.rows([row_of[clip.key] for clip in side]), class_numbers(side, classes))
+            for side in ([clip for clip in split.train if clip.label], split.test)
+        )
+        probabilities.append(_widen(model.probabilities(test.blocks), model.classes, classes))
+        for name, baseline in zip(BASELINES, (HellingerSVM, Chi2SVM), strict=True):
+            hits[name] += _hits(baseline, train, test).tolist()
+        right_alone = _answers_by_block(model, train, test) == class_numbers(split.test, model.classes)[:, None]
+        for index, name in enumerate(blocks.widths):
+            own_train, own_test = (_Side(side.blocks.block(name), side.labels) for side in (train, test))
+            present = own_test.blocks.has_evidence()
+            hits["rtm", name] += right_alone[present, index].tolist()
+            hits["svm", name] += _hits(Chi2SVM, own_train, own_test)[present].tolist()
+
+    predictions = Predictions([clip for split in splits for clip in split.test], classes, np.vstack(probabilities))
+    labels, predicted = [clip.label for clip in predictions.clips], predictions.predicted
+    correct = np.array(labels) == np.array(predicted)
+    metrics = {
+        "accuracy": float(correct.mean()),
+        "accuracy_interval": accuracy_interval(correct, group_numbers(predictions.clips)),
+        "n_train": sum(bool(clip.label) for clip in splits[0].train),
+        "n_unlabelled": sum(not clip.label for clip in splits[0].train),
+        "n_test": len(labels),
+        "n_no_evidence": predicted.count(""),
+        "folds": len(splits),
+        "baselines": {name: float(np.mean(hits[name])) for name in BASELINES},
+        **score_classes(labels, predicted, classes),
+        "modalities": {
+            name: _block_figures(
+                _Side(first_blocks.block(name), class_numbers(clips, classes)), hits["svm", name], hits["rtm", name]
+            )
+            for name in first_blocks.widths
+        },
+    }
+    return Assessment(metrics, predictions, splits[0], first_model, first_blocks)
+
+
+def describe(metrics: dict[str, Any]) -> list[str]:
+    low, high = metrics["accuracy_interval"]
+    how = (
+        f"{metrics['folds']}-fold cross-validation"
+        if metrics["folds"] > 1
+        else f"{metrics['n_train']} labelled for training"
+    )
+    lines = [
+        f"Accuracy on {metrics['n_test']} test videos of {len(metrics['classes'])} classes ({how}):",
+        f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
+        *(f"  {title:16}{metrics['baselines'][name]:7.1%}" for name, title in BASELINES.items()),
+    ]
+    return lines + cautions(metrics)
+
+
+def cautions(metrics: dict[str, Any]) -> list[str]:
+    lines = []
+    if metrics["n_no_evidence"]:
+        lines.append(
+            f"{metrics['n_no_evidence']} test video(s) had {NO_EVIDENCE}, and count as wrong for every method."
+        )
+    return lines + [
+        f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack it), "
+        "so the accuracy may not carry over to other videos."
+        for name, figures in metrics["modalities"].items()
+        if figures["presence_predicts_class"]
+    ]
+
+
+def _hits(baseline: Any, train: _Side, test: _Side) -> np.ndarray:
+    """Which test clips the baseline gets right. As for RTM, one without evidence is a miss."""
+    usable = np.flatnonzero(train.blocks.has_evidence())
+    if len(set(train.labels[usable])) < 2:
+        return test.blocks.has_evidence() & np.isin(test.labels, train.labels[usable])
+    with one_thread():
+        fitted = baseline(**train.blocks.layout).fit(train.blocks.rows(usable).matrix, train.labels[usable])
+        return test.blocks.has_evidence() & (fitted.predict(test.blocks.matrix) == test.labels)
+
+
+def _answers_by_block(model: Model, train: _Side, test: _Side) -> np.ndarray:
+    """(test clips, blocks): the class for which that block's part of the scores is highest.
+
+    The parts carry offsets that cancel only in their sum, so each is taken from its mean in training.
+    """
+    with one_thread():
+        train_scores, test_scores = (model.classifier.modality_scores(side.blocks.matrix) for side in (train, test))
+    offsets = train_scores.sum(axis=0) / np.maximum(train_scores.any(axis=2).sum(axis=0), 1)[:, None]
+    return (test_scores - offsets).argmax(axis=2)
+
+
+def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """A fold's model may lack a rare class."""
+    widened = np.zeros((len(probabilities), len(classes))) * probabilities[:, :1]  # keeps rows of NaN
+    widened[:, [classes.index(name) for name in known]] = probabilities
+    return widened
+
+
+def _block_figures(everything: _Side, svm_hits: list[bool], rtm_hits: list[bool]) -> dict[str, Any]:
+    present, labelled = everything.blocks.has_evidence(), everything.labels != UNLABELLED
+    return {
+        "accuracy": float(np.mean(svm_hits)) if svm_hits else None,
+        "rtm_accuracy": float(np.mean(rtm_hits)) if rtm_hits else None,
+        "n_test": len(svm_hits),
+        "n_lacking": int(np.sum(~present)),
+        "presence_predicts_class": presence_predicts_class(present[labelled], everything.labels[labelled]),
+    }

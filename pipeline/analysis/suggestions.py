@@ -1,0 +1,89 @@
+"""Which videos to label next: those that stand for many others of which the model is unsure."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.collection.clips import Clip, distinct
+from pipeline.collection.columns import SUGGESTION_COLUMNS
+from pipeline.formats.predictions import Predictions
+from pipeline.storage.text import write_csv
+
+SUGGESTIONS = 30
+_MOST_COMPARED = 2000  # each is compared with every other
+_LEAST_DOUBT = 1e-6  # so that videos of which the model is certain are still chosen for their variety
+
+
+def suggest(
+    predictions: Predictions, topics_of: Callable[[Sequence[Clip]], np.ndarray], count: int = SUGGESTIONS
+) -> Predictions:
+    """The rows most worth labelling, best first. Each has evidence, and no label on itself or on a copy."""
+    clips = predictions.clips
+    evident = {clip: row for row, clip in enumerate(clips) if not np.isnan(predictions.probabilities[row, 0])}
+    originals = distinct(evident)
+    labelled = [clip for clip in originals if clip.label][:_MOST_COMPARED]
+    rows = np.array([evident[clip] for clip in originals if not clip.label], int)
+    if len(rows) > 1:
+        rows, weights = _sample(rows, _weights(predictions.probabilities[rows]))
+        topics = topics_of([clips[row] for row in rows] + labelled)
+        rows = rows[_cover(topics, weights, count)]
+    return Predictions([clips[row] for row in rows], predictions.classes, predictions.probabilities[rows])
+
+
+def runners_up(predictions: Predictions) -> list[str]:
+    """Each row's second likeliest class."""
+    return [predictions.classes[order[-2]] for order in predictions.probabilities.argsort(axis=1)]
+
+
+def write_suggestions(path: Path, suggested: Predictions) -> None:
+    """A manifest with empty labels. Its paths are absolute, so that its rows mean the same wherever they are put."""
+    rows = [
+        (str(answer.clip.path.absolute()), "", answer.predicted, round(answer.confidence, 6), second)
+        for answer, second in zip(suggested, runners_up(suggested), strict=True)
+    ]
+    write_csv(path, SUGGESTION_COLUMNS, rows)
+
+
+def centre(topics: np.ndarray) -> np.ndarray:
+    """Each topic less its mean. Those of a modality that a video lacks stay 0, or the lack would outweigh all else."""
+    present = topics != 0
+    return present * (topics - topics.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+
+
+def _weights(probabilities: np.ndarray) -> np.ndarray:
+    """How much each video matters. Half goes by doubt: one minus the lead of its likeliest class over the next.
+
+    The other half is spread evenly, because a model of few labels is often sure and wrong.
+    """
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    doubt = np.maximum(1 - (first - second), _LEAST_DOUBT)
+    return doubt + doubt.mean()
+
+
+def _sample(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Few enough rows to compare, drawn by weight. A light one then also stands for those like it that were not."""
+    if len(rows) <= _MOST_COMPARED:
+        return rows, weights
+    drawn = np.random.default_rng(0).choice(len(rows), _MOST_COMPARED, replace=False, p=weights / weights.sum())
+    return rows[drawn], np.maximum(weights[drawn], weights.sum() / _MOST_COMPARED)
+
+
+def _cover(topics: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    """Greedily maximise Σ weight × likeness to the nearest labelled or chosen video (facility location).
+
+    `topics` has a row for each candidate, and then one for each labelled video.
+    """
+    from sklearn.metrics.pairwise import cosine_similarity
+
+    candidates = len(weights)
+    centred = centre(topics)
+    likeness = cosine_similarity(centred, centred[:candidates])
+    covered = likeness[candidates:].max(axis=0, initial=0)
+    chosen: list[int] = []
+    for _ in range(min(count, candidates)):
+        gains = np.maximum(likeness[:candidates] - covered, 0) @ weights
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return chosen

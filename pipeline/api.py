@@ -1,0 +1,171 @@
+"""Training, evaluating and predicting from Python, without Luigi. It shares the tasks' workflows and their cache."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.collection.entries import Collection, Entry
+from pipeline.errors import PipelineError, PipelineWarning
+from pipeline.formats.model import Model, read_model
+from pipeline.formats.predictions import Predictions
+from pipeline.stages.fit import read_fitted
+from pipeline.stages.scan import scan
+from pipeline.stages.workspace import Result, Workspace
+from pipeline.storage.files import write_bytes
+from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
+from pipeline.workflows.predict import classify, encode
+from pipeline.workflows.running import Options, Workflow, list_videos, open_workspace, run, warnings_of
+from pipeline.workflows.train import train_model
+
+PathLike = str | os.PathLike[str]
+Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
+Column = Iterable[object] | None  # a value for each video of a list; None, NaN or "" for one that has none
+
+
+@dataclass(frozen=True)
+class VideoClassifier:
+    """Labels videos as the `Predict` task does. A video that cannot be read gets a `PipelineWarning` and no class."""
+
+    model: Model
+    workdir: PathLike | None = None
+    jobs: int | None = None
+
+    @classmethod
+    def load(cls, path: PathLike, *, workdir: PathLike | None = None, jobs: int | None = None) -> "VideoClassifier":
+        return cls(read_model(_absolute(path)), workdir, jobs)
+
+    def save(self, path: PathLike) -> None:
+        write_bytes(_absolute(path), self.model.content)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.model.classes
+
+    def label(self, videos: Videos, *, window: float | None = None) -> Predictions:
+        """A row for each readable video, or for each of its windows of that many seconds."""
+
+        def workflow(workspace: Workspace, _: Options) -> tuple[Predictions, list[str]]:
+            clip_set = scan(workspace, list_videos(workspace, collection))
+            descriptors, clips, rows = encode(workspace, self.model, clip_set, window, max_unreadable=1)
+            predictions = replace(classify(self.model, rows, clips), skipped=descriptors.clip_set.skipped)
+            return predictions, warnings_of(descriptors)
+
+        collection = _collection(videos)
+        options = _options("Predict", collection, None, self.workdir, self.jobs)
+        return _run(workflow, replace(options, model=self.model.path, window=window))
+
+    def predict(self, videos: Iterable[PathLike]) -> list[str | None]:
+        """Each video's class, or None where it has no usable evidence or cannot be read."""
+        return [None if np.isnan(row[0]) else self.classes[row.argmax()] for row in self.predict_proba(videos)]
+
+    def predict_proba(self, videos: Iterable[PathLike]) -> np.ndarray:
+        """(videos, classes), with a row of NaN where `predict` gives None."""
+        if isinstance(videos, str | os.PathLike):
+            raise TypeError(f"give a list of videos, such as [{videos!r}], or use label() for a folder or a manifest")
+        names = [os.fspath(video) for video in videos]
+        predictions, unknown = self.label(names), np.full(len(self.classes), np.nan)
+        rows = dict(zip((clip.name for clip in predictions.clips), predictions.probabilities, strict=True))
+        return np.array([rows.get(name, unknown) for name in names]).reshape(-1, len(self.classes))
+
+    def predict_windows(self, video: PathLike, seconds: float) -> list[tuple[float, float, str | None]]:
+        """The start, end and class of each window of one video."""
+        answers = self.label([video], window=seconds)
+        return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Any]  # as in metrics.json
+    predictions: Predictions  # of the test videos
+    classifier: VideoClassifier  # fitted on the training side, of the first fold if there are several
+
+    @property
+    def accuracy(self) -> float:
+        return self.metrics["accuracy"]
+
+
+def train(
+    videos: Videos,
+    labels: Column = None,
+    *,
+    groups: Column = None,
+    config: PathLike | None = None,
+    workdir: PathLike | None = None,
+    jobs: int | None = None,
+) -> VideoClassifier:
+    """Fit a model on every labelled video, as the `Train` task does. `labels` and `groups` go with a list."""
+
+    def workflow(workspace: Workspace, _: Options) -> tuple[Model, list[str]]:
+        descriptors, fitted = train_model(workspace, list_videos(workspace, collection))
+        return read_fitted(fitted), warnings_of(descriptors)
+
+    collection = _collection(videos, labels, groups)
+    return VideoClassifier(_run(workflow, _options("Train", collection, config, workdir, jobs)), workdir, jobs)
+
+
+def evaluate(
+    videos: Videos,
+    labels: Column = None,
+    *,
+    groups: Column = None,
+    config: PathLike | None = None,
+    workdir: PathLike | None = None,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Train on one part and score on the rest, as the `Evaluate` task does. It also takes ready counts."""
+
+    def workflow(workspace: Workspace, _: Options) -> tuple[Evaluation, list[str]]:
+        folds = prepare_folds(workspace, collection)
+        assessment = score_folds(workspace, folds, fit_folds(workspace, folds))
+        predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
+        classifier = VideoClassifier(assessment.model, workdir, jobs)
+        return Evaluation(assessment.metrics, predictions, classifier), warnings_of(folds.source)
+
+    collection = _collection(videos, labels, groups)
+    return _run(workflow, _options("Evaluate", collection, config, workdir, jobs))
+
+
+def _options(
+    task: str, collection: Path | Collection, config: PathLike | None, workdir: PathLike | None, jobs: int | None
+) -> Options:
+    source = collection if isinstance(collection, Path) else collection.source
+    return Options(
+        task, source, _absolute(workdir) if workdir else None, config=os.fspath(config) if config else None, jobs=jobs
+    )
+
+
+def _run(workflow: Workflow[tuple[Result, list[str]]], options: Options) -> Result:
+    workspace = open_workspace(options)
+    with closing(workspace.workers):
+        result, messages = run(workflow, workspace, options)
+    for message in messages:
+        warnings.warn(message, PipelineWarning, stacklevel=3)
+    return result
+
+
+def _collection(videos: Videos, labels: Column = None, groups: Column = None) -> Path | Collection:
+    if isinstance(videos, str | os.PathLike):
+        if labels is not None or groups is not None:
+            raise PipelineError(f"{videos} gives its own labels and groups; leave those out, or give a list of videos")
+        return _absolute(videos)
+    names = [os.fspath(video) for video in videos]
+    columns = zip(names, _texts("labels", labels, names), _texts("groups", groups, names), strict=True)
+    entries = [Entry(name, _absolute(name), label, group) for name, label, group in columns]
+    return Collection(entries[0].path if entries else Path.cwd(), entries)
+
+
+def _texts(title: str, column: Column, names: Sequence[str]) -> list[str]:
+    values = [None] * len(names) if column is None else list(column)
+    if len(values) != len(names):
+        raise PipelineError(f"there are {len(names)} videos but {len(values)} {title}; give one each, or None")
+    return ["" if value is None or value != value else str(value) for value in values]
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().absolute()

@@ -1,0 +1,58 @@
+"""A collection as it is listed, before any of its files is read."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipeline.errors import PipelineError
+
+TRAIN, TEST = "train", "test"
+# The model validates within its training data, so a validation set is more training data.
+SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation"), TRAIN) | dict.fromkeys(
+    ("test", "testing"), TEST
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str  # as the collection spells it
+    path: Path
+    label: str = ""
+    group: str = ""
+    split: str = ""
+    attributes: tuple[int, ...] = ()
+    row: int | None = None  # its line in the manifest
+
+    def __str__(self) -> str:
+        return self.name if self.row is None else f"row {self.row} ({self.name})"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Why a video was skipped, or what was wrong with one that was used."""
+
+    entry: Entry
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.entry}: {self.reason}"
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    source: Path
+    entries: list[Entry]
+    attribute_names: tuple[str, ...] = ()
+    skipped: list[Note] = field(default_factory=list)  # folders and links that could not be looked into
+    warnings: list[str] = field(default_factory=list)  # what was left out or not used, a line each, unescaped
+
+
+def parse_label(text: str) -> str:
+    label = unicodedata.normalize("NFC", text.strip())
+    return "" if label.casefold() in ("unlabelled", "unlabeled") else label
+
+
+def parse_split(text: str, where: str) -> str:
+    if text and text.casefold() not in SPLIT_NAMES:
+        raise PipelineError(f"{where}: the split is {text!r}; write train or test, or leave it empty")
+    return SPLIT_NAMES.get(text.casefold(), "")

@@ -1,0 +1,57 @@
+"""What an encoder is, and the simplest one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+Encode = Callable[[Iterable[np.ndarray]], np.ndarray]  # one clip's batches of descriptors to its block, (width,)
+
+
+class Encoder(ABC):
+    """Subclasses are frozen dataclasses, whose fields are all that determines the output. Zeros mean no block."""
+
+    kind: ClassVar[Literal["counts", "dense"]] = "counts"
+    version: ClassVar[int] = 1  # raise it when the same fields and descriptors would give another block
+
+    width: int
+    sample: int  # the most training descriptors that `fit` wants
+
+    @abstractmethod
+    def fit(self, sample: np.ndarray, *, seed: int, threads: Executor) -> Arrays:
+        """Learn what `load` needs from one or more training descriptors."""
+
+    @abstractmethod
+    def load(self, fitted: Arrays) -> Encode: ...
+
+    def identity(self) -> list[Any]:
+        return [type(self).__name__, self.version, vars(self)]
+
+
+@dataclass(frozen=True)
+class Mean(Encoder):
+    """The direction in which a clip's descriptors lie from those of training, at unit length."""
+
+    kind = "dense"
+
+    dimensions: int
+    sample: int
+    split_signs: bool  # positive parts, and then negative parts
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "width", self.dimensions * (2 if self.split_signs else 1))
+
+    def fit(self, sample: np.ndarray, *, seed: int, threads: Executor) -> Arrays:
+        return {"mean": sample.mean(axis=0, dtype=np.float64)}
+
+    def load(self, fitted: Arrays) -> Encode:
+        def direction(batches: Iterable[np.ndarray]) -> np.ndarray:
+            offset = sum(((batch - fitted["mean"]).sum(axis=0) for batch in batches), np.zeros(self.dimensions))
+            offset /= np.linalg.norm(offset) or 1
+            return np.maximum(np.concatenate([offset, -offset]), 0) if self.split_signs else offset
+
+        return direction

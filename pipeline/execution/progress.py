@@ -1,0 +1,26 @@
+"""Progress, on standard error."""
+
+import io
+import sys
+from typing import Any
+
+from pipeline.storage.text import say
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
+    """A tqdm bar on a terminal, and an occasional plain line in a log. It shows nothing for `delay` seconds."""
+    from tqdm import tqdm
+
+    log: dict[str, Any] = {"file": _Lines(), "mininterval": _SECONDS_BETWEEN_LINES, "maxinterval": float("inf")}
+    bar, options = (" |{bar}|", {}) if sys.stderr.isatty() else (",", log)
+    layout = "{desc}: {percentage:3.0f}%" + bar + " {elapsed} so far, {remaining} left"
+    return tqdm(desc=title, total=total, bar_format=layout, smoothing=0.05, disable=not total, delay=delay, **options)
+
+
+class _Lines(io.StringIO):
+    def write(self, text: str) -> int:
+        if text.strip():
+            say(text.strip())
+        return len(text)

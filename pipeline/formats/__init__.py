@@ -1,0 +1,1 @@
+"""The files that users keep, and their migrations from earlier formats."""

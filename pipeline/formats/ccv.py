@@ -1,0 +1,111 @@
+"""The text files of the Columbia Consumer Entry database (Jiang, Ye, Chang, Ellis and Loui, 2011)."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.collection.entries import TEST, TRAIN, Collection, Entry
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import PipelineError, name_some
+from pipeline.storage.text import read_text
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_SIDES = (TRAIN, TEST)
+_CATEGORIES = "categoryName.txt"
+_LABELS = {side: f"{side}Label.txt" for side in _SIDES}
+_FEATURES = {name: {side: f"{name.upper()}-{side}Feature.txt" for side in _SIDES} for name in ("sift", "stip", "mfcc")}
+
+
+def ccv_files(folder: Path) -> list[Path]:
+    """The files of CCV's layout that are there. A folder with a manifest has none: it is a collection of videos."""
+    names = [_CATEGORIES, *_LABELS.values(), *(name for sides in _FEATURES.values() for name in sides.values())]
+    files = [folder / name for name in names if (folder / name).is_file()]
+    return [] if files and (folder / "labels.csv").exists() else files
+
+
+def read_ccv(folder: Path) -> tuple[Collection, Blocks]:
+    from scipy import sparse
+
+    modalities = _modalities_in(folder)
+    categories = [line.strip() for line in read_text(folder / _CATEGORIES).splitlines() if line.strip()]
+    warnings: list[str] = []
+    labels = {side: _read_labels(folder / _LABELS[side], categories, warnings) for side in _SIDES}
+    blocks = {name: _read_modality(folder, _FEATURES[name], labels) for name in modalities}
+    videos = [
+        Entry(f"{side} {row + 1}", folder, label, split=side)
+        for side in _SIDES
+        for row, label in enumerate(labels[side])
+    ]
+    widths = {name: block.shape[1] for name, block in blocks.items()}
+    return Collection(folder, videos, warnings=warnings), Blocks(sparse.hstack(list(blocks.values()), "csr"), widths)
+
+
+def _modalities_in(folder: Path) -> list[str]:
+    """A modality may be left out, if both its files are."""
+    present = {file.name for file in ccv_files(folder)}
+    modalities = [name for name, sides in _FEATURES.items() if present & set(sides.values())]
+    features = [file for name in modalities or _FEATURES for file in _FEATURES[name].values()]
+    if missing := [name for name in (_CATEGORIES, *_LABELS.values(), *features) if name not in present]:
+        raise PipelineError(f"{folder} looks like CCV but has no {name_some(missing)}; unpack all its files there")
+    return modalities
+
+
+def _read_labels(path: Path, categories: list[str], warnings: list[str]) -> list[str]:
+    labels, n_several = [], 0
+    for line, flags in _rows(path, read_text(path).splitlines()):
+        if len(flags) != len(categories):
+            raise PipelineError(
+                f"{path}, line {line}: {len(flags)} columns, but {_CATEGORIES} names {len(categories)}; they must agree"
+            )
+        if strays := set(flags.tolist()) - {0, 1}:
+            raise PipelineError(f"{path}, line {line}: holds {strays.pop():g}; write 0 or 1 for each category")
+        labels.append(categories[flags.argmax()] if flags.sum() == 1 else "")
+        n_several += flags.sum() > 1
+    if n_unlabelled := labels.count(""):
+        warnings.append(
+            f"{path}: {n_unlabelled} of {len(labels)} videos count as unlabelled: "
+            f"{n_unlabelled - n_several} with no category and {n_several} with several"
+        )
+    return labels
+
+
+def _read_modality(folder: Path, files: dict[str, str], labels: dict[str, list[str]]) -> "csr_array":
+    """Line by line, as the dense text runs to hundreds of megabytes."""
+    from scipy import sparse
+
+    rows: list[csr_array] = []
+    for side, name in files.items():
+        path, before = folder / name, len(rows)
+        with path.open(encoding="utf-8-sig", errors="replace") as lines:
+            for line, counts in _rows(path, lines):
+                if rows and len(counts) != rows[0].shape[1]:
+                    raise PipelineError(
+                        f"{path}, line {line}: {len(counts)} columns, but {files[TRAIN]} begins with "
+                        f"{rows[0].shape[1]}; they must agree"
+                    )
+                rows.append(sparse.csr_array(counts[None]))
+        if len(rows) - before != len(labels[side]):
+            raise PipelineError(
+                f"{path} has {len(rows) - before} rows but {_LABELS[side]} has {len(labels[side])}; they must agree"
+            )
+    return sparse.vstack(rows, "csr")
+
+
+def _rows(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, np.ndarray]]:
+    """The number and the values of each line that is not blank."""
+    row = None
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                row = np.array(line.split(), np.float32)
+            except ValueError as error:
+                raise PipelineError(
+                    f"{path}, line {number}: {str(error)[:80]}; write numbers with spaces between, as UTF-8 text"
+                ) from None
+            yield number, row
+    if row is None:
+        raise PipelineError(f"{path} is empty; copy it again")

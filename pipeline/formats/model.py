@@ -1,0 +1,141 @@
+"""`model.h5`: all that is needed to label a video, with no work folder and no settings file."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline.encoders.base import Arrays
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import PipelineError
+from pipeline.execution.process import one_thread
+from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
+from pipeline.settings import Features
+
+if TYPE_CHECKING:
+    from rtm import RelevanceTopicModel
+
+FORMAT = "video-rtm model"
+VERSION = 2
+_HDF5_SIGNATURE = b"\x89HDF"
+# The values that models of format 1 were trained with, of the settings that they do not name.
+_FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
+    "sift": {"neighbours": 4},
+    "stip": {"neighbours": 4},
+    "mfcc": {"neighbours": 4},
+    "pretrained": {"split_signs": True},
+}
+
+
+class OutdatedModelError(PipelineError):
+    """The model's extractors or encoders have changed since it was trained."""
+
+
+def model_bytes(
+    classifier: "RelevanceTopicModel", classes: Sequence[str], features: Features | None, encoders: Mapping[str, Arrays]
+) -> bytes:
+    """The file's content. A model of ready counts has no `features` and no `encoders`."""
+    with writing_hdf5(buffer := io.BytesIO(), FORMAT, VERSION) as file:
+        write_strings(file, "classes", classes)
+        if features is not None:
+            file["features"] = json.dumps(features.tables())
+            for name, versions in _versions_of(features).items():
+                group = file.create_group(f"encoders/{name}")
+                group.attrs["version"], group.attrs["encoder_version"] = versions
+                group.update(encoders[name])
+        classifier.save(file.create_group("classifier"))
+        file.attrs["checksum"] = _checksum(file)
+    return buffer.getvalue()
+
+
+def read_model(path: Path) -> "Model":
+    """Whole and at once, so that a promotion in the middle of a run cannot mix two models."""
+    if not path.is_file():
+        raise PipelineError(f"{path}: no such model file; Train and Evaluate write one as model.h5")
+    with path.open("rb") as file:
+        if file.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE:
+            raise PipelineError(f"{path} is not a {FORMAT} file; Train and Evaluate write one as model.h5")
+        return Model(path, _HDF5_SIGNATURE + file.read())
+
+
+class Model:
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.path, self.content = path, content
+        with reading_hdf5(io.BytesIO(content), path, FORMAT, VERSION) as file:
+            self.checksum = str(file.attrs["checksum"])
+            if self.checksum != _checksum(file):
+                raise ValueError("its checksum is wrong")
+            self.classes = read_strings(file, "classes")
+            self._format = int(file.attrs["format_version"])
+            self._tables = json.loads(file["features"][()]) if "features" in file else {}
+            groups = dict(file.get("encoders", {}))
+            self.encoders = {name: {key: np.array(array) for key, array in groups[name].items()} for name in groups}
+            self._versions = {n: (g.attrs["version"], g.attrs.get("encoder_version", 1)) for n, g in groups.items()}
+        if self._format == 1:
+            for name in _FORMAT_1_SETTINGS.keys() & self._tables.keys():
+                self._tables[name] |= _FORMAT_1_SETTINGS[name]
+
+    @cached_property
+    def features(self) -> Features:
+        if not self._tables:
+            raise PipelineError(f"{self.path} was fitted on ready counts and cannot read videos; Train one on videos")
+        from_the_future = PipelineError(f"{self.path} uses features that this release does not have; upgrade video-rtm")
+        try:
+            features = Features.model_validate(self._tables)
+        except ValueError:
+            raise from_the_future from None
+        ours = _versions_of(features)
+        if any(np.greater(stored, ours.get(name, 0)).any() for name, stored in self._versions.items()):
+            raise from_the_future
+        if ours != self._versions:
+            raise OutdatedModelError(f"{self.path} uses features that have changed since; train the model again")
+        return features
+
+    @cached_property
+    def classifier(self) -> "RelevanceTopicModel":
+        """Its classes are indices into `classes`."""
+        from rtm import RelevanceTopicModel
+
+        with reading_hdf5(io.BytesIO(self.content), self.path, FORMAT, VERSION) as file:
+            classifier = RelevanceTopicModel.load(file["classifier"])
+        if self._format == 1 and "pretrained" in self._tables:
+            classifier.make_dense(self._tables["modalities"].index("pretrained"))
+        return classifier
+
+    def probabilities(self, blocks: Blocks) -> np.ndarray:
+        """(rows, classes), with NaN in a row that has no evidence."""
+        probabilities = np.full((blocks.matrix.shape[0], len(self.classes)), np.nan)
+        if len(evident := np.flatnonzero(blocks.has_evidence())):
+            classifier = self.classifier  # which loads the libraries to be limited
+            with one_thread():
+                probabilities[evident] = classifier.predict_proba(blocks.rows(evident).matrix)
+        return probabilities
+
+    def topics(self, blocks: Blocks) -> np.ndarray:
+        classifier = self.classifier
+        with one_thread():
+            return classifier.transform(blocks.matrix)
+
+
+def _versions_of(features: Features) -> dict[str, tuple[int, int]]:
+    """For each block, its extractor's and its encoder's."""
+    blocks = features.blocks.items()
+    return {name: (features.active[modality].version, encoder.version) for name, (modality, encoder) in blocks}
+
+
+def _checksum(file: Any) -> str:
+    digest = hashlib.sha256()
+
+    def add(name: str, node: Any) -> None:
+        values = [name, *(value for item in sorted(node.attrs.items()) for value in item)]
+        for value in [*values, node[()]] if hasattr(node, "dtype") else values:
+            array = np.asarray(value)
+            digest.update(ascii(array.tolist()).encode() if array.dtype.kind in "OSU" else array.tobytes())
+
+    file.visititems(add)
+    return digest.hexdigest()

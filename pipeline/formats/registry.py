@@ -1,0 +1,199 @@
+"""The registry: every version that `Retrain` has made, and which of them is current.
+
+`registry.json` is the truth, and replacing it commits a change. `current.h5` is a copy that follows it.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from pipeline.errors import BusyError, PipelineError
+from pipeline.formats.model import Model, read_model
+from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
+from pipeline.storage.text import say
+
+VERSION = 2
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class State(BaseModel):
+    format_version: int
+    inputs: str = ""  # the key of the last inputs that were judged
+    promoted: list[int] = []  # the last is current, and a rollback returns to the one before
+    last_version: int = 0  # numbers are never used twice
+    best: int | None = None  # the promoted version that no later one has matched
+    most_labelled: int = 0  # the most labelled videos behind a promoted version, since a loss was last accepted
+    never_current: list[int] = []  # the versions whose model file may be deleted, oldest first
+
+
+class Record(BaseModel):
+    """What is kept beside a version's model."""
+
+    outcome: str
+    reason: str
+    metrics: dict[str, Any]
+    settings: dict[str, Any]
+    collection: str
+    videos: list[dict[str, str]]
+    codebook_videos: list[str]  # digests
+    seen: list[str]  # the digests and groups that its codebooks or its training saw
+
+    @property
+    def n_labelled(self) -> int:
+        return len({video["digest"] for video in self.videos if video["label"]})
+
+
+@contextmanager
+def open_registry(folder: Path) -> Iterator["Registry"]:
+    """Take the registry, and finish any promotion that was cut short. A failure goes into the history."""
+    registry, lock = Registry(folder), FileLock(folder / ".lock", timeout=0.5)
+    taken = [name for name in ("current.h5", "versions") if (folder / name).exists()]
+    if taken and not registry.state_file.exists():
+        raise PipelineError(f"{folder} holds {taken[0]} but no registry.json; use an empty folder for --registry")
+    with write_errors(folder):
+        try:
+            lock.acquire()
+        except Timeout:
+            registry.log("busy", "another run holds the registry")
+            raise BusyError(f"another run is at work in {folder}; this one changed nothing") from None
+    try:
+        registry.load()
+        yield registry
+    except Exception as error:
+        if registry.committed and isinstance(error, PipelineError):
+            raise PipelineError(f"{registry.committed}, but then: {error}") from error
+        with suppress(PipelineError):  # which would hide the first error
+            registry.log("failed", str(error))
+        raise
+    finally:
+        lock.release()
+
+
+class Registry:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.current_file = folder / "current.h5"
+        self.state_file = folder / "registry.json"
+        self.state = State(format_version=VERSION)
+        self.committed = ""  # this run's outcome, once nothing can undo it
+
+    def load(self) -> None:
+        if not self.state_file.exists():
+            write_json(self.state_file, self.state.model_dump())
+        self.state = _read(self.state_file, State)
+        if self.state.format_version > VERSION:
+            raise PipelineError(f"{self.state_file} has format {self.state.format_version}; upgrade video-rtm")
+        if self.state.format_version == 1:
+            self._migrate_format_1()
+        if self.current and not self._current_file_is(self.current):
+            write_bytes(self.current_file, self.model(self.current).content)
+
+    @property
+    def current(self) -> int | None:
+        return self.state.promoted[-1] if self.state.promoted else None
+
+    def has_model(self, version: int) -> bool:
+        return (self._folder_of(version) / "model.h5").exists()
+
+    def model(self, version: int) -> Model:
+        if not self.has_model(version):
+            raise PipelineError(
+                f"{self.folder} has no model of version {version}; restore its folder, or Rollback to another --version"
+            )
+        return read_model(self._folder_of(version) / "model.h5")
+
+    def record(self, version: int) -> Record:
+        return _read(self._folder_of(version) / "record.json", Record)
+
+    def add(self, model: Model, record: Record, inputs: str, *, is_best: bool, keep_rejected: int) -> int:
+        state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
+        folders = [int(folder.name) for folder in self.folder.glob("versions/*") if folder.name.isdecimal()]
+        state.inputs, state.last_version = inputs, (version := max([state.last_version, *folders]) + 1)
+        if record.outcome == "promoted":
+            state.promoted.append(version)
+            state.best = version if is_best else state.best
+            state.most_labelled = max(state.most_labelled, record.n_labelled)
+        else:
+            state.never_current.append(version)
+        try:
+            write_bytes(staging / "model.h5", model.content)
+            write_json(staging / "record.json", record.model_dump())
+            staging.rename(self._folder_of(version))
+            self._commit(state, record.outcome, record.reason, version)
+        except Exception:
+            for folder in () if self.committed else (staging, self._folder_of(version)):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        for old in state.never_current[::-1][keep_rejected:]:
+            with suppress(OSError):
+                (self._folder_of(old) / "model.h5").unlink()
+        return version
+
+    def roll_back(self, version: int | None) -> None:
+        """The version that the user chooses is the one to beat from here on."""
+        state = self.state.model_copy(deep=True)
+        if version is None and len(state.promoted) < 2:
+            raise PipelineError(f"{self.folder} has no earlier model to return to; name one with --version")
+        state.promoted = state.promoted[:-1] if version is None else [*state.promoted, version]
+        state.best = version = state.promoted[-1]
+        state.most_labelled = 0
+        state.never_current = [other for other in state.never_current if other != version]
+        self._commit(state, "rolled back", f"from version {self.current}", version)
+
+    def log(self, outcome: str, reason: str, version: int | None = None) -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = {"time": time, "outcome": outcome, "reason": reason, "version": version}
+        with write_errors(file := self.folder / "history.jsonl"), file.open("a", encoding="ascii") as history:
+            history.write(json.dumps(entry) + "\n")
+
+    def _commit(self, state: State, outcome: str, reason: str, version: int) -> None:
+        """The new `current.h5` is on disk before the commit, so that a full disk changes nothing."""
+        if state.promoted == self.state.promoted:
+            write_json(self.state_file, state.model_dump())
+        else:
+            content = self.model(version).content
+            with write_errors(self.current_file), writing(self.current_file) as file:
+                file.write(content)
+                file.flush()
+                write_json(self.state_file, state.model_dump())
+                self.committed = f"version {version} is now current"
+        self.state, self.committed = state, self.committed or f"version {version} was {outcome}"
+        self.log(outcome, reason, version)
+
+    def _current_file_is(self, version: int) -> bool:
+        """A file that is no version at all is copied aside."""
+        if not self.current_file.exists():
+            return False
+        found = digest_of(self.current_file)
+        if not self.has_model(version) or found == digest_of(self._folder_of(version) / "model.h5"):
+            return True
+        if found not in map(digest_of, self.folder.glob("versions/*/model.h5")):
+            kept = shutil.copyfile(self.current_file, self.folder / f"current.edited-{found[:8]}.h5")
+            say(f"{self.current_file} is none of the registry's versions; it is kept as {kept.name}")
+        return False
+
+    def _migrate_format_1(self) -> None:
+        """It did not note which versions were ever current, so all of its models are kept."""
+        state, history = self.state, self.folder / "history.jsonl"
+        logged = re.findall(rb'"version": (\d+)', history.read_bytes()) if history.exists() else []
+        state.format_version, state.last_version = VERSION, max([0, *state.promoted, *map(int, logged)])
+        kept = filter(self.has_model, reversed(state.promoted))
+        state.best = max(kept, key=lambda version: self.record(version).metrics.get("accuracy", 0), default=None)
+
+    def _folder_of(self, version: int) -> Path:
+        return self.folder / "versions" / f"{version:04}"
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        return kind.model_validate(json.loads(path.read_bytes()))
+    except ValueError:
+        raise PipelineError(f"{path} is damaged or was not made by Retrain; restore it from a backup") from None

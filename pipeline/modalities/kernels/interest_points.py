@@ -1,0 +1,46 @@
+"""Space-time interest points with their descriptors, over a pyramid of three levels."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from pipeline.modalities.kernels import harris3d, hog_hof
+
+LEVELS = 3
+THRESHOLD = 1e-9
+
+
+def stip_features(
+    frames: np.ndarray, *, threshold: float = THRESHOLD, choose: Callable[[np.ndarray], np.ndarray] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Harris3D points at 12 scales, and their HOG/HOF descriptors, for uint8 (frames, height, width).
+
+    Returns (n, 5) rows of t, y, x, σ², τ² in the input's units, ordered by t, and (n, 162) descriptors.
+    `choose` gets such rows with a sixth column, the strength, and gives the indices of those worth describing.
+    """
+    if frames.ndim != 3 or frames.dtype != np.uint8:
+        raise ValueError(f"frames must be uint8 (frames, height, width), not {frames.dtype} {frames.shape}")
+    if frames.size == 0:
+        return np.zeros((0, 5)), np.zeros((0, hog_hof.WIDTH), np.float32)
+    pyramid = [_halve(frames)]
+    while len(pyramid) < LEVELS:
+        pyramid.append(_halve(pyramid[-1]))
+    by_level = [harris3d.find_points(halved, threshold) for halved in pyramid]
+    found = np.concatenate(by_level)
+    levels = np.repeat(np.arange(LEVELS), [len(points) for points in by_level])
+    points = found.copy()
+    points[:, 1:3] *= 2.0 ** (levels[:, None] + 1)
+    points[:, 3] *= 4.0**levels
+
+    kept = choose(points) if choose else np.arange(len(points))
+    kept = kept[np.argsort(points[kept, 0], kind="stable")]
+    descriptors = np.empty((len(kept), hog_hof.WIDTH), np.float32)
+    for level in np.unique(levels[kept]):
+        here = levels[kept] == level
+        descriptors[here] = hog_hof.describe_points(pyramid[level], found[kept[here]])
+    return points[kept, :5], descriptors
+
+
+def _halve(frames: np.ndarray) -> np.ndarray:
+    return np.stack([cv2.pyrDown(frame) for frame in frames])

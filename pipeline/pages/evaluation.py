@@ -1,0 +1,84 @@
+"""`Evaluate`'s report.html."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from pipeline.analysis.evaluation import BASELINES, Assessment, cautions
+from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
+from pipeline.collection.clips import Clip
+from pipeline.encoders.blocks import Blocks
+from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
+from pipeline.pages.page import Pictures, Thumbnails, write_page
+from pipeline.pages.topics import class_topics
+
+_MOST_CLASSES_WITH_TOPICS = 40
+_GREY = 9
+
+
+def write_evaluation_page(
+    path: Path, title: str, assessment: Assessment, notices: list[str], thumbnails: Thumbnails
+) -> None:
+    metrics, model, split, blocks = assessment.metrics, assessment.model, assessment.split, assessment.blocks
+    calibration, per_class = calibration_of(assessment.predictions), metrics["per_class"]
+    row_of = {clip.key: row for row, clip in enumerate(split.clips)}
+    train_blocks = blocks.rows([row_of[clip.key] for clip in split.train])
+    largest_classes = sorted(model.classes, key=lambda name: -per_class[name]["n_test"])[:_MOST_CLASSES_WITH_TOPICS]
+    write_page(
+        path,
+        "evaluation.html",
+        title=title,
+        metrics=metrics,
+        cautions=notices + cautions(metrics),
+        baselines={name: metrics["baselines"][key] for key, name in BASELINES.items()},
+        confusion=confusion_of(metrics),
+        weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
+        mistakes=confident_mistakes(assessment.predictions),
+        calibration=calibration,
+        calibration_chart=calibration and _calibration_chart(calibration),
+        lacking={name: _lacking(split.clips, blocks.block(name)) for name in blocks.widths},
+        class_topics=class_topics(model, split.train, train_blocks, sorted(largest_classes)),
+        model=model.classifier,
+        bound_chart=_bound_chart(model.classifier.bound_history_),
+        settings=_flattened(metrics["settings"]),
+        pictures=Pictures(thumbnails),
+    )
+
+
+def _lacking(clips: Sequence[Clip], block: Blocks) -> dict[str, Any]:
+    lacking = list(compress(clips, ~block.has_evidence()))
+    return {"videos": lacking, "by_label": Counter(clip.label for clip in lacking).most_common()}
+
+
+def _calibration_chart(calibration: Calibration) -> Markup:
+    return line_chart(
+        [
+            Series("Test videos, in equal groups", calibration.confidences, calibration.accuracies),
+            Series("Perfect calibration", (0, 1), (0, 1), dashed=True, colour=_GREY),
+        ],
+        x=Axis("Confidence", round_ticks(0, 1), "{:.0%}"),
+        y=Axis("Accuracy", round_ticks(0, 1), "{:.0%}"),
+    )
+
+
+def _bound_chart(history: np.ndarray) -> Markup:
+    updates = range(1, len(history) + 1)
+    whole_ticks = [tick for tick in round_ticks(1, len(history)) if float(tick).is_integer()]
+    return line_chart([Series("Bound", updates, history.tolist())], x=Axis("Update", whole_ticks), y=Axis("Bound"))
+
+
+def _flattened(settings: dict[str, Any]) -> dict[str, str]:
+    """Each table of the settings on one line."""
+
+    def spell(value: object) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{name} = {spell(inner)}" for name, inner in value.items())
+        return "default" if value is None else json.dumps(value, ensure_ascii=False)
+
+    return {name: spell(value) for name, value in settings.items()}

@@ -1,0 +1,73 @@
+"""Filling the templates. Whatever a user named comes out as text."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pipeline.collection.clips import Clip
+from pipeline.settings import title_of
+from pipeline.storage.text import escape
+
+MISSING = "–"
+Thumbnails = Callable[[Clip], list[bytes]]
+_PAGE_ALLOWANCE = 2_500_000  # bytes
+
+
+class Pictures:
+    """Thumbnails, up to an allowance. Templates ask from the top down, so it is the last cards that go without."""
+
+    def __init__(self, thumbnails: Thumbnails) -> None:
+        self._thumbnails = thumbnails
+        self._bytes_left = _PAGE_ALLOWANCE
+
+    def of(self, clip: Clip) -> str:
+        """The middle thumbnail as a data address, or "" if there is none or no room for it."""
+        jpegs = self._thumbnails(clip) if self._bytes_left > 0 else []
+        if not jpegs:
+            return ""
+        address = f"data:image/jpeg;base64,{b64encode(jpegs[len(jpegs) // 2]).decode()}"
+        self._bytes_left -= len(address)
+        return address if self._bytes_left >= 0 else ""
+
+
+def render(template: str, **values: object) -> str:
+    """`template` is a file in `templates/`; a whole page extends `base.html`."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    path.write_text(render(template, **values), encoding="utf-8")
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return MISSING if share is None else f"{share:.{decimals}%}"
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def clock(seconds: float) -> str:
+    """As a player shows it, such as 0:07.5 or 1:02:03."""
+    minutes, rest = divmod(round(seconds, 2), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{rest:05.2f}".rstrip("0").rstrip(".")
+
+
+def _writable(value: object) -> object:
+    """A file name may hold bytes that UTF-8 cannot carry."""
+    return value if isinstance(value, Markup) else escape(str(value))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_writable,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(percent=percent, counted=counted, clock=clock, in_words=title_of)

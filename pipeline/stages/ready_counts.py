@@ -1,0 +1,78 @@
+"""In place of the stages before Fit: a bow.h5, USAA's input.mat, or a folder of CCV's text files."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.collection.clips import Clip, ClipSet, Video
+from pipeline.collection.entries import TEST, TRAIN, Collection, Note
+from pipeline.encoders.base import Arrays
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import PipelineError
+from pipeline.formats.bow import read_bow
+from pipeline.formats.ccv import ccv_files, read_ccv
+from pipeline.formats.usaa import read_usaa
+from pipeline.storage.files import key_of
+
+_READERS = {".h5": read_bow, ".hdf5": read_bow, ".mat": read_usaa}
+
+
+@dataclass(frozen=True)
+class ReadyCounts:
+    """Stands for the results of Extract and of Quantise."""
+
+    clip_set: ClipSet
+    blocks: Blocks
+    rows: dict[Video, int]
+    features = None
+
+    @property
+    def key(self) -> str:
+        return key_of(list(self.blocks.widths.items()), sorted(self.blocks.dense))
+
+    def read(self, clips: Sequence[Clip]) -> Blocks:
+        return self.blocks.rows([self.rows[clip.video] for clip in clips])
+
+    def encoders(self) -> dict[str, Arrays]:
+        return {}
+
+    def thumbnails(self, clip: Clip) -> list[bytes]:
+        return []
+
+    def partial(self) -> list[Note]:
+        return []
+
+
+def holds_ready_counts(path: Path) -> bool:
+    return bool(ccv_files(path)) if path.is_dir() else path.suffix.lower() in _READERS and path.is_file()
+
+
+def read_ready_counts(path: Path) -> ReadyCounts:
+    return identify_rows(*(read_ccv if path.is_dir() else _READERS[path.suffix.lower()])(path))
+
+
+def identify_rows(collection: Collection, blocks: Blocks) -> ReadyCounts:
+    """Rows with the same values are copies of one video, unless they are empty or their labels differ."""
+    matrix = blocks.matrix
+    is_count = np.repeat([name not in blocks.dense for name in blocks.widths], list(blocks.widths.values()))
+    if not np.isfinite(matrix.data).all() or is_count[matrix.indices[matrix.data < 0]].any():
+        raise PipelineError(f"{collection.source} holds negative, infinite or NaN counts; fix those values")
+    contents = [
+        hashlib.sha256(matrix.indices[a:b].astype("<i4").tobytes() + matrix.data[a:b].tobytes()).hexdigest()
+        if a < b
+        else f"empty row {row}"
+        for row, (a, b) in enumerate(pairwise(matrix.indptr))
+    ]
+    rows = list(zip(collection.entries, contents, strict=True))
+    labels = {content: entry.label for entry, content in rows if entry.label}
+    clips = [Clip.of(entry, Video(key_of(content, entry.label or labels.get(content)))) for entry, content in rows]
+    # Its maker may no longer have the videos to split them again, so a copy on both sides is no error.
+    tested = {clip.video for clip in clips if clip.split == TEST}
+    leaks = {row for row, clip in enumerate(clips) if clip.split == TRAIN and clip.video in tested}
+    skipped = [Note(clips[row], "it is marked train, and is a copy of a test row") for row in sorted(leaks)]
+    clip_set = ClipSet(collection, [clip for row, clip in enumerate(clips) if row not in leaks], skipped)
+    return ReadyCounts(clip_set, blocks, {clip.video: row for row, clip in enumerate(clips)})

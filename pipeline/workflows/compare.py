@@ -1,0 +1,50 @@
+"""Compare: the paper's two tables, on the split that `Evaluate` would use."""
+
+from pathlib import Path
+
+from pipeline.collection.labels import classes_of
+from pipeline.collection.splitting import group_numbers
+from pipeline.comparison.experiment import Experiment, list_cells
+from pipeline.comparison.published import published_accuracy
+from pipeline.comparison.tables import describe, tabulate, write_results
+from pipeline.errors import PipelineError
+from pipeline.formats import usaa
+from pipeline.pages.comparison import write_comparison_page
+from pipeline.settings import title_of
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.outputs import Outcome
+from pipeline.workflows.evaluate import prepare_folds
+from pipeline.workflows.running import Options, open_results, publish, warnings_of
+
+FILES = ("comparison.csv", "comparison.html")
+
+
+def compare(workspace: Workspace, options: Options) -> Outcome:
+    output = open_results(options, FILES)
+    folds = prepare_folds(workspace, options.source)
+    cells = list_cells(workspace.settings.comparison, list(folds.rows[0].read([]).widths), folds.splits)
+    if not cells:
+        raise PipelineError(f"{options.source} has no attributes, which every listed method needs; add attr_ columns")
+    experiment = Experiment(workspace, cells, folds.splits, folds.rows)
+
+    def write(folder: Path) -> Outcome:
+        results = experiment.run()
+        if not results:
+            raise PipelineError(
+                f"{options.source} holds too little evidence to train and test on; "
+                "add videos that are neither blank nor silent"
+            )
+        classes, test = classes_of(folds.splits[0].clips), [clip for split in folds.splits for clip in split.test]
+        figures = {cell: published_accuracy(cell) for cell in cells} if classes == sorted(usaa.CLASSES) else {}
+        published = {result.cell: figure for result in results if (figure := figures.get(result.cell))}
+        tables = tabulate(results, group_numbers(test))
+        empty = {cell.panel.modality for cell in cells} - {table.panel.modality for table in tables}
+        warnings = warnings_of(folds.source)
+        warnings += [f"Table 1 leaves out {title_of(n)}: too few videos have it" for n in sorted(filter(None, empty))]
+        write_results(folder / "comparison.csv", results, published)
+        about = {"title": options.source.name, "classes": classes, "n_test": len(test), "warnings": warnings}
+        write_comparison_page(folder / "comparison.html", tables, published, about)
+        return Outcome(describe(tables), warnings)
+
+    answers = [file.name for files in experiment.files.values() for file in files]
+    return publish(workspace, output, [FILES, folds.source.clip_set.identity(), answers], write)

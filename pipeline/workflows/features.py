@@ -1,0 +1,52 @@
+"""Features: blocks alone, for use with other tools or a later `Evaluate`."""
+
+from pathlib import Path
+
+from pipeline.collection.clips import ClipSet
+from pipeline.collection.labels import check_copies, check_labels
+from pipeline.collection.splitting import Split, single_split
+from pipeline.errors import PipelineError
+from pipeline.formats.bow import write_bow
+from pipeline.formats.model import read_model
+from pipeline.settings import Settings, title_of
+from pipeline.stages.codebook import codebooks_of, fit_codebooks
+from pipeline.stages.extract import check_readable, extract
+from pipeline.stages.quantise import quantise
+from pipeline.stages.scan import scan
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.outputs import Outcome
+from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+
+FILES = ("bow.h5",)
+
+
+def features(workspace: Workspace, options: Options) -> Outcome:
+    results, settings = open_results(options, FILES), workspace.settings
+    model = workspace.remember(read_model, options.model) if options.model else None
+    collection = list_videos(workspace, options.source)
+    if not model or not collection.entries:  # with a model, labels are only copied
+        check_labels(collection)
+    clip_set = scan(workspace, collection)
+    descriptors = extract(workspace, clip_set, model.features if model else settings, then_classify=False)
+    check_readable(descriptors.clip_set, settings.videos.max_unreadable)
+    split = Split(descriptors.clip_set.clips) if model else _divide(descriptors.clip_set, settings)
+    codebooks = codebooks_of(workspace, model) if model else fit_codebooks(workspace, descriptors, split.train)
+    rows = quantise(workspace, descriptors, codebooks, split.clips)
+
+    def write(folder: Path) -> Outcome:
+        blocks = rows.read(split.clips)
+        write_bow(folder / "bow.h5", split.clips, blocks, collection.attribute_names)
+        widths = ", ".join(f"{title_of(name)} {width}" for name, width in blocks.widths.items())
+        return Outcome([f"Counted the words of {len(split.clips)} videos: {widths}"], warnings_of(descriptors))
+
+    return publish(workspace, results, [FILES, descriptors.clip_set.identity(), rows.key, bool(model)], write)
+
+
+def _divide(clip_set: ClipSet, settings: Settings) -> Split:
+    """`Evaluate`'s split, so that the codebooks never see a video which it would test on."""
+    source = clip_set.collection.source
+    check_copies(source, clip_set.clips)
+    split = single_split(source, clip_set.clips, test_share=settings.evaluation.test_share, seed=settings.seed)
+    if not split.train:
+        raise PipelineError(f"{source} has only test videos to fit codebooks on; give a --model")
+    return split

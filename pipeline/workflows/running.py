@@ -1,0 +1,132 @@
+"""What all workflows share: their options, the steps up to descriptors, and how one is run and published."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from pipeline.collection.entries import Collection
+from pipeline.collection.reading import is_manifest
+from pipeline.errors import SHORTEST_WINDOW, DamagedCacheError, PipelineError
+from pipeline.execution.process import place_kernels
+from pipeline.execution.workers import Workers
+from pipeline.settings import load_settings
+from pipeline.stages.extract import Descriptors
+from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts
+from pipeline.stages.scan import list_collection
+from pipeline.stages.workspace import Pending, Result, Stage, Workspace
+from pipeline.storage.cache import Cache
+from pipeline.storage.files import key_of
+from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.text import say
+
+RESULTS_VERSION = 2  # raise it when the same model and blocks would give other result files
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for. Paths are absolute."""
+
+    task: str
+    collection: Path | None = None
+    workdir: Path | None = None
+    output_dir: Path | None = None
+    config: str | None = None
+    jobs: int | None = None
+    cluster: str | None = None
+    model: Path | None = None
+    window: float | None = None
+    registry: Path | None = None
+    version: int | None = None
+    accept_loss: bool = False
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise PipelineError(f"--jobs is {self.jobs}; give 1 or more, or leave it out to use every core")
+        if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):
+            raise PipelineError(f"--window is {self.window}; give {SHORTEST_WINDOW} seconds or more")
+
+    @property
+    def source(self) -> Path:
+        if self.collection is None:
+            raise PipelineError(f"{self.task} needs --collection: a folder of videos or a CSV manifest")
+        return self.collection
+
+    @property
+    def results_folder(self) -> Path:
+        if self.output_dir:
+            return self.output_dir
+        inside = Path.cwd().is_relative_to((self.source.parent if is_manifest(self.source) else self.source).resolve())
+        name = re.sub(r"[^\w.-]+", "-", f"{self.task.lower()}-{self.source.stem[:40]}", flags=re.ASCII)
+        parent = user_data_path("video-rtm") if inside else Path.cwd()  # never inside the collection
+        return parent / "rtm-results" / f"{name}-{key_of(str(self.source))[:6]}"
+
+
+Workflow = Callable[[Workspace, Options], Result]
+
+
+def open_workspace(options: Options) -> Workspace:
+    """It changes nothing and starts nothing. Close its workers after use."""
+    cache = Cache(options.workdir)
+    return Workspace(load_settings(options.config), cache, Workers(cache.root, options.jobs, options.cluster))
+
+
+def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
+    """Keep `Clean` out meanwhile, make damaged cache files again, and note what was needed."""
+    place_kernels(workspace.cache.root)
+    with workspace.cache.in_use():
+        try:
+            for _ in Stage:  # each try can uncover damage one stage further on
+                with suppress(DamagedCacheError):
+                    return workflow(workspace, options)
+                say("The cache has damaged files; they are being made again")
+                workspace.cache.remove_damaged()
+                workspace.results.clear()
+            return workflow(workspace, options)
+        finally:
+            user = options.task, options.collection, options.config, options.model, options.window, options.registry
+            if options.collection and workspace.results:
+                with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
+                    workspace.cache.record_use(key_of(*map(str, user)), options.collection)
+
+
+def first_pending(workflow: Workflow[object], workspace: Workspace, options: Options) -> Stage | None:
+    """The first stage that has work to do, found by following the workflow with no leave to do any."""
+    try:
+        workflow(replace(workspace, until=None), options)
+    except Pending as pending:
+        return pending.stage
+    return None
+
+
+def list_videos(workspace: Workspace, collection: Path | Collection) -> Collection:
+    if isinstance(collection, Collection):
+        return collection
+    if holds_ready_counts(collection):
+        raise PipelineError(f"{collection} holds ready counts, which only Evaluate and Compare take; give the videos")
+    return list_collection(workspace, collection)
+
+
+def open_results(options: Options, files: Sequence[str]) -> OutputFolder:
+    results = OutputFolder(options.results_folder)
+    results.check_free(files)
+    return results
+
+
+def publish(
+    workspace: Workspace, results: OutputFolder, inputs: Sequence[object], write: Callable[[Path], Outcome]
+) -> Outcome:
+    """Let `write` fill a folder, unless the results of these `inputs`, which are JSON values, are there already."""
+    key = key_of(RESULTS_VERSION, workspace.settings.model_dump(mode="json"), *inputs)
+    if outcome := results.outcome(key):
+        return outcome
+    with workspace.working(Stage.Results):
+        return results.publish(key, write)
+
+
+def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:
+    return source.clip_set.warnings() + [f"used only part of {note}" for note in source.partial()]

@@ -1,0 +1,50 @@
+"""Train: one model from every labelled video."""
+
+from pathlib import Path
+
+from pipeline.collection.clips import distinct
+from pipeline.collection.entries import Collection
+from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of
+from pipeline.stages.codebook import fit_codebooks
+from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.fit import fit, read_fitted
+from pipeline.stages.quantise import quantise
+from pipeline.stages.scan import scan
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.outputs import Outcome
+from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+
+FILES = ("model.h5",)
+
+
+def train(workspace: Workspace, options: Options) -> Outcome:
+    results = open_results(options, FILES)
+    descriptors, fitted = train_model(workspace, list_videos(workspace, options.source))
+
+    def write(folder: Path) -> Outcome:
+        (folder / "model.h5").write_bytes(read_fitted(fitted).content)
+        clips = distinct(descriptors.clip_set.clips)
+        labelled, classes = sum(bool(clip.label) for clip in clips), len(classes_of(clips))
+        line = f"Trained on {labelled} labelled videos of {classes} classes, and {len(clips) - labelled} unlabelled"
+        return Outcome([line], warnings_of(descriptors))
+
+    return publish(workspace, results, [FILES, descriptors.clip_set.identity(), fitted.name], write)
+
+
+def train_model(workspace: Workspace, collection: Collection) -> tuple[Descriptors, Path]:
+    descriptors = extract_for_training(workspace, collection)
+    clips = distinct(descriptors.clip_set.clips)
+    codebooks = fit_codebooks(workspace, descriptors, clips)
+    rows = quantise(workspace, descriptors, codebooks, clips)
+    return descriptors, fit(workspace, rows, clips)
+
+
+def extract_for_training(workspace: Workspace, collection: Collection) -> Descriptors:
+    """Each check comes as soon as it can, before time is spent on a collection that cannot be learned from."""
+    check_trainable(collection)
+    clip_set = scan(workspace, collection)
+    check_copies(collection.source, clip_set.clips)
+    descriptors = extract(workspace, clip_set, workspace.settings)
+    check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
+    check_classes(collection, descriptors.clip_set.clips)
+    return descriptors

@@ -1,0 +1,57 @@
+"""Training, evaluating and predicting without Luigi."""
+
+import numpy as np
+import pytest
+
+import pipeline
+from pipeline import PipelineError, PipelineWarning, VideoClassifier
+from tests.sounds import SETTINGS
+from tests.support import read_json, read_rows
+
+
+@pytest.fixture
+def options(sounds):
+    return {"config": sounds.flags["config"], "workdir": sounds.flags["workdir"], "jobs": 1}
+
+
+def test_evaluate_gives_the_results_of_the_task(project):
+    evaluation = pipeline.evaluate(project.collection, config=project.flags["config"], workdir=project.flags["workdir"])
+    stored = read_json(project.results / "metrics.json")
+    assert (evaluation.accuracy, evaluation.metrics["modalities"]) == (stored["accuracy"], stored["modalities"])
+    answers = [(answer.clip.name, answer.predicted) for answer in evaluation.predictions]
+    assert answers == [(row["path"], row["predicted"]) for row in read_rows(project.results / "predictions.csv")]
+    assert evaluation.classifier.model.content == project.model.read_bytes()
+
+
+def test_a_list_trains_the_model_of_its_folder_and_a_saved_one_labels_a_folder(sounds, options):
+    paths = sorted(sounds.collection.glob("*/*.wav"))
+    classifier = pipeline.train(paths, [path.parent.name for path in paths], **options)
+    assert classifier.model.content == pipeline.train(sounds.collection, **options).model.content
+    classifier.save(sounds.root / "saved.h5")
+    predictions = VideoClassifier.load(sounds.root / "saved.h5", workdir=options["workdir"]).label(sounds.collection)
+    assert predictions.predicted == [path.parent.name for path in paths]
+
+
+def test_one_bad_file_does_not_lose_a_batch(sounds, options):
+    classifier = VideoClassifier.load(sounds.model(1), workdir=options["workdir"], jobs=1)
+    good, bad = sounds.collection / "orbiting/12.wav", sounds.root / "gone.mp4"
+    with pytest.warns(PipelineWarning, match=r"gone\.mp4: the file is missing"):
+        assert classifier.predict([bad, good, good]) == [None, "orbiting", "orbiting"]
+    with pytest.raises(PipelineError, match=r"gone\.mp4: the file is missing"):
+        classifier.predict([bad])
+    assert classifier.predict_proba([]).shape == (0, 3)
+
+
+def test_labels_must_match_the_list(options):
+    with pytest.raises(PipelineError, match="2 videos but 1 labels"):
+        pipeline.train(["a.mp4", "b.mp4"], ["cat"], **options)
+
+
+def test_one_kind_of_modality_can_be_used_several_times(sounds, options):
+    tables = '[slow]\nkind = "mfcc"\nwords = 9\nhop_seconds = 0.02\n[few]\nkind = "mfcc"\nwords = 5\n'
+    options["config"].write_text(SETTINGS.replace('["mfcc"]', '["mfcc", "slow", "few"]') + tables)
+    evaluation = pipeline.evaluate(sounds.collection, **options)
+    assert list(evaluation.metrics["modalities"]) == ["mfcc", "slow", "few"]
+    assert evaluation.classifier.model.classifier.modality_sizes == (40, 9, 5)
+    again = evaluation.classifier.predict_proba([clip.path for clip in evaluation.predictions.clips])
+    np.testing.assert_allclose(again, evaluation.predictions.probabilities)

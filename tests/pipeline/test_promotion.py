@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from pipeline.analysis.promotion import BEST, CURRENT, judge
+from pipeline.formats.predictions import Predictions
+from pipeline.settings import Retraining
+from tests.support import make_clip
+
+
+def model(wrong, size=40, group_size=1):
+    """Its answers for two classes, of which the first `wrong` are."""
+    truth = np.arange(size) // group_size % 2
+    clips = [make_clip(str(row), "ab"[truth[row]], group=str(row // group_size)) for row in range(size)]
+    return Predictions(clips, ["a", "b"], np.eye(2)[truth ^ (np.arange(size) < wrong)])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "size", "group_size", "outcome"),
+    [
+        (2, 40, 1, "promoted"),
+        (3, 40, 1, "undecided"),
+        (30, 400, 1, "rejected"),
+        (30, 400, 10, "undecided"),
+        (0, 40, 10, "undecided"),
+    ],
+)
+def test_a_loss_is_weighed_by_the_number_of_independent_videos(wrong, size, group_size, outcome):
+    candidate, current = model(wrong, size, group_size), model(0, size, group_size)
+    assert judge(candidate, {CURRENT: current}, Retraining()).outcome == outcome
+
+
+def test_small_losses_do_not_add_up():
+    first = judge(model(2), {CURRENT: model(0)}, Retraining())
+    assert (first.outcome, first.is_best) == ("promoted", False)
+    assert judge(model(4), {CURRENT: model(2), BEST: model(0)}, Retraining()).outcome == "rejected"
+
+
+def three_classes(answers):
+    """A candidate with these probabilities for each class's 20 videos, and a perfect rival that lacks the third."""
+    clips = [make_clip(str(row), "abc"[row % 3]) for row in range(60)]
+    rival = Predictions(clips, ["a", "b"], np.tile([[1, 0], [0, 1], [1, 0]], (20, 1)))
+    return Predictions(clips, ["a", "b", "c"], np.tile(answers, (20, 1))), {CURRENT: rival}
+
+
+def test_a_class_that_comes_back_is_not_held_against_the_candidate():
+    candidate, rivals = three_classes([[0.6, 0, 0.4], [0, 1, 0], [0, 0, 1]])
+    candidate.probabilities[:15:3] = 0.4, 0, 0.6
+    assert judge(candidate, rivals, Retraining()).outcome == "promoted"
+
+
+def test_a_new_class_does_not_hide_harm_to_the_old_ones():
+    candidate, rivals = three_classes([[0, 1.0, 0], [0, 1, 0], [0, 0, 1]])
+    assert judge(candidate, rivals, Retraining()).outcome == "rejected"

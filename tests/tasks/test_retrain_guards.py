@@ -1,0 +1,101 @@
+"""`Retrain` never trades a good model for a worse one."""
+
+import shutil
+
+from tests.sounds import SETTINGS
+from tests.support import luigi, read_json
+
+
+def mislabel(sounds, count):
+    """Swap some training sounds of two classes, so that the held-out labels stay true."""
+    record = read_json(sounds.registry / "versions/0001/record.json")
+    for source, target in ("bouncing", "orbiting"), ("orbiting", "bouncing"):
+        trained = [video["path"] for video in record["videos"] if (video["label"], video["split"]) == (source, "train")]
+        for path in (sounds.collection / name for name in trained[:count]):
+            path.rename(sounds.collection / target / path.name)
+
+
+def test_a_lost_class_or_many_lost_videos_stop_every_run_until_that_is_accepted(sounds):
+    away = (sounds.collection / "pulsing").rename(sounds.root / "away")
+    (sounds.collection / "pulsing").mkdir()
+    for _ in range(2):
+        assert "no video is left to train on of 'pulsing'" in sounds.retrain(status=7).stdout
+    assert (sounds.current(), sounds.outcomes()) == (1, ["promoted", "refused", "refused"])
+    sounds.retrain(accept_loss=True)
+    assert sounds.current() == 2
+
+    away.replace(sounds.collection / "pulsing")
+    sounds.retrain()
+    assert sounds.current() == 3
+    for path in sorted(sounds.collection.glob("*/*.wav"))[::3]:
+        path.unlink()
+    assert "only 24 labelled videos are left of 36" in sounds.retrain(status=7).stdout
+
+
+def test_a_candidate_must_match_the_best_earlier_model_and_not_only_the_current(sounds):
+    mislabel(sounds, 99)
+    sounds.flags["config"].write_text(SETTINGS + "margin = 1\nsignificance = 0.99")
+    sounds.retrain()
+    assert sounds.current() == 2
+    sounds.flags["config"].write_text(SETTINGS + "significance = 0.99")
+    assert "worse than the best model" in sounds.retrain(status=3).stdout
+    assert sounds.current() == 2
+
+
+def test_a_version_number_is_never_used_twice(sounds):
+    sounds.add(0, [100])
+    sounds.retrain()
+    luigi("Rollback", registry=sounds.registry, version=1)
+    shutil.rmtree(sounds.model(2).parent)
+    mislabel(sounds, 99)
+    assert "Version 3 rejected" in sounds.retrain(status=3).stdout
+    assert "has no model of version 2" in luigi("Rollback", registry=sounds.registry, status=1).stderr
+    assert sounds.current() == 1
+
+
+def test_a_new_version_of_an_algorithm_trains_a_new_model(sounds):
+    raised = "from pipeline.stages import fit; fit.MODEL_VERSION += 1\n"
+    assert "Version 2 promoted" in sounds.retrain(env=sounds.starting_with(raised)).stdout
+    raised += "from pipeline.modalities.mfcc import Mfcc; Mfcc.version += 1"
+    assert "Version 3 promoted" in sounds.retrain(env=sounds.starting_with(raised)).stdout
+    assert "upgrade video-rtm" in sounds.retrain(status=1).stderr
+
+
+def test_it_fails_for_as_long_as_there_is_no_current_model(sounds):
+    mislabel(sounds, 99)
+    shutil.rmtree(sounds.registry)
+    for _ in range(2):
+        assert "There is no current model" in sounds.retrain(status=3, workers=2).stdout
+
+
+FULL_DISK = """
+import errno, pathlib
+real = pathlib.Path.open
+def full(path, mode="r", *args, **kwargs):
+    if mode[0] in "wx" and {name!r} in path.name:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    return real(path, mode, *args, **kwargs)
+pathlib.Path.open = full
+"""
+
+
+def test_a_full_disk_is_named_and_the_history_tells_what_happened(sounds):
+    sounds.add(0, [100])
+    errors = sounds.retrain(status=1, env=sounds.starting_with(FULL_DISK.format(name="current.h5"))).stderr
+    assert f"cannot write {sounds.registry}/current.h5: No space left" in errors
+    assert (sounds.current(), sounds.outcomes()) == (1, ["promoted", "failed"])
+    errors = sounds.retrain(status=1, env=sounds.starting_with(FULL_DISK.format(name="retrain.json"))).stderr
+    assert "version 2 is now current, but then: cannot write" in errors
+    assert (sounds.current(), sounds.outcomes()) == (2, ["promoted", "failed", "promoted"])
+
+
+def test_only_rejected_models_that_were_never_current_are_deleted(sounds):
+    mislabel(sounds, 99)
+    for seed in range(3):
+        sounds.flags["config"].write_text(f"seed = {seed}\n{SETTINGS}keep_rejected = 1")
+        sounds.retrain(status=3)
+        if seed == 0:
+            luigi("Rollback", registry=sounds.registry, version=2)
+            luigi("Rollback", registry=sounds.registry)
+    assert [sounds.model(version).exists() for version in (1, 2, 3, 4)] == [True, True, False, True]
+    assert sounds.model(3).with_name("record.json").exists()
