@@ -182,7 +182,7 @@ def _read_tables(config: str) -> dict[str, Any]:
     if not file.is_file():
         raise PipelineError(f"{config}: no such settings file; give a TOML file or one of {', '.join(PRESETS)}")
     try:
-        tables = tomllib.loads(read_text(file))
+        tables = tomllib.loads(read_text(file, "utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
         raise PipelineError(f"{config}: not valid TOML: {error}") from None
     parent = tables.pop("extends", None)

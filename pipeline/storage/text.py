@@ -15,19 +15,20 @@ _FORMULA = re.compile(r"(?:^(?![+-]\d+(?:\.\d+)?$)|(?<=;))( *)([=+@-])")
 _ESCAPES = re.compile(r"(?:\\x[0-9a-f]{2})+")
 
 
-def read_text(path: Path) -> str:
-    import chardet
-
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """With no `encoding`, in whichever a spreadsheet or an editor chose."""
     if path.stat().st_size > MAX_TEXT_MEGABYTES * 2**20:
         raise PipelineError(f"{path}: larger than the limit of {MAX_TEXT_MEGABYTES} MB; is it the right file?")
     data = path.read_bytes()
-    found = chardet.detect(
-        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, prefer_superset=True
-    )
+    if encoding is None:
+        import chardet
+
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
     try:
-        return data.decode(found["encoding"] or "utf-8")
+        return data.decode(encoding or "utf-8")
     except UnicodeError:
-        raise PipelineError(f"{path}: not a text file; save it as UTF-8 text (a manifest as CSV)") from None
+        raise PipelineError(f"{path}: cannot be read as text; save it as UTF-8 (a manifest as CSV)") from None
 
 
 def escape(name: str) -> str:

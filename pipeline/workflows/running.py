@@ -89,7 +89,7 @@ def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> R
             return workflow(workspace, options)
         finally:
             user = options.task, options.collection, options.config, options.model, options.window, options.registry
-            if options.collection and workspace.results:
+            if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
                     workspace.cache.record_use(key_of(*map(str, user)), options.collection)
 

@@ -16,10 +16,15 @@ def load(tmp_path, text, encoding="utf-8"):
     return load_settings(str(tmp_path / "mine.toml"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_changes_only_what_it_names(tmp_path, encoding):
     settings = load(tmp_path, "# réglages pour l'été\r\n[mfcc]\r\niterations = 9\r\n", encoding)
     assert (settings.mfcc.iterations, settings.mfcc.words, settings.sift) == (9, 4000, Settings().sift)
+
+
+def test_another_encoding_is_refused_with_the_fix(tmp_path):
+    with pytest.raises(PipelineError, match=r"mine\.toml: .* save it as UTF-8"):
+        load(tmp_path, "seed = 1", "utf-16")
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from pipeline.stages.extract import extract_video
 from pipeline.storage.files import signature_of
 from pipeline.workflows.evaluate import evaluate
 from tests.support import SMALL_SETTINGS, luigi, read_json, run_here, watching
-from tests.videos import encode
+from tests.videos import encode, scene
 
 
 @pytest.fixture
@@ -74,3 +75,13 @@ def test_the_real_network_runs_on_the_demo(extra, tmp_path):
     metrics = read_json(tmp_path / "out" / "metrics.json")
     assert metrics["accuracy"] >= 0.9
     assert metrics["modalities"]["pretrained"]["accuracy"] >= 0.9
+
+
+@pytest.mark.pretrained
+def test_a_model_of_format_1_gives_the_answers_that_it_gave(extra, tmp_path):
+    gave = [[0.8948, 0.0519, 0.0457, 0.0076], [0.1274, 0.7266, 0.0089, 0.1371]]
+    classifier = VideoClassifier.load(
+        Path(__file__).parents[1] / "fixtures/format1/pretrained.h5", workdir=tmp_path, jobs=1
+    )
+    clips = [encode(tmp_path / f"{kind}.mp4", scene(kind, 500)) for kind in range(2)]
+    np.testing.assert_allclose(classifier.predict_proba(clips), gave, atol=0.05)  # 8 bits round otherwise elsewhere
