@@ -29,8 +29,12 @@ _SPELLINGS = {
     "split": "split splits splitname datasplit subset set partition traintest",
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_TIME = "(?:t|time|timestamp|timecode|tc|at|frame|clip|segment|event|action|video|in|s|secs?|seconds?|ms|mins?|h*m+s+)*"
+_TIME = (
+    "(?:t|time|timestamp|timecode|tc|at|idx|index|pos|position|frame|clip|segment|event|action|video"
+    "|in|s|secs?|seconds?|ms|mins?|h*m+s+)*"
+)
 _SPAN = re.compile(f"{_TIME}(?:start|begin|end|stop|finish|onset|offset|inpoint|outpoint){_TIME}")
+_SPAN_PAIRS = ({"from", "to"}, {"in", "out"}, {"t0", "t1"}, {"t1", "t2"}, {"timestamp", "duration"})
 _PATHS_TRIED = 20
 
 
@@ -47,7 +51,9 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
     names = as_header(header)
     columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(header))]
     filled = [place for place, column in enumerate(columns) if any(column)]
-    if spans := [header[place] for place in filled if _SPAN.fullmatch(_plain(header[place]))]:
+    plain = {_plain(header[place]): header[place] for place in filled}
+    paired = {name for pair in _SPAN_PAIRS if pair <= plain.keys() for name in pair}
+    if spans := [plain[name] for name in plain if name in paired or _SPAN.fullmatch(name)]:
         raise PipelineError(
             f"{path} gives times in {name_some(spans)}, but a row can only be a whole video; "
             "cut those parts into files of their own, or delete the columns to use the whole videos"

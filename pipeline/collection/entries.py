@@ -8,7 +8,7 @@ from pipeline.errors import PipelineError
 
 TRAIN, TEST = "train", "test"
 # The model validates within its training data, so a validation set is more training data.
-SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation"), TRAIN) | dict.fromkeys(
+SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation", "dev"), TRAIN) | dict.fromkeys(
     ("test", "testing"), TEST
 )
 
@@ -45,6 +45,7 @@ class Collection:
     attribute_names: tuple[str, ...] = ()
     skipped: list[Note] = field(default_factory=list)  # folders and links that could not be looked into
     warnings: list[str] = field(default_factory=list)  # what was left out or not used, a line each, unescaped
+    list_key: str = ""  # of the paths, if a program listed them; `source` is then the folder that holds them all
 
 
 def parse_label(text: str) -> str:

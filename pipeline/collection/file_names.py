@@ -15,7 +15,7 @@ _OTHER = {
     """,
     "text": "cfg conf csv htm html ini json jsonl log md rst toml tsv txt xml yaml yml",
     "documents": "doc docx epub key numbers odp ods odt pages pdf ppt pptx rtf xls xlsb xlsm xlsx",
-    "programs": "bat c cpp css dll exe ipynb js m ps1 py pyc r sh so",
+    "programs": "bat cpp css dll exe ipynb js ps1 py pyc sh so",
     "archives": "7z bz2 dmg gz iso rar tar tgz xz zip zst",
     "sidecars": """
         aae ass bdm bdmv bim bup clpi cpi cue edl fcpxml gpx idx ifo lnk m3u m3u8 md5 moi mpl mpls nfo pls prproj sha1

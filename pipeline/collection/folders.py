@@ -18,7 +18,6 @@ FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold 
 
 _RESULTS_RECORD = ".rtm-results.json"
 _IGNORED_FOLDERS = {
-    FOLDER_NAME,
     "rtm-results",
     "__MACOSX",
     "@eaDir",
@@ -31,17 +30,20 @@ _IGNORED_FOLDERS = {
 
 def read_folder(root: Path, find_videos: FindVideos) -> Collection:
     walk = _Walk(root)
-    for link in walk.dangling:
-        if len(link.name.split("/")) <= 1 + bool(_side_of(link)):  # where a class or a split would be
-            check_link(link.path)
     entries, warnings = _keep_videos(root, walk.files, [], find_videos)
     tops = {_folders_of(entry)[0].casefold() for entry in entries if parse_label(_folders_of(entry)[0])}
+    if empty := sorted(walk.tops - {_folders_of(entry)[0] for entry in (*entries, *(n.entry for n in walk.skipped))}):
+        warnings.append(f"{root}: no video is in {name_some([f'{name}/' for name in empty])}")
     # Beside "car" and "plane", "train" is a class. Two of train, val and test, however spelt, are a split.
     if not (tops <= SPLIT_NAMES.keys() or len({top[:2] for top in tops & SPLIT_NAMES.keys()}) > 1):
+        if nested := sorted({_folders_of(entry)[0] for entry in entries if _side_of(entry) and _folders_of(entry)[1]}):
+            warnings.append(f"{root}: {nested[0]}/ is one class; if its sub-folders are classes, move them up")
         entries = [replace(entry, label=parse_label(_folders_of(entry)[0])) for entry in entries]
         return Collection(root, entries, skipped=walk.skipped, warnings=warnings)
     entries = [replace(v, label=parse_label(_folders_of(v)[bool(_side_of(v))]), split=_side_of(v)) for v in entries]
     classes = {entry.label.casefold() for entry in entries if entry.split} - {""}
+    if not classes and any(entry.label for entry in entries):
+        warnings.append(f"{root}: train/ and test/ are sides, not classes, so their videos are unlabelled")
     if classes and (strays := sorted({v.label for v in entries if v.label and v.label.casefold() not in classes})):
         entries = [entry if entry.label.casefold() in classes else replace(entry, label="") for entry in entries]
         warnings.append(
@@ -124,7 +126,7 @@ class _Walk:
     def __init__(self, root: Path) -> None:
         self.files: list[Entry] = []
         self.skipped: list[Note] = []
-        self.dangling: list[Entry] = []
+        self.tops: set[str] = set()  # the folders at the top that hold anything
         self._root = root
         self._seen: set[tuple[tuple[str, ...], Path]] = set()
         self._results: set[Path] = set()
@@ -137,7 +139,8 @@ class _Walk:
                 folder / name for name in json.loads((folder / _RESULTS_RECORD).read_bytes())["digests"]
             )
         for path in paths:
-            if not (path.name.startswith(".") or path.name in _IGNORED_FOLDERS or path in self._results):
+            if not (path.name.startswith((".", FOLDER_NAME)) or path.name in _IGNORED_FOLDERS or path in self._results):
+                self.tops.update(parts[:1])
                 self._visit(path, (*parts, path.name), trail)
             if len(self.files) > MAX_VIDEOS:
                 raise PipelineError(f"{self._root} holds more than the limit of {MAX_VIDEOS:,} videos; divide it")
@@ -161,7 +164,8 @@ class _Walk:
                 self.files.append(entry)  # to be skipped like any video that cannot be read
 
     def _skip(self, entry: Entry, error: OSError) -> None:
+        is_dangling = not isinstance(error, PermissionError) and entry.path.is_symlink()
+        is_in_place_of_class = len(entry.name.split("/")) <= 1 + bool(_side_of(entry))
+        if is_dangling and is_in_place_of_class and not is_media(entry.path.readlink()):
+            check_link(entry.path)
         self.skipped.append(Note(entry, f"cannot be read ({error.strerror})"))
-        with suppress(OSError):  # it is no link
-            if not isinstance(error, PermissionError) and not is_media(entry.path.readlink()):
-                self.dangling.append(entry)

@@ -46,7 +46,7 @@ def check_copies(source: Path, clips: Sequence[Clip]) -> None:
 def check_classes(collection: Collection, entries: Sequence[Entry]) -> None:
     if len(classes := classes_of(entries)) < 2:
         found = f"only one class, {classes[0]!r}," if classes else "no labelled videos"
-        fix = "give at least two classes a sub-folder each, or labels in a labels.csv"
+        fix = "label videos of at least two classes" + ", by sub-folders or a labels.csv" * (not collection.list_key)
         raise _lacking(collection, f"has {found} to train on; {fix}")
 
 

@@ -29,7 +29,8 @@ def read_manifest(path: Path) -> Collection:
     rows = [row for row in rows if _is_data(path, table.header, row)]
     places, unused = choose_columns(path, header, [cells for _, cells in rows])
     if unused:
-        warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}; a column of classes is named label"]
+        hint = "" if "label" in places else "; a column of classes is named label"
+        warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}{hint}"]
     for number, cells in rows:
         records[number] = {role: cells[place] for role, place in places.items() if place < len(cells)}
     folder = path.parent
@@ -57,7 +58,7 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
             case ["path", "label", "predicted", "confidence", "runner_up", *rest] if not any(rest):
                 is_announced = True
             case [name, label, first, confidence, second, *rest] if (
-                Path(name).is_absolute()
+                (is_announced or Path(name).is_absolute())
                 and _CONFIDENCE.fullmatch(confidence)
                 and "" != first != second != ""
                 and not (any(rest) or names_media([label]))

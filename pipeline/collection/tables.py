@@ -24,6 +24,8 @@ _LIST_LINES = [
     re.compile(rf'"?(?P<path>{path})"?(?: *(?P<delimiter>[{_DELIMITERS}])| +|$)(?P<rest>.*)')
     for path in (f".+{MEDIA_SUFFIX}", r".+?\.\w*[a-zA-Z]\w*")
 ]
+# Numbers before or after a label are more labels, frames or times.
+_MORE_THAN_A_LABEL = re.compile(r"^[\d.:]+ +[\d.:]+ | ([\d.:]+|test|val)$")
 _LIST_REMARK = re.compile(r"# |sep=|" + r"\W+".join(SUGGESTION_COLUMNS))
 
 
@@ -89,8 +91,7 @@ def _read_list(path: Path, text: str) -> list[Row]:
             continue
         if match := _LIST_LINES[0].fullmatch(line) or _LIST_LINES[1].fullmatch(line):
             rest, delimiter = match["rest"], match["delimiter"]
-            # Numbers after a label are more labels, or frames or times.
-            delimiter = delimiter or (" " if re.search(r" [\d.:]+$", rest) else "\t")
+            delimiter = delimiter or (" " if _MORE_THAN_A_LABEL.search(rest) else "\t")
             rows.append(
                 (number, [match["path"].replace('""', '"'), *map(str.strip, split_line(rest.strip(), delimiter))])
             )

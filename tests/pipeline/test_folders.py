@@ -72,7 +72,7 @@ def test_content_decides_only_where_the_name_does_not(tmp_path):
     collection = read(tmp_path, "cat/a.264", "cat/b.xyz", "dog/c", *others, find_videos=find_videos)
     assert asked == [["b.xyz", "c"]]
     assert [video.name for video in collection.entries] == ["cat/a.264", "cat/b.xyz"]
-    assert collection.warnings == [f"{tmp_path}: left out 1 file(s) with no video or sound: dog/c"]
+    assert collection.warnings[:1] == [f"{tmp_path}: left out 1 file(s) with no video or sound: dog/c"]
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,23 @@ def test_unlisted_videos_stay_with_their_neighbours(tmp_path):
 
 def test_an_empty_folder_is_an_empty_collection(tmp_path):
     assert listing(tmp_path, "notes.txt") == {}
+
+
+@pytest.mark.parametrize(
+    ("names", "warning"),
+    [
+        (["cat/a.mp4", "dog/frame.jpg"], "no video is in dog/"),
+        (["train/cat/a.mp4", "train/dog/b.mp4", "new/c.mp4"], "train/ is one class"),
+        (["train/a.mp4", "test/b.mp4", "car/c.mp4"], "sides, not classes"),
+    ],
+)
+def test_a_layout_that_may_lose_a_class_is_named(tmp_path, names, warning):
+    (only,) = read(tmp_path, *names).warnings
+    assert warning in only
+
+
+def test_a_dangling_class_link_is_an_error_whatever_its_name_and_beside_a_manifest(tmp_path):
+    (tmp_path / "vitamin.c").symlink_to("unmounted/vitamin.c")
+    (tmp_path / "labels.csv").write_text("path,label\na.mp4,cat\n")
+    with pytest.raises(PipelineError, match=r"vitamin\.c is a link"):
+        read(tmp_path, "a.mp4")

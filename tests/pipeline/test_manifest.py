@@ -91,6 +91,8 @@ def test_attribute_columns(tmp_path):
         ("path,lable\na.mp4,x\n", "'lable' but none named label"),
         ("path,label\na.mp4,x\n\n,y\n", "row 4: the path is empty"),
         ("path,label\na,b.mp4,x\n", "row 2: more cells than the header"),
+        ("path,label,from,to\na.mp4,x,1,2\n", "gives times in from, to"),
+        ("a.mp4 0 10 cat\n", "more than a path and a label"),
         ("path,label,split\na.mp4,x,tset\n", "row 2: the split is 'tset'"),
         ("path,label,attr_a\na.mp4,x,2\n", "row 2: attr_a is '2'"),
         ('path,label\na.mp4,"x\nb.mp4,y\n', "row 2: .*quote that is never closed"),
@@ -117,7 +119,7 @@ def test_columns_that_are_not_used_are_named(tmp_path, content, unused):
     (tmp_path / "a.mp4").touch()
     collection = read(tmp_path, content)
     assert rows_of(collection) == [("a.mp4", "x", "", "")]
-    assert f"columns not used: {unused};" in collection.warnings[0]
+    assert collection.warnings[0].endswith(f"columns not used: {unused}")
 
 
 def test_rows_above_the_header_are_named(tmp_path):

@@ -115,7 +115,7 @@ def test_a_workbook_with_other_column_names_gives_labels_groups_and_sides(run, v
     for name, row in zip(NAMES, rows, strict=True):
         book.active.append([name, *row, "fair"])
     book.save(videos / "sheet.xlsx")
-    assert "columns not used: weather;" in run("Evaluate", videos / "sheet.xlsx").stderr
+    assert "columns not used: weather\n" in run("Evaluate", videos / "sheet.xlsx").stderr
     assert labels_in(results) == {NAMES[1]: "1", NAMES[2]: "1", NAMES[4]: "2"}
 
 
