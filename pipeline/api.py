@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.collection.entries import Collection, Entry
+from pipeline.collection.entries import Collection, Entry, parse_label
+from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Predictions
 from pipeline.stages.fit import read_fitted
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Result, Workspace
-from pipeline.storage.files import write_bytes
+from pipeline.storage.files import absolute, key_of, write_bytes
 from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
 from pipeline.workflows.predict import classify, encode
-from pipeline.workflows.running import Options, Workflow, list_videos, open_workspace, run, warnings_of
+from pipeline.workflows.running import Options, list_videos, open_workspace, run, warnings_of
 from pipeline.workflows.train import train_model
 
 PathLike = str | os.PathLike[str]
 Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
-Column = Iterable[object] | None  # a value for each video of a list; None, NaN or "" for one that has none
+Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class VideoClassifier:
 
     @classmethod
     def load(cls, path: PathLike, *, workdir: PathLike | None = None, jobs: int | None = None) -> "VideoClassifier":
-        return cls(read_model(_absolute(path)), workdir, jobs)
+        return cls(read_model(absolute(path)), workdir, jobs)
 
     def save(self, path: PathLike) -> None:
-        write_bytes(_absolute(path), self.model.content)
+        write_bytes(absolute(path), self.model.content)
 
     @property
     def classes(self) -> list[str]:
@@ -50,7 +51,7 @@ class VideoClassifier:
     def label(self, videos: Videos, *, window: float | None = None) -> Predictions:
         """A row for each readable video, or for each of its windows of that many seconds."""
 
-        def workflow(workspace: Workspace, _: Options) -> tuple[Predictions, list[str]]:
+        def workflow(workspace: Workspace) -> tuple[Predictions, list[str]]:
             clip_set = scan(workspace, list_videos(workspace, collection))
             descriptors, clips, rows = encode(workspace, self.model, clip_set, window, max_unreadable=1)
             predictions = replace(classify(self.model, rows, clips), skipped=descriptors.clip_set.skipped)
@@ -101,7 +102,7 @@ def train(
 ) -> VideoClassifier:
     """Fit a model on every labelled video, as the `Train` task does. `labels` and `groups` go with a list."""
 
-    def workflow(workspace: Workspace, _: Options) -> tuple[Model, list[str]]:
+    def workflow(workspace: Workspace) -> tuple[Model, list[str]]:
         descriptors, fitted = train_model(workspace, list_videos(workspace, collection))
         return read_fitted(fitted), warnings_of(descriptors)
 
@@ -120,7 +121,7 @@ def evaluate(
 ) -> Evaluation:
     """Train on one part and score on the rest, as the `Evaluate` task does. It also takes ready counts."""
 
-    def workflow(workspace: Workspace, _: Options) -> tuple[Evaluation, list[str]]:
+    def workflow(workspace: Workspace) -> tuple[Evaluation, list[str]]:
         folds = prepare_folds(workspace, collection)
         assessment = score_folds(workspace, folds, fit_folds(workspace, folds))
         predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
@@ -134,16 +135,15 @@ def evaluate(
 def _options(
     task: str, collection: Path | Collection, config: PathLike | None, workdir: PathLike | None, jobs: int | None
 ) -> Options:
-    source = collection if isinstance(collection, Path) else collection.source
-    return Options(
-        task, source, _absolute(workdir) if workdir else None, config=os.fspath(config) if config else None, jobs=jobs
-    )
+    source, list_key = (collection, "") if isinstance(collection, Path) else (collection.source, collection.list_key)
+    settings = os.fspath(config) if config else None
+    return Options(task, source, absolute(workdir) if workdir else None, config=settings, jobs=jobs, list_key=list_key)
 
 
-def _run(workflow: Workflow[tuple[Result, list[str]]], options: Options) -> Result:
+def _run(workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options) -> Result:
     workspace = open_workspace(options)
     with closing(workspace.workers):
-        result, messages = run(workflow, workspace, options)
+        result, messages = run(lambda workspace, _: workflow(workspace), workspace, options)
     for message in messages:
         warnings.warn(message, PipelineWarning, stacklevel=3)
     return result
@@ -153,19 +153,16 @@ def _collection(videos: Videos, labels: Column = None, groups: Column = None) ->
     if isinstance(videos, str | os.PathLike):
         if labels is not None or groups is not None:
             raise PipelineError(f"{videos} gives its own labels and groups; leave those out, or give a list of videos")
-        return _absolute(videos)
+        return absolute(videos)
     names = [os.fspath(video) for video in videos]
     columns = zip(names, _texts("labels", labels, names), _texts("groups", groups, names), strict=True)
-    entries = [Entry(name, _absolute(name), label, group) for name, label, group in columns]
-    return Collection(entries[0].path if entries else Path.cwd(), entries)
+    entries = [Entry(name, Path(name).absolute(), parse_label(label), group) for name, label, group in columns]
+    source = Path(os.path.commonpath([entry.path.parent for entry in entries] or [Path.cwd()]))
+    return Collection(source, entries, list_key=key_of(names))
 
 
 def _texts(title: str, column: Column, names: Sequence[str]) -> list[str]:
     values = [None] * len(names) if column is None else list(column)
     if len(values) != len(names):
         raise PipelineError(f"there are {len(names)} videos but {len(values)} {title}; give one each, or None")
-    return ["" if value is None or value != value else str(value) for value in values]
-
-
-def _absolute(path: PathLike) -> Path:
-    return Path(path).expanduser().absolute()
+    return ["" if value is None or value == UNLABELLED or value != value else str(value) for value in values]

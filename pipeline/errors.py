@@ -10,6 +10,7 @@ MAX_VIDEOS = 500_000
 MAX_CLASSES = 1000
 SHORTEST_WINDOW = 0.25  # seconds
 
+NOT_ITS_FAULT = "the file may well be fine, but"
 _NAMED_AT_MOST = 10
 
 
@@ -35,6 +36,25 @@ class WorkerLostError(PipelineError):
 
 class DamagedCacheError(PipelineError):
     """A cached file is gone or fails its checksum, and has to be made again."""
+
+
+def explain(error: BaseException) -> str:
+    """Why a video is skipped. Only a fault in its own bytes is put down to it. A fault that stops the run is raised."""
+    if isinstance(error, UnreadableVideoError):
+        return str(error)
+    if isinstance(error, FileNotFoundError):
+        return "the file is missing"
+    if isinstance(error, WorkerLostError):
+        return f"{NOT_ITS_FAULT} {error}"
+    if isinstance(error, PipelineError):
+        raise error
+    if isinstance(error, ImportError):
+        raise PipelineError(f"a library cannot be loaded ({error}); install video-rtm again") from error
+    if isinstance(error, MemoryError):
+        return f"{NOT_ITS_FAULT} memory ran out; free some, or lower --jobs"
+    if isinstance(error, OSError) and type(error).__module__ == "builtins":  # PyAV has errors of this kind too
+        return f"{NOT_ITS_FAULT} it cannot be read ({error.strerror})"
+    return f"{NOT_ITS_FAULT} this program or one of its libraries failed on it ({error!r})"
 
 
 def name_some(items: Sequence[object]) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -31,7 +32,7 @@ CONFIG_FOLDER = _PACKAGE / "config" if (_PACKAGE / "config").is_dir() else _PACK
 PRESETS = {file.stem: file for file in sorted(CONFIG_FOLDER.glob("*.toml"))}
 
 
-class Block(NamedTuple):
+class BlockRecipe(NamedTuple):
     modality: str
     encoder: Encoder
 
@@ -69,7 +70,9 @@ class Features(Section):
 
     @model_validator(mode="after")
     def _defined(self) -> Self:
-        names, known = self.modalities, [*_kinds(), *filter(str.isidentifier, self.__pydantic_extra__)]
+        names, known = self.modalities, [*_kinds(), *self.__pydantic_extra__]
+        for name in filterfalse(str.isidentifier, known):
+            raise ValueError(f"[{name}]: name a modality with letters, digits and underscores")
         if not names or len(set(names)) < len(names) or set(names) - set(known):
             raise ValueError(f"modalities = {list(names)}: list one or more of {', '.join(known)}, each once")
         return self
@@ -80,9 +83,9 @@ class Features(Section):
         return {name: tables[name] for name in self.modalities}
 
     @property
-    def blocks(self) -> dict[str, Block]:
+    def blocks(self) -> dict[str, BlockRecipe]:
         return {
-            f"{name}.{key}" if index else name: Block(name, encoder)
+            f"{name}.{key}" if index else name: BlockRecipe(name, encoder)
             for name, modality in self.active.items()
             for index, (key, encoder) in enumerate(modality.encoders.items())
         }
@@ -209,5 +212,11 @@ def _explain(problem: Any) -> str:
         for table, value in Settings().model_dump().items()
         for full_name in [table, *(f"{table}.{key}" for key in (value if isinstance(value, dict) else ()))]
     ]
-    close = difflib.get_close_matches(name.lower(), known, n=1)
-    return f"unknown setting {name}; " + (f"did you mean {close[0]}?" if close else "docs/settings.md lists them all")
+    if "." in name and (table := problem["loc"][0]) not in known:  # a modality of the user's own naming
+        known = [f"{table}.{setting}" for kind in _kinds().values() for setting in kind.model_fields]
+    if close := difflib.get_close_matches(name.lower(), known, n=1):
+        return f"unknown setting {name}; did you mean {close[0]}?"
+    is_table = isinstance(problem["input"], dict)
+    return (
+        f"unknown setting {name}; docs/settings.md lists them all" + ", and a table of your own needs a kind" * is_table
+    )

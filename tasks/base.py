@@ -1,29 +1,35 @@
 """What the tasks share: their flags, and how Luigi's `complete`, `requires` and `run` map to a workflow."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, ClassVar
-from uuid import uuid4
 
 import luigi
+from luigi.task import flatten
 
+from pipeline.formats.registry import Registry
 from pipeline.stages.workspace import Pending, Stage, Workspace
 from pipeline.storage.cache import Cache
+from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.features import features
 from pipeline.workflows.running import Options, first_pending, open_workspace, run
-from tasks.builds import current_build, has_run, note_run
+from tasks.builds import ProgramId, current_build, has_run, note_run
 from tasks.command_line import USER_ERRORS, Flag, is_asked_for, take_over, tell, user_boundary
+
+_PATHS = ("collection", "workdir", "output_dir", "model", "registry")
 
 
 class BaseTask(luigi.Task):
     example: ClassVar[str] = "--collection videos"
-    has_demo: ClassVar[bool] = False
+    own_flags: ClassVar[tuple[str, ...]] = ()  # for --help, if it has no use for the others
+    _has_demo: ClassVar[bool] = False
 
     collection = Flag(Path, "A folder of videos, or a CSV manifest")
     workdir = Flag(Path, "The cache. Default: your user cache folder")
@@ -31,54 +37,60 @@ class BaseTask(luigi.Task):
     config = Flag(str, "A TOML settings file, or a preset's name")
     jobs = Flag(int, "Cores to use. Default: all", significant=False)
     cluster = Flag(str, "The address of a Dask scheduler", significant=False)
+    program_id = ProgramId(default="")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.root = self  # the task whose workflow this one takes part in
-        self._workspaces: dict[str, Workspace] = {}  # Luigi reuses a task in later builds, which must look afresh
+        self._root = self  # the task whose workflow this one takes part in
+        self._workspace: Workspace | None = None
+        self._build = ""  # Luigi reuses a task in later builds, which must look afresh
         if is_asked_for(self):
-            take_over()
-            self.task_id += f"_{uuid4().hex[:8]}"  # or luigid holds an earlier run's failure or death against this one
+            take_over(has_other_tasks=type(self).requires not in (luigi.Task.requires, ChainTask.requires))
 
-    def workflow(self, workspace: Workspace, options: Options) -> Outcome:
-        raise NotImplementedError
-
-    def options(self) -> Options:
-        given = {
-            field.name: self.param_kwargs[field.name] for field in fields(Options) if field.name in self.param_kwargs
-        }
-        if self.has_demo and not self.collection:
-            given["collection"] = demo.folder_in(Cache(self.workdir))
-        return Options(self.task_family, **given)
+    @abstractmethod
+    def _workflow(self, workspace: Workspace, options: Options) -> Outcome: ...
 
     def output(self) -> Any:
-        return luigi.LocalTarget(Cache(self.workdir).root)
+        return luigi.LocalTarget(Cache(self._options().workdir).root)
 
-    def workspace(self) -> Workspace:
+    def _options(self) -> Options:
+        """A subclass may give any of them as a parameter, a constant or a property."""
+        given: dict[str, Any] = {field.name: getattr(self, field.name, field.default) for field in fields(Options)[1:]}
+        given |= {name: absolute(given[name]) for name in _PATHS if given[name]}
+        if self._has_demo and not given["collection"]:
+            given["collection"] = demo.folder_in(Cache(given["workdir"]))
+        return Options(self.task_family, **given)
+
+    def _shared_workspace(self) -> Workspace:
         """One for the root and its stages, so that they share worker processes and see the same files."""
-        build, workspaces = current_build(), self.root._workspaces
-        if not build or build not in workspaces:
-            self.release()
-            workspaces[build] = open_workspace(self.root.options())
-        return workspaces[build]
+        root, build = self._root, current_build()
+        if root._workspace is None or not build or build != root._build:
+            self._release()
+            root._workspace, root._build = open_workspace(root._options()), build
+        return root._workspace
 
-    def release(self) -> None:
-        while self.root._workspaces:
-            self.root._workspaces.popitem()[1].workers.close()
+    def _release(self) -> None:
+        if self._root._workspace:
+            self._root._workspace.workers.close()
+        self._root._workspace = None
 
     @contextmanager
-    def running(self) -> Iterator[Workspace]:
-        if not self.deps() or not all(isinstance(earlier, StageTask) for earlier in self.deps()):
-            self.release()  # the collection may have changed since `complete` looked
+    def _running(self) -> Iterator[Workspace]:
+        if self._foreign_requirements() or not self.deps():
+            self._release()  # the collection may have changed since `complete` looked
         try:
             with user_boundary():
-                yield self.workspace()
+                yield self._shared_workspace()
         except BaseException:
-            self.release()
+            self._release()
             raise
-        if self is self.root or parent_process():  # under --workers, each task has a process of its own
-            self.release()
+        if self is self._root or parent_process():  # under --workers, each task has a process of its own
+            self._release()
         note_run(self)
+
+    def _foreign_requirements(self) -> list[luigi.Task]:
+        """Those that a subclass adds."""
+        return [task for task in self.deps() if not (isinstance(task, StageTask) and task._root is self._root)]
 
 
 class Command(BaseTask):
@@ -88,68 +100,73 @@ class Command(BaseTask):
         return has_run(self)
 
     def run(self) -> None:
-        with self.running() as workspace:
-            tell(self.workflow(workspace, self.options()))
+        with self._running() as workspace:
+            tell(self._workflow(workspace, self._options()))
+
+
+class RegistryCommand(Command):
+    registry = Flag(Path, "The folder that keeps every version and current.h5")
+
+    def output(self) -> luigi.LocalTarget:
+        return luigi.LocalTarget(Registry(self._options().registry_folder).current_file)
 
 
 class ChainTask(BaseTask):
     """It takes its root's workflow as far as its own stage."""
 
-    stage: ClassVar[Stage] = Stage.Results
-    follows: "ClassVar[type[StageTask] | None]" = None
-    root: "ChainTask"
+    _stage: ClassVar[Stage] = Stage.Results
+    _follows: "ClassVar[type[StageTask] | None]" = None
 
     def requires(self) -> list["StageTask"]:
-        if self.follows is None:
+        if self._follows is None:
             return []
-        earlier = self.clone(self.follows, needed_by=self.root.task_id)
-        earlier.root = self.root
+        earlier = self.clone(self._follows, needed_by=self._root.task_id)
+        earlier._root = self._root
         return [earlier]
 
     def complete(self) -> bool:
         if has_run(self):  # even if a video failed for a passing reason, or more have arrived since
             return True
+        if not all(task.complete() for task in self._foreign_requirements()):  # they may change its inputs
+            return False
         with suppress(*USER_ERRORS):  # `run` meets it again, and tells the user
-            pending = first_pending(self.root.workflow, self.workspace(), self.root.options())
-            if pending is None and self is self.root:
-                self.release()
-            return pending is None or pending > self.stage
+            pending = first_pending(self._root._workflow, self._shared_workspace(), self._root._options())
+            if pending is None and self is self._root:
+                self._release()
+            return pending is None or pending > self._stage
         return False
 
 
 class StageTask(ChainTask):
-    """Asked for by name, it does its part of `Evaluate`."""
+    """Asked for by name, it does its part of `Features`, which needs no labels, or else of `Evaluate`."""
 
-    has_demo = True
-    # Keeps the stages of different workflows apart.
-    needed_by = luigi.Parameter(default="", description="Set by the task above")
+    _has_demo = True
+    needed_by = luigi.Parameter(default="")  # keeps the stages of different workflows apart
 
-    def workflow(self, workspace: Workspace, options: Options) -> Outcome:
-        # Features has Evaluate's stages up to Fit, and needs no labels for them.
-        return (features if self.collection and self.stage < Stage.Fit else evaluate)(workspace, options)
+    def _workflow(self, workspace: Workspace, options: Options) -> Outcome:
+        return (features if self.collection and self._stage < Stage.Fit else evaluate)(workspace, options)
 
     def run(self) -> None:
-        with self.running() as workspace, suppress(Pending):
-            run(self.root.workflow, replace(workspace, until=self.stage), self.root.options())
+        with self._running() as workspace, suppress(Pending):
+            run(self._root._workflow, replace(workspace, until=self._stage), self._root._options())
 
 
 class ResultTask(ChainTask):
-    files: ClassVar[tuple[str, ...]]
+    _files: ClassVar[tuple[str, ...]]
 
     def output(self) -> luigi.LocalTarget | dict[str, luigi.LocalTarget]:
         """The one file, or else each by its name."""
-        targets = {name: luigi.LocalTarget(self.options().results_folder / name) for name in self.files}
-        return targets if len(targets) > 1 else targets[self.files[0]]
+        targets = {name: luigi.LocalTarget(self._options().results_folder / name) for name in self._files}
+        return targets if len(targets) > 1 else targets[self._files[0]]
 
     def run(self) -> None:
-        with self.running() as workspace:
-            self.tell(run(self.workflow, workspace, self.options()))
+        with self._running() as workspace:
+            self._tell(run(self._workflow, workspace, self._options()))
 
-    def tell(self, outcome: Outcome) -> None:
-        paths = [str(self.options().results_folder / name) for name in self.files]
-        tell(replace(outcome, lines=outcome.lines + paths))
+    def _tell(self, outcome: Outcome) -> None:
+        tell(replace(outcome, lines=outcome.lines + [target.path for target in flatten(ResultTask.output(self))]))
 
 
 @ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _repeat_the_result(task: ResultTask) -> None:
-    task.tell(OutputFolder(task.options().results_folder).last_outcome())
+    task._tell(OutputFolder(task._options().results_folder).last_outcome())

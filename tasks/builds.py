@@ -6,16 +6,24 @@ and, under `--workers`, is a copy in a child process. So each run leaves an empt
 
 import atexit
 import shutil
+import socket
 import tempfile
 import traceback
 from functools import cache
-from multiprocessing import parent_process
+from multiprocessing import current_process, parent_process
 from pathlib import Path
 
-from luigi import Task
+from luigi import Parameter, Task
 from luigi.worker import TaskProcess, Worker
 
 from pipeline.storage.files import key_of
+
+
+class ProgramId(Parameter[str]):
+    """Makes a task a new one in each program, or luigid would hold an earlier success, failure or kill against it."""
+
+    def task_value(self, task_name: str, param_name: str) -> str:
+        return f"{socket.gethostname()}-{(parent_process() or current_process()).pid}"
 
 
 def current_build() -> str:

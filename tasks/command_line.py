@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from configparser import ConfigParser
 from contextlib import contextmanager
+from inspect import isabstract
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from luigi.task_register import Register
 
 from pipeline.errors import BusyError, PipelineError
 from pipeline.settings import CONFIG_FOLDER, PRESETS
+from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import escape, say
 
@@ -29,7 +31,7 @@ Value = TypeVar("Value")
 _COMMAND = "luigi --module tasks"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SCHEDULER_OPTIONS = ("scheduler_url", "scheduler_host", "scheduler_port")
-_statuses: list[retcode] = []  # those that the command will exit by, once it is taken over
+_statuses: retcode | None = None  # those that the command will exit by, once it is taken over
 
 
 class _Once(argparse.Action):
@@ -63,7 +65,7 @@ class Flag(luigi.Parameter[Value | None]):
     def normalize(self, value: Any) -> Any:
         if value is None:
             return None
-        return Path(value).expanduser().resolve() if self._kind is Path else self._kind(value)
+        return absolute(value) if self._kind is Path else self._kind(value)
 
     def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
         """`normalize` has converted it."""
@@ -85,9 +87,10 @@ def answer_questions(program: str, words: Sequence[str], tasks: Sequence[Any]) -
         listing = "".join(f"\n  {name:10}{task.__doc__}" for name, task in by_name.items())
         print(f"usage: {_COMMAND} TASK [flags]\n{listing}\n\n`{_COMMAND} TASK --help` gives a task's flags.")
         sys.exit(0 if wants_help else 2)
-    if asked.root_task not in Register.task_names():
+    if asked.root_task not in Register.task_names() or isabstract(Register.get_task_cls(asked.root_task)):
         close = difflib.get_close_matches(asked.root_task.capitalize(), by_name, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the tasks are {', '.join(by_name)}"
+        hint = "put the task before its flags" if by_name.keys() & others else hint
         say(f"error: there is no task {asked.root_task}; {hint}")
         sys.exit(2)
     if wants_help and asked.root_task in by_name:
@@ -96,17 +99,14 @@ def answer_questions(program: str, words: Sequence[str], tasks: Sequence[Any]) -
 
 
 def _help_for(task: Any) -> str:
-    flags = [(name, flag) for name, flag in task.get_params() if name != "needed_by"]
-    presets = [(name, file.read_text().partition("\n")[0].lstrip("# ")) for name, file in PRESETS.items()]
-    return "\n".join(
-        [
-            f"usage: {_COMMAND} {task.task_family} [flags]\n\n{task.__doc__}\n\nflags:",
-            *(f"  --{name.replace('_', '-'):14}{flag.description}" for name, flag in flags),
-            "\npresets for --config:",
-            *(f"  {name:16}{purpose}" for name, purpose in presets),
-            f"\nexample:\n  {_COMMAND} {task.task_family} {task.example}\n\n--help-all lists Luigi's own flags.",
-        ]
-    )
+    flags = {name: flag.description for name, flag in task.get_params() if name in (task.own_flags or [name])}
+    presets = {name: file.read_text().partition("\n")[0].lstrip("# ") for name, file in PRESETS.items()}
+    lines = [f"usage: {_COMMAND} {task.task_family} [flags]\n\n{task.__doc__}\n\nflags:"]
+    lines += [f"  --{name.replace('_', '-'):14}{purpose}" for name, purpose in flags.items() if purpose]
+    if "config" in flags:
+        lines += ["\npresets for --config:", *(f"  {name:16}{purpose}" for name, purpose in presets.items())]
+    example = f"{_COMMAND} {task.task_family} {task.example}"
+    return "\n".join([*lines, f"\nexample:\n  {example}\n\n--help-all lists Luigi's own flags."])
 
 
 def is_asked_for(task: luigi.Task) -> bool:
@@ -114,20 +114,22 @@ def is_asked_for(task: luigi.Task) -> bool:
     return bool(command and command.known_args.root_task == task.task_family)
 
 
-def take_over() -> None:
+def take_over(*, has_other_tasks: bool) -> None:
     """Fill in the shipped Luigi settings wherever the user's leave them out, and handle signals."""
+    global _statuses
     flags, config, shipped = vars(CmdlineParser.get_instance().known_args), get_config(), ConfigParser()
     shipped.read(CONFIG_FOLDER / "luigi.cfg")
     spellings = [s for o in _SCHEDULER_OPTIONS for s in (o, o.replace("_", "-"), f"default-{o.replace('_', '-')}")]
     if any(flags[f"core_{o}"] for o in _SCHEDULER_OPTIONS) or any(config.has_option("core", s) for s in spellings):
         shipped.remove_option("core", "local_scheduler")
-    _statuses[:] = [statuses := retcode()]  # the command has made this instance already
+    _statuses = retcode()  # the command has made this instance already
     for section in shipped.sections():
         for option, value in shipped.items(section):
             if not config.has_option(section, option) and not config.has_option(section, option.replace("_", "-")):
                 config.set(section, option, value)
-    vars(statuses).update(retcode().param_kwargs)
-    flags["core_workers"] = "1"  # each stage uses every core, and a child process would lose the exit status
+    vars(_statuses).update(retcode().param_kwargs)
+    if not has_other_tasks:
+        flags["core_workers"] = "1"  # each stage uses every core, and a child process would lose the exit status
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
     logging.getLogger("luigi-interface").addFilter(_is_unexpected)
@@ -142,8 +144,8 @@ def user_boundary() -> Iterator[None]:
         raise
     except USER_ERRORS as error:
         say(f"error: {error}" if isinstance(error, PipelineError) else f"error: {error}; fix that and run again")
-        for statuses in _statuses if isinstance(error, BusyError) else ():
-            statuses.task_failed = statuses.already_running
+        if _statuses and isinstance(error, BusyError):
+            _statuses.task_failed = _statuses.already_running
         raise
 
 
@@ -154,8 +156,8 @@ def tell(outcome: Outcome) -> None:
     for line in outcome.lines:
         print(escape(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     if outcome.exit_status:
-        for statuses in _statuses:
-            statuses.task_failed = outcome.exit_status
+        if _statuses:
+            _statuses.task_failed = outcome.exit_status
         raise _OutcomeError(outcome.lines[0])
 
 

@@ -11,10 +11,12 @@ from pipeline.analysis.scores import Lead, chance_p_value, paired_lead
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import name_some
 from pipeline.formats.predictions import Predictions
+from pipeline.formats.registry import PROMOTED
 from pipeline.settings import Retraining
 
-PROMOTED, UNCHANGED, REJECTED, UNDECIDED, REFUSED = "promoted", "unchanged", "rejected", "undecided", "refused"
-CURRENT, BEST = "current", "best"
+UNCHANGED, REJECTED, UNDECIDED, REFUSED = "unchanged", "rejected", "undecided", "refused"
+# Its answers or, if it can no longer be run, the accuracy that it had, if it was tested.
+Rival = Predictions | float | None
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,24 @@ class Verdict:
     outcome: str
     reason: str
     metrics: dict[str, Any] = field(default_factory=dict)
-    is_best: bool = True  # no rival is ahead of it
+    unmatched: frozenset[int] = frozenset()  # the rivals that are ahead of it
 
 
-def describe_loss(lost_classes: Collection[str], n_labelled: int, most_labelled: int, rules: Retraining) -> str:
-    """What the collection has lost that may be an accident, such as a drive that is not mounted, or else ""."""
-    if lost_classes:
-        return f"no video is left to train on of {name_some(sorted(map(repr, lost_classes)))}"
-    if n_labelled < (1 - rules.max_loss) * most_labelled:
-        return f"only {n_labelled} labelled videos are left of {most_labelled}"
-    return ""
+def describe_loss(sizes: Mapping[str, int], expected: Mapping[str, int], total: int, rules: Retraining) -> str:
+    """What the collection has lost that may be an accident, such as a drive that is not mounted, or else "".
+
+    `sizes` are the labelled videos of each class, and the other two what there have been of each and in all.
+    """
+    if gone := sorted(expected.keys() - sizes.keys()):
+        return f"no video is left to train on of {name_some(list(map(repr, gone)))}"
+    if sum(sizes.values()) < (1 - rules.max_loss) * total:
+        return f"only {sum(sizes.values())} labelled videos are left of {total}"
+    shrunk = [name for name, size in expected.items() if sizes[name] < (1 - 2 * rules.max_loss) * size]
+    return name_some([f"only {sizes[name]} videos of {name!r} are left of {expected[name]}" for name in shrunk])
 
 
-def judge(candidate: Predictions, rivals: Mapping[str, Predictions], rules: Retraining) -> Verdict:
-    """All hold the same labelled clips, which no model has seen. The rivals are the `CURRENT` and the `BEST`."""
+def judge(candidate: Predictions, rivals: Mapping[int, Rival], rules: Retraining) -> Verdict:
+    """All answers are for the same labelled clips, which no model has seen. The last rival is the current version."""
     labels, predicted = _one_vote_per_group(candidate)
     metrics: dict[str, Any] = {"n_held_out": (n_held_out := len(candidate.clips))}
     if labels:
@@ -52,35 +58,44 @@ def judge(candidate: Predictions, rivals: Mapping[str, Predictions], rules: Retr
     score = f"{metrics['accuracy']:.1%} on {n_held_out} held-out videos"
     if p_value > rules.significance:
         return Verdict(REJECTED, f"{score} does not clearly beat chance (p = {p_value:.2g}); check the labels", metrics)
-    leads = {role: _lead(candidate, rival, role, metrics) for role, rival in rivals.items()}
-    if not leads:
+    if not rivals:
         return Verdict(PROMOTED, f"it is the first model, and {score} beats chance", metrics)
-    behind = {role: lead for role, lead in leads.items() if round(-lead.mean, 9) > rules.margin}
-    for role, lead in sorted(behind.items(), key=lambda item: not item[1].is_clear):
-        worse = f"{score} is worse than the {role} model by more than {100 * rules.margin:g} points ({lead})"
+    if isinstance(current := list(rivals.values())[-1], Predictions):
+        shared, rows, new, old = _among_shared_classes(candidate, current)
+        if rows.any():
+            metrics |= {"shared_classes": shared, "shared_accuracy": new.mean(), "current_shared_accuracy": old.mean()}
+    leads = {version: _lead(candidate, rival) for version, rival in rivals.items() if rival is not None}
+    behind = {version: lead for version, lead in leads.items() if round(-lead.mean, 9) > rules.margin}
+    for version, lead in sorted(behind.items(), key=lambda item: not item[1].is_clear):
+        worse = f"{score} is worse than version {version} by more than {100 * rules.margin:g} points ({lead})"
         if lead.is_clear:
             return Verdict(REJECTED, f"{worse}; check the labels", metrics)
-        return Verdict(UNDECIDED, f"{worse}, which may be luck; label more, or promote it with Rollback", metrics)
-    against = " and ".join(f"{lead} points against the {role} model" for role, lead in leads.items())
-    is_best = leads.get(BEST, leads[CURRENT]).mean >= 0
-    return Verdict(PROMOTED, f"{score} beats chance, with {against}", metrics, is_best)
+        advice = "label more, or promote it with Rollback --version"
+        return Verdict(UNDECIDED, f"{worse}, which may be luck; {advice}", metrics)
+    against = "".join(f", {lead} points against version {version}" for version, lead in leads.items())
+    unmatched = frozenset(version for version, lead in leads.items() if lead.mean < 0)
+    return Verdict(PROMOTED, f"{score} beats chance{against}", metrics, unmatched)
 
 
-def _lead(candidate: Predictions, rival: Predictions, role: str, metrics: dict[str, Any]) -> Lead:
+def _lead(candidate: Predictions, rival: Predictions | float) -> Lead:
     """The smaller of the candidate's leads: over all classes, and among those that both know.
 
     By the first alone, a new class could hide harm to the old ones. By the second alone, a new class could swallow
-    an old one. Each model chooses among the same classes, or the one that knows fewer would have it easier.
+    an old one.
     """
-    groups, shared = group_numbers(candidate.clips), sorted(set(candidate.classes) & set(rival.classes))
-    leads = [paired_lead(_hits(candidate, candidate.classes) - _hits(rival, candidate.classes), groups)]
-    if (rows := np.isin([clip.label for clip in candidate.clips], shared)).any():
-        new, old = (_hits(predictions, shared)[rows] for predictions in (candidate, rival))
-        leads.append(paired_lead(new - old, groups[rows]))
-        metrics[f"{role}_shared_accuracy"] = float(old.mean())
-        if role == CURRENT:
-            metrics |= {"shared_classes": shared, "shared_accuracy": float(new.mean())}
-    return min(leads, key=lambda lead: lead.mean)
+    hits, groups = _hits(candidate, candidate.classes), group_numbers(candidate.clips)
+    if not isinstance(rival, Predictions):
+        return Lead(float(hits.mean()) - rival, None)
+    overall = paired_lead(hits - _hits(rival, candidate.classes), groups)
+    _, rows, new, old = _among_shared_classes(candidate, rival)
+    return min(overall, paired_lead(new - old, groups[rows]), key=lambda lead: lead.mean) if rows.any() else overall
+
+
+def _among_shared_classes(one: Predictions, other: Predictions) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+    """Those classes, their rows, and each model's hits there. Both choose among them, or the smaller has it easier."""
+    shared = sorted(set(one.classes) & set(other.classes))
+    rows = np.isin([clip.label for clip in one.clips], shared)
+    return shared, rows, _hits(one, shared)[rows], _hits(other, shared)[rows]
 
 
 def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:

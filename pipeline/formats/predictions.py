@@ -42,6 +42,9 @@ class Predictions:
     def confidence(self) -> np.ndarray:
         return self.probabilities.max(axis=1)
 
+    def __len__(self) -> int:
+        return len(self.clips)
+
     def __iter__(self) -> Iterator[Answer]:
         return map(Answer, self.clips, self.predicted, self.confidence.tolist())
 

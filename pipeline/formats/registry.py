@@ -6,7 +6,8 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,12 +16,14 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from pipeline.collection.entries import TRAIN
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
 from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
 from pipeline.storage.text import say
 
 VERSION = 2
+PROMOTED = "promoted"
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
@@ -29,9 +32,16 @@ class State(BaseModel):
     inputs: str = ""  # the key of the last inputs that were judged
     promoted: list[int] = []  # the last is current, and a rollback returns to the one before
     last_version: int = 0  # numbers are never used twice
-    best: int | None = None  # the promoted version that no later one has matched
-    most_labelled: int = 0  # the most labelled videos behind a promoted version, since a loss was last accepted
+    # The current version and those that no later one has matched, each with its accuracy if it was tested.
+    rivals: dict[int, float | None] = {}
+    # The most labelled videos behind a promoted version, by class and in all, since a loss was last accepted.
+    class_sizes: dict[str, int] = {}
+    most_labelled: int = 0
     never_current: list[int] = []  # the versions whose model file may be deleted, oldest first
+
+    def expect(self, sizes: Counter[str], *, afresh: bool) -> None:
+        self.class_sizes = dict(sizes if afresh else sizes | Counter(self.class_sizes))
+        self.most_labelled = max(sizes.total(), 0 if afresh else self.most_labelled)
 
 
 class Record(BaseModel):
@@ -47,13 +57,19 @@ class Record(BaseModel):
     seen: list[str]  # the digests and groups that its codebooks or its training saw
 
     @property
-    def n_labelled(self) -> int:
-        return len({video["digest"] for video in self.videos if video["label"]})
+    def tested_accuracy(self) -> float | None:
+        return self.metrics["accuracy"] if "chance_p_value" in self.metrics else None
+
+
+def class_sizes(videos: Sequence[dict[str, str]]) -> Counter[str]:
+    """The distinct videos of each class that has some to train on, among those of a `Record`."""
+    trained = {video["label"] for video in videos if video["split"] == TRAIN} - {""}
+    return Counter(label for label, _ in {(video["label"], video["digest"]) for video in videos} if label in trained)
 
 
 @contextmanager
 def open_registry(folder: Path) -> Iterator["Registry"]:
-    """Take the registry, and finish any promotion that was cut short. A failure goes into the history."""
+    """Take the registry. A failure goes into the history."""
     registry, lock = Registry(folder), FileLock(folder / ".lock", timeout=0.5)
     taken = [name for name in ("current.h5", "versions") if (folder / name).exists()]
     if taken and not registry.state_file.exists():
@@ -93,8 +109,13 @@ class Registry:
             raise PipelineError(f"{self.state_file} has format {self.state.format_version}; upgrade video-rtm")
         if self.state.format_version == 1:
             self._migrate_format_1()
-        if self.current and not self._current_file_is(self.current):
-            write_bytes(self.current_file, self.model(self.current).content)
+
+    def restore_current_file(self) -> None:
+        """Finish any promotion that was cut short."""
+        content = self.model(self.current).content if self.current else None
+        if content and not (self.current_file.exists() and self.current_file.read_bytes() == content):
+            self._set_aside_edited_file()
+            write_bytes(self.current_file, content)
 
     @property
     def current(self) -> int | None:
@@ -113,14 +134,15 @@ class Registry:
     def record(self, version: int) -> Record:
         return _read(self._folder_of(version) / "record.json", Record)
 
-    def add(self, model: Model, record: Record, inputs: str, *, is_best: bool, keep_rejected: int) -> int:
+    def add(self, model: Model, record: Record, inputs: str, *, unmatched: Collection[int], accept_loss: bool) -> int:
         state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
         folders = [int(folder.name) for folder in self.folder.glob("versions/*") if folder.name.isdecimal()]
         state.inputs, state.last_version = inputs, (version := max([state.last_version, *folders]) + 1)
-        if record.outcome == "promoted":
+        if accept_loss or record.outcome == PROMOTED:
+            state.expect(class_sizes(record.videos), afresh=accept_loss)
+        if record.outcome == PROMOTED:
             state.promoted.append(version)
-            state.best = version if is_best else state.best
-            state.most_labelled = max(state.most_labelled, record.n_labelled)
+            state.rivals = {old: state.rivals[old] for old in sorted(unmatched)} | {version: record.tested_accuracy}
         else:
             state.never_current.append(version)
         try:
@@ -132,10 +154,12 @@ class Registry:
             for folder in () if self.committed else (staging, self._folder_of(version)):
                 shutil.rmtree(folder, ignore_errors=True)
             raise
-        for old in state.never_current[::-1][keep_rejected:]:
-            with suppress(OSError):
-                (self._folder_of(old) / "model.h5").unlink()
         return version
+
+    def delete_rejected_models(self, *, keep: int) -> None:
+        for version in self.state.never_current[::-1][keep:]:
+            with suppress(OSError):
+                (self._folder_of(version) / "model.h5").unlink()
 
     def roll_back(self, version: int | None) -> None:
         """The version that the user chooses is the one to beat from here on."""
@@ -143,8 +167,11 @@ class Registry:
         if version is None and len(state.promoted) < 2:
             raise PipelineError(f"{self.folder} has no earlier model to return to; name one with --version")
         state.promoted = state.promoted[:-1] if version is None else [*state.promoted, version]
-        state.best = version = state.promoted[-1]
-        state.most_labelled = 0
+        version = state.promoted[-1]
+        self.model(version).features  # noqa: B018 - this release must be able to run it
+        self._set_aside_edited_file()
+        state.rivals = {version: self.record(version).tested_accuracy}
+        state.expect(class_sizes(self.record(version).videos), afresh=True)
         state.never_current = [other for other in state.never_current if other != version]
         self._commit(state, "rolled back", f"from version {self.current}", version)
 
@@ -168,25 +195,23 @@ class Registry:
         self.state, self.committed = state, self.committed or f"version {version} was {outcome}"
         self.log(outcome, reason, version)
 
-    def _current_file_is(self, version: int) -> bool:
-        """A file that is no version at all is copied aside."""
-        if not self.current_file.exists():
-            return False
-        found = digest_of(self.current_file)
-        if not self.has_model(version) or found == digest_of(self._folder_of(version) / "model.h5"):
-            return True
-        if found not in map(digest_of, self.folder.glob("versions/*/model.h5")):
-            kept = shutil.copyfile(self.current_file, self.folder / f"current.edited-{found[:8]}.h5")
-            say(f"{self.current_file} is none of the registry's versions; it is kept as {kept.name}")
-        return False
+    def _set_aside_edited_file(self) -> None:
+        if self.current_file.exists():
+            found = digest_of(self.current_file)
+            if found not in map(digest_of, sorted(self.folder.glob("versions/*/model.h5"), reverse=True)):
+                kept = shutil.copyfile(self.current_file, self.folder / f"current.edited-{found[:8]}.h5")
+                say(f"{self.current_file} is none of the registry's versions; it is kept as {kept.name}")
 
     def _migrate_format_1(self) -> None:
         """It did not note which versions were ever current, so all of its models are kept."""
         state, history = self.state, self.folder / "history.jsonl"
         logged = re.findall(rb'"version": (\d+)', history.read_bytes()) if history.exists() else []
         state.format_version, state.last_version = VERSION, max([0, *state.promoted, *map(int, logged)])
-        kept = filter(self.has_model, reversed(state.promoted))
-        state.best = max(kept, key=lambda version: self.record(version).metrics.get("accuracy", 0), default=None)
+        for version in filter(self.has_model, state.promoted):
+            accuracy = (record := self.record(version)).tested_accuracy
+            ahead = {old: own for old, own in state.rivals.items() if (own or 0) > (accuracy or 0) and old != version}
+            state.rivals = ahead | {version: accuracy}
+            state.expect(class_sizes(record.videos), afresh=True)
 
     def _folder_of(self, version: int) -> Path:
         return self.folder / "versions" / f"{version:04}"

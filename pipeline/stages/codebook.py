@@ -10,6 +10,7 @@ from pipeline.collection.clips import Clip
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import progress_bar
 from pipeline.formats.model import Model
+from pipeline.settings import title_of
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import write_arrays
@@ -27,7 +28,7 @@ def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequenc
         key = key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests)
         codebooks[name] = file = workspace.cache.file("codebooks", key)
         if not file.exists():
-            with workspace.working(Stage.Codebook), progress_bar(f"Codebook {name}", 2) as bar:
+            with workspace.working(Stage.Codebook), progress_bar(f"Codebook for {title_of(name)}", 2) as bar:
                 files = [descriptors.file(modality, video) for video in videos]
                 sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed))
                 bar.update()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Note
-from pipeline.errors import PipelineError, UnreadableVideoError, WorkerLostError
+from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain
 from pipeline.execution.sandbox import Call
 from pipeline.media.consumers import Consumer
 from pipeline.modalities.base import Modality
@@ -24,7 +24,6 @@ from pipeline.storage.files import key_of, signature_of
 DECODER_VERSION = 1  # raise it when the same file would give consumers other frames, or another verdict
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
-_NOT_ITS_FAULT = "the file may well be fine, but"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +57,7 @@ class Descriptors:
 
 @cache
 def decoder_key() -> str:
-    """Another decoder may read what this one cannot."""
+    """Another decoder may read what this one cannot, or more of a damaged file."""
     return key_of(DECODER_VERSION, metadata.version("av"))
 
 
@@ -66,10 +65,10 @@ def decoder_key() -> str:
 def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, then_classify: bool = True) -> Descriptors:
     features, cache = features.resolved(), workspace.cache
     folders = {
-        name: cache.folder("descriptors", key_of(DECODER_VERSION, modality.identity()))
+        name: cache.folder("descriptors", key_of(decoder_key(), modality.identity()))
         for name, modality in features.active.items()
     }
-    wanted = Descriptors(clip_set, features, folders, cache.folder("summaries", key_of(DECODER_VERSION)))
+    wanted = Descriptors(clip_set, features, folders, cache.folder("summaries", decoder_key()))
     verdict_folder = cache.folder("verdicts", decoder_key())
     verdicts = {clip.video: entry_in(verdict_folder, clip.video.digest) for clip in clip_set.clips}
     files = {v: [wanted.summary_file(v), *(wanted.file(name, v) for name in folders)] for v in verdicts}
@@ -81,7 +80,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, then
             if then_classify:
                 meanwhile.submit(import_module, "rtm")  # a second's work, while this process only waits
             for video, error in _decode_all(workspace, wanted, pending):
-                failures[video] = _explain(error)
+                failures[video] = explain(error)
                 if isinstance(error, UnreadableVideoError) and _is_unchanged(video):
                     write_value(verdicts[video], failures[video])
                 else:
@@ -96,7 +95,7 @@ def check_readable(clip_set: ClipSet, allowed: float) -> None:
         raise PipelineError(f"{skipped[0].entry.path}: {skipped[0].reason}")
     if skipped and (not clip_set.clips or len(skipped) / total > allowed):
         problem = "are unreadable; fix or remove them"
-        if any(note.reason.startswith(_NOT_ITS_FAULT) for note in skipped):
+        if any(note.reason.startswith(NOT_ITS_FAULT) for note in skipped):
             problem = "could not be processed; fix the cause and run again"
         advice = f", or raise videos.max_unreadable above {allowed:g}" if clip_set.clips else ""
         notes = "".join(f"\n  {note}" for note in skipped)
@@ -154,23 +153,6 @@ def _decode_all(
     for video, future in workspace.workers.map("Extract", extract_video, calls):
         if error := future.exception():
             yield video, error
-
-
-def _explain(error: BaseException) -> str:
-    """Why a video is skipped. Only a fault in its own bytes is put down to it."""
-    if isinstance(error, UnreadableVideoError):
-        return str(error)
-    if isinstance(error, WorkerLostError):
-        return f"{_NOT_ITS_FAULT} {error}"
-    if isinstance(error, PipelineError):
-        raise error
-    if isinstance(error, ImportError):
-        raise PipelineError(f"a library cannot be loaded ({error}); install video-rtm again") from error
-    if isinstance(error, MemoryError):
-        return f"{_NOT_ITS_FAULT} memory ran out; free some, or lower --jobs"
-    if isinstance(error, OSError):
-        return f"{_NOT_ITS_FAULT} it cannot be read ({error.strerror})"
-    return f"{_NOT_ITS_FAULT} this program or one of its libraries failed on it ({error!r})"
 
 
 def _is_unchanged(video: Video) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Collection, Note
 from pipeline.collection.reading import read_collection
-from pipeline.errors import DamagedCacheError, PipelineError, UnreadableVideoError, WorkerLostError
+from pipeline.errors import DamagedCacheError, UnreadableVideoError, explain
 from pipeline.execution.sandbox import Call
 from pipeline.stages.extract import decoder_key
 from pipeline.stages.workspace import Stage, Workspace, once
@@ -34,7 +34,7 @@ def list_collection(workspace: Workspace, path: Path) -> Collection:
 def scan(workspace: Workspace, collection: Collection) -> ClipSet:
     """Hashes only the files that have changed since the last scan."""
     signatures, problems = _signatures([entry.path for entry in collection.entries])
-    file = workspace.cache.file("digests", key_of(str(collection.source)))
+    file = workspace.cache.file("digests", key_of(str(collection.source), collection.list_key))
     digests = _read_each(workspace, digest_of, signatures, file, problems)
     workspace.cache.sources.update({str(path): digest for path, digest in digests.items()})
     clips = [
@@ -69,7 +69,7 @@ def _signatures(paths: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]
         try:
             status = path.stat()
         except OSError as error:
-            problems[path] = _describe(error)
+            problems[path] = explain(error)
         else:
             if stat.S_ISREG(status.st_mode):
                 signatures[path] = signature_of(status)
@@ -97,11 +97,10 @@ def _read_each(
     calls = {path: Call((read, path), (path,)) for path in keys if path not in results}
     with workspace.working(Stage.Scan):
         for path, future in workspace.workers.map("Scan", _with_age, calls, quiet_seconds=_QUIET_SECONDS):
-            try:
-                age, results[path] = future.result()
-            except (OSError, WorkerLostError) as error:
-                problems[path] = _describe(error)
+            if error := future.exception():
+                problems[path] = explain(error)
                 continue
+            age, results[path] = future.result()
             if abs(age) > _SETTLING_SECONDS:
                 settled[keys[path]] = results[path]
             if (start := time.monotonic()) > next_save:  # so that a kill loses little
@@ -113,9 +112,3 @@ def _read_each(
 
 def _with_age(read: Callable[[Path], Any], path: Path) -> tuple[float, Any]:
     return time.time() - path.stat().st_mtime, read(path)
-
-
-def _describe(error: OSError | PipelineError) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "the file is missing"
-    return f"cannot be read ({getattr(error, 'strerror', error)})"

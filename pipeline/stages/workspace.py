@@ -1,4 +1,4 @@
-"""What every stage is given: the settings, the cache, the workers, and leave to work."""
+"""What every stage is given: the settings, the cache, the workers, and how far the run may go."""
 
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -19,7 +19,7 @@ Stage = IntEnum("Stage", ["Scan", "Extract", "Codebook", "Quantise", "Fit", "Res
 
 
 class Pending(Exception):
-    """A stage has work to do and no leave to do it. All before it are cached, and nothing was changed."""
+    """A stage has work to do, but may not run. All before it are cached, and nothing was changed."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage

@@ -26,6 +26,8 @@ class Cache:
 
     def __init__(self, workdir: Path | None) -> None:
         self.root = (workdir or user_cache_path("video-rtm")).absolute() / FOLDER_NAME
+        if _is_closed_to_us(self.root):  # as in /tmp, where no account may change another's files
+            self.root = self.root.with_name(f"{FOLDER_NAME}-{os.getuid()}")
         self.sources: dict[str, str] = {}  # the digests of the files that this run reads, by path
         self._files: set[Path] = set()
         self._folders: set[Path] = set()
@@ -110,6 +112,10 @@ def missing(files: Iterable[Path]) -> set[Path]:
     """One listing of each folder is far quicker than a look for each file."""
     listing = cache(lambda folder: set(os.listdir(folder)) if os.path.isdir(folder) else set())  # noqa: PTH112, PTH208
     return {file for file in files if file.name not in listing(os.path.dirname(file))}  # noqa: PTH120
+
+
+def _is_closed_to_us(folder: Path) -> bool:
+    return os.access(folder, os.F_OK) and not os.access(folder, os.W_OK) and folder.stat().st_uid != os.getuid()
 
 
 def _is_gone(path: str) -> bool:

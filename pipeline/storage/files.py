@@ -15,6 +15,10 @@ from pipeline.errors import PipelineError
 KEY_LENGTH = 32
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 - unlike Path's, these never raise
+
+
 def key_of(*parts: object) -> str:
     """A name for whatever these JSON values determine."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:KEY_LENGTH]

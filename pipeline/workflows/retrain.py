@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.analysis import promotion
-from pipeline.analysis.promotion import BEST, CURRENT, REFUSED, REJECTED, UNCHANGED, UNDECIDED, Verdict
+from pipeline.analysis.promotion import REFUSED, REJECTED, UNCHANGED, UNDECIDED, Verdict
 from pipeline.collection.clips import ClipSet, distinct
 from pipeline.collection.labels import classes_of
 from pipeline.collection.splitting import Split, held_out_split, ties_of, units_of
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, OutdatedModelError
 from pipeline.formats.predictions import Predictions
-from pipeline.formats.registry import Record, Registry, open_registry
+from pipeline.formats.registry import Record, Registry, class_sizes, open_registry
 from pipeline.settings import Features
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
 from pipeline.stages.extract import Descriptors
@@ -33,14 +33,16 @@ _NEW_SHARE_AT_MOST = 0.5  # of the training videos, that the codebooks were not 
 
 
 @dataclass(frozen=True)
-class _Rival:
+class _Version:
     model: Model
+    features: Features
     record: Record
 
 
 def retrain(workspace: Workspace, options: Options) -> Outcome:
     results = open_results(options, FILES) if options.output_dir else None
-    with open_registry(registry_folder(options)) as registry:
+    with open_registry(options.registry_folder) as registry:
+        registry.restore_current_file()
         verdict, version, warnings = run(partial(_try_candidate, registry), workspace, options)
         if results:
             _write_result(results, {"version": version, "current": registry.current}, verdict)
@@ -53,53 +55,52 @@ def retrain(workspace: Workspace, options: Options) -> Outcome:
 
 
 def roll_back(workspace: Workspace, options: Options) -> Outcome:
-    if not Registry(folder := registry_folder(options)).state_file.exists():
+    if not Registry(folder := options.registry_folder).state_file.exists():
         raise PipelineError(f"{folder} is not a registry; give the folder that Retrain keeps")
     with open_registry(folder) as registry:
         registry.roll_back(options.version)
     return Outcome([f"Version {registry.current} is now current", str(registry.current_file)])
 
 
-def registry_folder(options: Options) -> Path:
-    if options.registry is None:
-        raise PipelineError("--registry is missing; give the folder that keeps the model's versions")
-    return options.registry
-
-
 def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -> tuple[Verdict, int | None, list[str]]:
     """The verdict, the candidate's version if one was trained, and warnings."""
-    rules = workspace.settings.retraining
+    rules, state = workspace.settings.retraining, registry.state
     descriptors = extract_for_training(workspace, list_videos(workspace, options.source))
     split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share)
     warnings, inputs = warnings_of(descriptors), _key_of_inputs(workspace, descriptors)
-    is_new = inputs != registry.state.inputs
-    if is_new and options.accept_loss:
-        registry.state.most_labelled = 0
-    elif is_new and (loss := _loss(workspace, registry, split)):
-        registry.log(
-            REFUSED, reason := f"{loss}; put the videos back or, if that is meant, run once with --accept-loss"
-        )
+    loss = promotion.describe_loss(class_sizes(_rows_of(split)), state.class_sizes, state.most_labelled, rules)
+    if loss and inputs != state.inputs and not options.accept_loss:
+        reason = f"{loss}; put the videos back or, if that is meant, run once with --accept-loss"
+        registry.log(REFUSED, reason)
         return Verdict(REFUSED, reason), None, warnings
 
-    rivals = _rivals(registry)
-    donor = rivals[CURRENT] if CURRENT in rivals and _codebooks_serve(rivals[CURRENT], descriptors, split) else None
+    rivals = _runnable_rivals(registry)
+    current = rivals.get(registry.current or 0)
+    donor = current if current and _codebooks_serve(current, descriptors, split) else None
     codebooks = codebooks_of(workspace, donor.model) if donor else fit_codebooks(workspace, descriptors, split.train)
-    rows = quantise(
-        workspace, descriptors, codebooks, split.clips
-    )  # asking for them tells `Clean` that they are needed
-    if not is_new:
-        registry.log(UNCHANGED, reason := "nothing has changed since the last run")
+    rows = quantise(workspace, descriptors, codebooks, split.clips)
+    if inputs == state.inputs:  # only now, so that `Clean` is told that those are still needed
+        reason = "nothing has changed since the last run"
+        registry.log(UNCHANGED, reason)
         return Verdict(UNCHANGED, reason), None, warnings
 
     candidate = read_fitted(fit(workspace, rows, split.train))
-    verdict = _judge(workspace, candidate, rivals, descriptors.clip_set, split)
-    lacking = sorted(set(classes_of(split.clips)) - set(candidate.classes))
-    warnings += [f"the candidate lacks {name!r}: all its videos are held out" for name in lacking]
-    if registry.current and not rivals:
-        warnings.append(f"version {registry.current} uses features that have changed since, so it is no rival")
+    answers, rival_answers = _answer_held_out(workspace, candidate, rivals, descriptors.clip_set, split)
+    verdict = promotion.judge(answers, {**state.rivals, **rival_answers}, rules)
     record = _record(workspace, verdict, descriptors, split, donor)
-    version = registry.add(candidate, record, inputs, is_best=verdict.is_best, keep_rejected=rules.keep_rejected)
-    return verdict, version, warnings
+    version = registry.add(candidate, record, inputs, unmatched=verdict.unmatched, accept_loss=options.accept_loss)
+    registry.delete_rejected_models(keep=rules.keep_rejected)
+    return verdict, version, warnings + _gaps(split, answers, sorted(state.rivals.keys() - rivals.keys()))
+
+
+def _gaps(split: Split, answers: Predictions, unrunnable: list[int]) -> list[str]:
+    """What the verdict does not cover."""
+    gaps = {
+        "the candidate lacks {}: all those videos are held out": set(classes_of(split.clips)) - set(answers.classes),
+        "no video of {} is held out to test on": set(answers.classes) - set(classes_of(answers.clips)),
+        "version {} is deleted or outdated, so only its recorded accuracy counts": unrunnable,
+    }
+    return [text.format(name_some(sorted(map(repr, items)))) for text, items in gaps.items() if items]
 
 
 def _key_of_inputs(workspace: Workspace, descriptors: Descriptors) -> str:
@@ -114,39 +115,26 @@ def _settings_that_matter(workspace: Workspace, features: Features) -> dict[str,
     return features.tables() | workspace.settings.model_dump(include={"seed": True, "model": True, "retraining": rules})
 
 
-def _loss(workspace: Workspace, registry: Registry, split: Split) -> str:
-    if registry.current is None:
-        return ""
-    lost_classes = set(registry.model(registry.current).classes) - set(classes_of(split.train))
-    n_labelled = sum(bool(clip.label) for clip in distinct(split.clips))
-    most_labelled = max(registry.state.most_labelled, registry.record(registry.current).n_labelled)
-    return promotion.describe_loss(lost_classes, n_labelled, most_labelled, workspace.settings.retraining)
-
-
-def _rivals(registry: Registry) -> dict[str, _Rival]:
-    """The current model and the best earlier one, as far as this release can still run them."""
-    versions, best, rivals = {CURRENT: registry.current}, registry.state.best, {}
-    if best and best != registry.current and registry.has_model(best):
-        versions[BEST] = best
-    with suppress(OutdatedModelError):
-        for role, version in versions.items():
-            if version and (model := registry.model(version)).features:
-                rivals[role] = _Rival(model, registry.record(version))
+def _runnable_rivals(registry: Registry) -> dict[int, _Version]:
+    rivals = {}
+    for version in filter(registry.has_model, registry.state.rivals):
+        with suppress(OutdatedModelError):
+            rivals[version] = _Version(model := registry.model(version), model.features, registry.record(version))
     return rivals
 
 
-def _codebooks_serve(current: _Rival, descriptors: Descriptors, split: Split) -> bool:
+def _codebooks_serve(current: _Version, descriptors: Descriptors, split: Split) -> bool:
     videos, blocks = {clip.video for clip in split.train}, descriptors.features.blocks
     new = {video.digest for video in videos} - set(current.record.codebook_videos)
-    if current.model.features.active != descriptors.features.active or len(new) > _NEW_SHARE_AT_MOST * len(videos):
+    if current.features.active != descriptors.features.active or len(new) > _NEW_SHARE_AT_MOST * len(videos):
         return False
     unseen = [blocks[name].modality for name, fitted in current.model.encoders.items() if not fitted]
     return not any(count_descriptors(descriptors.file(modality, video)) for modality in unseen for video in videos)
 
 
-def _judge(
-    workspace: Workspace, candidate: Model, rivals: dict[str, _Rival], clip_set: ClipSet, split: Split
-) -> Verdict:
+def _answer_held_out(
+    workspace: Workspace, candidate: Model, rivals: dict[int, _Version], clip_set: ClipSet, split: Split
+) -> tuple[Predictions, dict[int, Predictions]]:
     # Regrouping can move a video that a rival has seen to the held-out side.
     seen = {tie for rival in rivals.values() for tie in rival.record.seen}
     unseen = [unit for unit in units_of(split.test) if all(seen.isdisjoint(ties_of(clip)) for clip in unit)]
@@ -157,12 +145,18 @@ def _judge(
         _, _, rows = encode(workspace, model, held_out, window=None, max_unreadable=0)
         return classify(model, rows, clips)
 
-    others = {role: answers(rival.model) for role, rival in rivals.items()}
-    return promotion.judge(answers(candidate), others, workspace.settings.retraining)
+    return answers(candidate), {version: answers(rival.model) for version, rival in rivals.items()}
+
+
+def _rows_of(split: Split) -> list[dict[str, str]]:
+    return [
+        {"path": clip.name, "digest": clip.video.digest, "label": clip.label, "group": clip.group, "split": clip.split}
+        for clip in split.clips
+    ]
 
 
 def _record(
-    workspace: Workspace, verdict: Verdict, descriptors: Descriptors, split: Split, donor: _Rival | None
+    workspace: Workspace, verdict: Verdict, descriptors: Descriptors, split: Split, donor: _Version | None
 ) -> Record:
     return Record(
         outcome=verdict.outcome,
@@ -170,10 +164,7 @@ def _record(
         metrics=verdict.metrics | {"kept_codebooks": bool(donor), "seconds": dict(workspace.seconds)},
         settings=_settings_that_matter(workspace, descriptors.features),
         collection=str(descriptors.clip_set.collection.source),
-        videos=[
-            {"path": c.name, "digest": c.video.digest, "label": c.label, "group": c.group, "split": c.split}
-            for c in split.clips
-        ],
+        videos=_rows_of(split),
         codebook_videos=donor.record.codebook_videos if donor else [clip.video.digest for clip in split.train],
         seen=sorted({tie for clip in split.train for tie in ties_of(clip)}.union(donor.record.seen if donor else ())),
     )

@@ -1,4 +1,4 @@
-"""What all workflows share: their options, the steps up to descriptors, and how one is run and published."""
+"""What all workflows share: their options, and how one is run and published."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -43,6 +43,7 @@ class Options:
     version: int | None = None
     accept_loss: bool = False
     dry_run: bool = False
+    list_key: str = ""  # of the videos under `collection` that a program listed
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
@@ -55,6 +56,12 @@ class Options:
         if self.collection is None:
             raise PipelineError(f"{self.task} needs --collection: a folder of videos or a CSV manifest")
         return self.collection
+
+    @property
+    def registry_folder(self) -> Path:
+        if self.registry is None:
+            raise PipelineError("--registry is missing; give the folder that keeps the model's versions")
+        return self.registry
 
     @property
     def results_folder(self) -> Path:
@@ -88,14 +95,14 @@ def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> R
                 workspace.results.clear()
             return workflow(workspace, options)
         finally:
-            user = options.task, options.collection, options.config, options.model, options.window, options.registry
+            user = replace(options, output_dir=None, jobs=None, cluster=None, accept_loss=False)
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
-                    workspace.cache.record_use(key_of(*map(str, user)), options.collection)
+                    workspace.cache.record_use(key_of(repr(user)), options.collection)
 
 
 def first_pending(workflow: Workflow[object], workspace: Workspace, options: Options) -> Stage | None:
-    """The first stage that has work to do, found by following the workflow with no leave to do any."""
+    """The first stage that has work to do, found by following the workflow without letting any run."""
     try:
         workflow(replace(workspace, until=None), options)
     except Pending as pending:

@@ -34,12 +34,18 @@ def test_a_list_trains_the_model_of_its_folder_and_a_saved_one_labels_a_folder(s
 
 def test_one_bad_file_does_not_lose_a_batch(sounds, options):
     classifier = VideoClassifier.load(sounds.model(1), workdir=options["workdir"], jobs=1)
-    good, bad = sounds.collection / "orbiting/12.wav", sounds.root / "gone.mp4"
+    good, bad = sounds.collection / "orbiting/12.wav", "~$gone.mp4"
     with pytest.warns(PipelineWarning, match=r"gone\.mp4: the file is missing"):
         assert classifier.predict([bad, good, good]) == [None, "orbiting", "orbiting"]
     with pytest.raises(PipelineError, match=r"gone\.mp4: the file is missing"):
         classifier.predict([bad])
     assert classifier.predict_proba([]).shape == (0, 3)
+
+
+def test_a_list_marks_unlabelled_videos_in_any_usual_way(sounds, options):
+    paths = sorted(sounds.collection.glob("*/*.wav"))
+    labels = [f"{path.parent.name} " for path in paths[:24]] + [None, -1, np.nan, "", "Unlabelled", None] * 2
+    assert pipeline.train(paths, labels, **options).classes == ["bouncing", "orbiting"]
 
 
 def test_labels_must_match_the_list(options):

@@ -25,9 +25,10 @@ BLOCKS = Settings(modalities=tuple(MODALITIES), sift={"words": 30}, stip={"words
 
 
 def sketch(values):
-    """A few random projections, which any real change moves and rounding on another processor does not."""
+    """Their length and a few random projections, which a real change moves and rounding does not."""
     values = np.asarray(values, float).ravel()
-    return np.random.default_rng(0).normal(size=(8, len(values))) @ values / np.linalg.norm(values)
+    length = np.linalg.norm(values)
+    return [np.log(length), *np.random.default_rng(0).normal(size=(8, len(values))) @ values / length]
 
 
 def extracted(name):

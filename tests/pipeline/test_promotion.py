@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.analysis.promotion import BEST, CURRENT, judge
+from pipeline.analysis.promotion import describe_loss, judge
 from pipeline.formats.predictions import Predictions
 from pipeline.settings import Retraining
 from tests.support import make_clip
@@ -26,20 +26,43 @@ def model(wrong, size=40, group_size=1):
 )
 def test_a_loss_is_weighed_by_the_number_of_independent_videos(wrong, size, group_size, outcome):
     candidate, current = model(wrong, size, group_size), model(0, size, group_size)
-    assert judge(candidate, {CURRENT: current}, Retraining()).outcome == outcome
+    assert judge(candidate, {1: current}, Retraining()).outcome == outcome
 
 
-def test_small_losses_do_not_add_up():
-    first = judge(model(2), {CURRENT: model(0)}, Retraining())
-    assert (first.outcome, first.is_best) == ("promoted", False)
-    assert judge(model(4), {CURRENT: model(2), BEST: model(0)}, Retraining()).outcome == "rejected"
+@pytest.mark.parametrize("first_knows", [2, 10])
+def test_small_losses_do_not_add_up_even_after_classes_are_added(first_knows):
+    def answers(n_classes, wrong):
+        guesses = np.where(np.isin(np.arange(200), wrong), (truth + 1) % n_classes, truth % n_classes)
+        return Predictions(clips, list("abcdefghij"[:n_classes]), np.eye(n_classes)[guesses])
+
+    truth = np.arange(200) % 10
+    clips = [make_clip(str(row), "abcdefghij"[number]) for row, number in enumerate(truth)]
+    rivals, outcomes = {1: answers(first_knows, [])}, []
+    for version in range(2, 6):
+        candidate = answers(10, [0, *np.flatnonzero(truth > 1)[: 6 * (version - 2)]])
+        verdict = judge(candidate, rivals, Retraining())
+        outcomes.append(verdict.outcome)
+        if verdict.outcome == "promoted":
+            rivals = {old: rivals[old] for old in verdict.unmatched} | {version: candidate}
+    assert outcomes == ["promoted", "promoted", "rejected", "rejected"]
+
+
+def test_a_rival_that_cannot_be_run_counts_by_its_recorded_accuracy():
+    outcomes = [judge(model(4), {1: accuracy}, Retraining()).outcome for accuracy in (1.0, 0.9, None)]
+    assert outcomes == ["undecided", "promoted", "promoted"]
+
+
+def test_a_class_that_is_almost_emptied_is_a_loss():
+    before = dict.fromkeys("abcde", 12)
+    assert describe_loss(before | {"a": 5}, before, 60, Retraining()) == "only 5 videos of 'a' are left of 12"
+    assert describe_loss(before | {"a": 6}, before, 60, Retraining()) == ""
 
 
 def three_classes(answers):
     """A candidate with these probabilities for each class's 20 videos, and a perfect rival that lacks the third."""
     clips = [make_clip(str(row), "abc"[row % 3]) for row in range(60)]
     rival = Predictions(clips, ["a", "b"], np.tile([[1, 0], [0, 1], [1, 0]], (20, 1)))
-    return Predictions(clips, ["a", "b", "c"], np.tile(answers, (20, 1))), {CURRENT: rival}
+    return Predictions(clips, ["a", "b", "c"], np.tile(answers, (20, 1))), {1: rival}
 
 
 def test_a_class_that_comes_back_is_not_held_against_the_candidate():

@@ -36,6 +36,7 @@ def test_a_stored_model_labels_new_videos(folder, tmp_path):
 
 def test_a_stored_registry_opens_and_restores_its_current_model(folder, tmp_path):
     with open_registry(shutil.copytree(folder / "registry", tmp_path / "registry")) as registry:
-        assert (registry.state.best, registry.state.last_version) == (1, 1)
+        registry.restore_current_file()
+        assert (list(registry.state.rivals), registry.state.last_version, registry.state.most_labelled) == ([1], 1, 48)
         assert (registry.current, len(registry.record(1).videos)) == (1, 48)
     assert read_model(registry.current_file).classifier.n_features_in_ == 160

@@ -59,7 +59,7 @@ def test_a_verdict_does_not_outlive_its_decoder(sounds):
     upgraded += "metadata.version = lambda name: real(name) + '.1' * (name == 'av')"
     with watching(sounds.flags["workdir"]) as written:
         sounds.run("Extract", env=sounds.starting_with(upgraded))
-    assert written == {"verdicts": 1}
+    assert written["verdicts"] == 1
 
 
 def test_a_shared_work_folder_is_open_to_its_group_and_needs_no_links(sounds):

@@ -22,6 +22,13 @@ FLAGS = {"collection": "videos", "workdir": "work", "config": "settings.toml"}
 class MyExtract(tasks.Extract):
     pass
 
+class MyPredict(tasks.Predict):
+    collection, stage = "videos", luigi.Parameter(default="mine")
+    model = property(lambda self: self.input().path)
+
+    def requires(self):
+        return tasks.Train(output_dir="trained", **FLAGS)
+
 class Upkeep(luigi.Task):  # with no output, which Luigi allows by default
     def requires(self):
         return MyExtract(**FLAGS)
@@ -77,6 +84,16 @@ def test_a_users_task_keeps_its_settings_and_can_yield_or_subclass_ours(sounds, 
     run_mine(sounds, "Upkeep", "--local-scheduler", "--workers", str(workers))
     assert read_json(sounds.root / "seen.json") == [True, str(sounds.registry / "current.h5"), False, workers]
     assert (sounds.current(), sounds.outcomes()) == (1, ["promoted", "promoted", "rolled back"])
+
+
+def test_a_subclass_waits_for_its_own_requirement_in_each_of_two_quick_runs(sounds, luigid):
+    (sounds.root / "mine.py").write_text(MINE)
+    for n_classes in 3, 4:
+        run_mine(
+            sounds, "MyPredict", "--scheduler-url", luigid, "--workdir=work", "--output-dir=out", "--log-level=INFO"
+        )
+        assert (sounds.root / "out/predictions.csv").read_text().count(",p_") == n_classes
+        sounds.add(3, range(100, 104))
 
 
 def test_each_build_of_a_program_runs_a_command_again(sounds):

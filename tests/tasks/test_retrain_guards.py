@@ -38,7 +38,10 @@ def test_a_candidate_must_match_the_best_earlier_model_and_not_only_the_current(
     sounds.retrain()
     assert sounds.current() == 2
     sounds.flags["config"].write_text(SETTINGS + "significance = 0.99")
-    assert "worse than the best model" in sounds.retrain(status=3).stdout
+    assert "worse than version 1" in sounds.retrain(status=3).stdout
+    shutil.rmtree(sounds.model(1).parent)
+    sounds.add(2, [100])
+    assert "worse than version 1" in sounds.retrain(status=5).stdout
     assert sounds.current() == 2
 
 
@@ -51,6 +54,9 @@ def test_a_version_number_is_never_used_twice(sounds):
     assert "Version 3 rejected" in sounds.retrain(status=3).stdout
     assert "has no model of version 2" in luigi("Rollback", registry=sounds.registry, status=1).stderr
     assert sounds.current() == 1
+    sounds.model(1).write_bytes(b"damaged")
+    luigi("Rollback", registry=sounds.registry, version=3)
+    assert sounds.current() == 3
 
 
 def test_a_new_version_of_an_algorithm_trains_a_new_model(sounds):
