@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
@@ -53,39 +54,51 @@ class Chi2SVM(BlockClassifier):
     """An SVM with the kernel exp(−mean over modalities of χ² distance / its training mean).
 
     Rows with y == -1 are ignored, and so is a modality in which the labelled rows do not differ. Dense blocks have
-    the squared Euclidean distance between rows of unit length.
+    the squared Euclidean distance between rows of unit length. With `each_modality`, the same distances also give an
+    SVM of each modality alone, fitted to the rows that have it.
     """
 
     modality_sizes: Sequence[int] | None = None
     _: KW_ONLY
     dense_modalities: Sequence[int] = ()
     C: float = 10.0
+    each_modality: bool = False
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         counts, self.classes_, labels = _labelled_rows(self, X, y)
         self.references_ = self._blocks(counts)
-        self.mean_distances_ = {}
+        self.mean_distances_, self.modality_svms_ = {}, {}
         total = np.zeros((len(labels), len(labels)))
         for modality, references in enumerate(self.references_):
             distances = _distances(references)
             if (mean := float(distances.mean(dtype=np.float64))) > ROUNDING_DISTANCE:
                 self.mean_distances_[modality] = mean
                 total += distances / mean
-        self.svm_ = SVC(C=self.C, kernel="precomputed").fit(self._kernel(total), labels)
+            if self.each_modality and len(present := np.flatnonzero(abs(references.values).sum(axis=1))):
+                distances = distances[np.ix_(present, present)]
+                mean = max(float(distances.mean(dtype=np.float64)), ROUNDING_DISTANCE)
+                self.modality_svms_[modality] = present, mean, self._svm(_kernel(distances, mean), labels[present])
+        self.svm_ = self._svm(_kernel(total, len(self.mean_distances_) or 1), labels)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        rows = self._blocks(self._check_rows(X, reset=False))
-        total = np.zeros((rows[0].values.shape[0], self.references_[0].values.shape[0]))
-        for modality, mean in self.mean_distances_.items():
-            total += _distances(rows[modality], self.references_[modality]) / mean
-        return self.classes_[self.svm_.predict(self._kernel(total))]
+        return self.predict_each(X)[0]
 
-    def _kernel(self, total_distance: Array) -> Array:
-        """Works in place, as the matrix takes 800 MB at 10,000 videos."""
-        total_distance /= -max(len(self.mean_distances_), 1)
-        return np.exp(total_distance, out=total_distance)
+    def predict_each(self, X: ArrayLike) -> tuple[Array, dict[int, Array]]:
+        """Return the classes by all modalities, and by each one that has an SVM of its own."""
+        check_is_fitted(self)
+        blocks, alone = self._blocks(self._check_rows(X, reset=False)), {}
+        total = np.zeros((blocks[0].values.shape[0], self.references_[0].values.shape[0]))
+        for modality, (rows, references) in enumerate(zip(blocks, self.references_, strict=True)):
+            distances = _distances(rows, references)
+            total += distances / self.mean_distances_.get(modality, np.inf)
+            if modality in self.modality_svms_:
+                present, mean, svm = self.modality_svms_[modality]
+                alone[modality] = self.classes_[svm.predict(_kernel(distances[:, present], mean))]
+        return self.classes_[self.svm_.predict(_kernel(total, len(self.mean_distances_) or 1))], alone
+
+    def _svm(self, kernel: Array, labels: Array) -> SVC | DummyClassifier:
+        return (SVC(C=self.C, kernel="precomputed") if np.ptp(labels) else DummyClassifier()).fit(kernel, labels)
 
 
 def _labelled_rows(estimator: BlockClassifier, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Array, Array]:
@@ -93,6 +106,12 @@ def _labelled_rows(estimator: BlockClassifier, X: ArrayLike, y: ArrayLike) -> tu
     classes, labels = check_labels(y, counts)
     labelled = labels != UNLABELLED
     return counts[labelled], classes, labels[labelled]
+
+
+def _kernel(distances: Array, scale: float) -> Array:
+    """Works in place, as the matrix takes 800 MB at 10,000 videos."""
+    distances /= -scale
+    return np.exp(distances, out=distances)
 
 
 def _distances(*blocks: Block) -> Array:

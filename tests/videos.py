@@ -1,5 +1,6 @@
 """Generated videos in the shapes that real ones come in."""
 
+from contextlib import ExitStack
 from fractions import Fraction
 from itertools import chain
 
@@ -8,6 +9,9 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange
 
+from pipeline.media.container import open_media
+from pipeline.media.decoding import decode
+from pipeline.media.picture import Picture
 from pipeline.workflows import demo
 
 SECONDS = 1.5
@@ -33,7 +37,9 @@ def encode(path, frames=None, sound=None, *, times=None, start=0, prepare=None, 
         if prepare:
             prepare(container, picture)
         if audio:
-            samples = av.AudioFrame.from_ndarray(np.tile(sound, (audio.channels, 1)), "fltp", audio.layout)
+            samples = av.AudioFrame.from_ndarray(
+                np.broadcast_to(sound, (audio.channels, sound.shape[-1])).copy(), "fltp", audio.layout
+            )
             samples.sample_rate, samples.time_base = audio.rate, Fraction(1, audio.rate)
             samples.pts = round(start * audio.rate)
             container.mux(audio.encode(samples) + audio.encode(None))
@@ -50,8 +56,9 @@ def _add_picture(container, first, *, codec="libx264", rate=24, pixel_format="yu
     return picture
 
 
-def _add_sound(container, *, sound_codec="aac", sample_rate=22_050, layout="mono", **_):
-    return container.add_stream(sound_codec, sample_rate, layout=layout)
+def _add_sound(container, *, sound_codec="aac", sample_rate=22_050, layout="mono", mapping_family="", **_):
+    options = {"mapping_family": mapping_family} if mapping_family else {}
+    return container.add_stream(sound_codec, sample_rate, options, layout=layout)
 
 
 def _write_frames(container, picture, frames, times, start):
@@ -62,6 +69,34 @@ def _write_frames(container, picture, frames, times, start):
         frame.time_base, frame.pts = 1 / rate, round((start + (times[index] if times else index / rate)) * rate)
         container.mux(picture.encode(frame))
     container.mux(picture.encode(None))
+
+
+def descriptors_of(path, modality):
+    blocks = []
+    with open_media(path) as media:
+        decode(media, [modality.consumer(lambda _, block: blocks.append(block))])
+    return np.concatenate(blocks or [[]])
+
+
+def picture_of(grey, since=0.0):
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(grey, np.uint8), "gray")
+    frame.color_range = ColorRange.JPEG
+    return Picture(frame, since)
+
+
+def merged(path, *parts, default=0):
+    """One file with the first stream of each part."""
+    with av.open(path, "w") as container, ExitStack() as files:
+        sources = [files.enter_context(av.open(part)) for part in parts]
+        copies = [container.add_stream_from_template(source.streams[0]) for source in sources]
+        for index, copy in enumerate(copies):
+            copy.disposition = av.stream.Disposition.default if index == default else av.stream.Disposition(0)
+        for source, copy in zip(sources, copies, strict=True):
+            for packet in source.demux(source.streams[0]):
+                if packet.size:
+                    packet.stream = copy
+                    container.mux(packet)
+    return path
 
 
 def joined(path, *parts):

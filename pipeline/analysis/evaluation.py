@@ -1,9 +1,9 @@
 """Scoring fitted models on their test clips, beside the baselines."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from pipeline.execution.process import one_thread
 from pipeline.formats.model import Model
 from pipeline.formats.predictions import NO_EVIDENCE, Predictions
 from pipeline.settings import title_of
-from pipeline.stages.fit import Rows
+from pipeline.stages.baselines import Fitted
+from pipeline.stages.fit import Rows, read_fitted
+from pipeline.storage.archive import read_arrays
 
 BASELINES = {"hellinger_svm": "Hellinger SVM", "chi2_svm": "chi-squared SVM"}
 
@@ -29,35 +31,28 @@ class Assessment:
     blocks: Blocks
 
 
-class _Side(NamedTuple):
-    blocks: Blocks
-    labels: np.ndarray
-
-
-def assess(splits: Sequence[Split], rows: Sequence[Rows], models: Iterable[Model]) -> Assessment:
-    from rtm.baselines import Chi2SVM, HellingerSVM
-
+def assess(splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted]) -> Assessment:
     clips, classes = splits[0].clips, classes_of(splits[0].clips)
     row_of = {clip.key: row for row, clip in enumerate(clips)}
     hits: dict[str | tuple[str, str], list[bool]] = defaultdict(list)
     probabilities = []
-    for split, own_rows, model in zip(splits, rows, models, strict=True):
-        blocks = own_rows.read(clips)
+    for split, own_rows, files in zip(splits, rows, fitted, strict=True):
+        blocks, model, answers = own_rows.read(clips), read_fitted(files.model), read_arrays(files.baselines)
         if split is splits[0]:
             first_model, first_blocks = model, blocks
         train, test = (
-            _Side(blocks.rows([row_of[clip.key] for clip in side]), class_numbers(side, classes))
+            blocks.rows([row_of[clip.key] for clip in side])
             for side in ([clip for clip in split.train if clip.label], split.test)
         )
-        probabilities.append(_widen(model.probabilities(test.blocks), model.classes, classes))
-        for name, baseline in zip(BASELINES, (HellingerSVM, Chi2SVM), strict=True):
-            hits[name] += _hits(baseline, train, test).tolist()
+        probabilities.append(_widen(model.probabilities(test), model.classes, classes))
+        truth = np.array([clip.label for clip in split.test])
+        for name in BASELINES:
+            hits[name] += (answers[name] == truth).tolist()
         right_alone = _answers_by_block(model, train, test) == class_numbers(split.test, model.classes)[:, None]
         for index, name in enumerate(blocks.widths):
-            own_train, own_test = (_Side(side.blocks.block(name), side.labels) for side in (train, test))
-            present = own_test.blocks.has_evidence()
+            present = test.block(name).has_evidence()
             hits["rtm", name] += right_alone[present, index].tolist()
-            hits["svm", name] += _hits(Chi2SVM, own_train, own_test)[present].tolist()
+            hits["svm", name] += (answers["alone"][index] == truth)[present].tolist()
 
     predictions = Predictions([clip for split in splits for clip in split.test], classes, np.vstack(probabilities))
     labels, predicted = [clip.label for clip in predictions.clips], predictions.predicted
@@ -74,7 +69,7 @@ def assess(splits: Sequence[Split], rows: Sequence[Rows], models: Iterable[Model
         **score_classes(labels, predicted, classes),
         "modalities": {
             name: _block_figures(
-                _Side(first_blocks.block(name), class_numbers(clips, classes)), hits["svm", name], hits["rtm", name]
+                first_blocks.block(name), class_numbers(clips, classes), hits["svm", name], hits["rtm", name]
             )
             for name in first_blocks.widths
         },
@@ -107,27 +102,18 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
         f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack it), "
         "so the accuracy may not carry over to other videos."
         for name, figures in metrics["modalities"].items()
-        if figures["presence_predicts_class"]
+        # A modality's further blocks are lacking where its first one is.
+        if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]
     ]
 
 
-def _hits(baseline: Any, train: _Side, test: _Side) -> np.ndarray:
-    """Which test clips the baseline gets right. As for RTM, one without evidence is a miss."""
-    usable = np.flatnonzero(train.blocks.has_evidence())
-    if len(set(train.labels[usable])) < 2:
-        return test.blocks.has_evidence() & np.isin(test.labels, train.labels[usable])
-    with one_thread():
-        fitted = baseline(**train.blocks.layout).fit(train.blocks.rows(usable).matrix, train.labels[usable])
-        return test.blocks.has_evidence() & (fitted.predict(test.blocks.matrix) == test.labels)
-
-
-def _answers_by_block(model: Model, train: _Side, test: _Side) -> np.ndarray:
+def _answers_by_block(model: Model, train: Blocks, test: Blocks) -> np.ndarray:
     """(test clips, blocks): the class for which that block's part of the scores is highest.
 
     The parts carry offsets that cancel only in their sum, so each is taken from its mean in training.
     """
     with one_thread():
-        train_scores, test_scores = (model.classifier.modality_scores(side.blocks.matrix) for side in (train, test))
+        train_scores, test_scores = (model.classifier.modality_scores(side.matrix) for side in (train, test))
     offsets = train_scores.sum(axis=0) / np.maximum(train_scores.any(axis=2).sum(axis=0), 1)[:, None]
     return (test_scores - offsets).argmax(axis=2)
 
@@ -139,12 +125,12 @@ def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[st
     return widened
 
 
-def _block_figures(everything: _Side, svm_hits: list[bool], rtm_hits: list[bool]) -> dict[str, Any]:
-    present, labelled = everything.blocks.has_evidence(), everything.labels != UNLABELLED
+def _block_figures(block: Blocks, labels: np.ndarray, svm_hits: list[bool], rtm_hits: list[bool]) -> dict[str, Any]:
+    present, labelled = block.has_evidence(), labels != UNLABELLED
     return {
         "accuracy": float(np.mean(svm_hits)) if svm_hits else None,
         "rtm_accuracy": float(np.mean(rtm_hits)) if rtm_hits else None,
         "n_test": len(svm_hits),
         "n_lacking": int(np.sum(~present)),
-        "presence_predicts_class": presence_predicts_class(present[labelled], everything.labels[labelled]),
+        "presence_predicts_class": presence_predicts_class(present[labelled], labels[labelled]),
     }

@@ -1,4 +1,4 @@
-"""What an encoder is, and the simplest one."""
+"""What an encoder is, the simplest one, and the projection that the others share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 Encode = Callable[[Iterable[np.ndarray]], np.ndarray]  # one clip's batches of descriptors to its block, (width,)
+Permutation = tuple[int, ...]  # the order of columns that gives a descriptor's mirror image; empty for none
 
 
 class Encoder(ABC):
@@ -55,3 +56,17 @@ class Mean(Encoder):
             return np.maximum(np.concatenate([offset, -offset]), 0) if self.split_signs else offset
 
         return direction
+
+
+def principal_axes(sample: np.ndarray, dimensions: int, *, standardise: bool = False) -> Arrays:
+    """The mean and the leading axes, for `project`. Standardising first gives every column the same variance."""
+    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = sample.astype(np.float32) - mean
+    covariance = (centred.T @ centred).astype(np.float64) / len(centred)
+    scale = 1 / np.sqrt(np.maximum(covariance.diagonal(), 1e-4)) if standardise else np.ones(len(covariance))
+    axes = np.linalg.eigh(covariance * np.outer(scale, scale)).eigenvectors[:, ::-1][:, :dimensions]
+    return {"mean": mean, "projection": np.ascontiguousarray(scale[:, None] * axes, np.float32)}
+
+
+def project(descriptors: np.ndarray, fitted: Arrays) -> np.ndarray:
+    return (descriptors.astype(np.float32) - fitted["mean"]) @ fitted["projection"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Blocks:
     dense: frozenset[str] = frozenset()  # the blocks of signed values; the others hold counts
 
     @property
-    def layout(self) -> dict[str, tuple[int, ...]]:
+    def layout(self) -> dict[str, Any]:
         """The columns, as the estimators of `rtm` take them."""
         dense = tuple(index for index, name in enumerate(self.widths) if name in self.dense)
         return {"modality_sizes": tuple(self.widths.values()), "dense_modalities": dense}

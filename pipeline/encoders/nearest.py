@@ -1,4 +1,6 @@
-"""Exact nearest words, as blocked float32 matrix products."""
+"""Nearest words, as blocked float32 matrix products: among all words, or among those of the nearest cell."""
+
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,25 +12,37 @@ _NEVER = np.float32(-1e30)
 
 
 class WordSearch:
-    """Ranks words w by x·w − ½|w|², which orders them as the distance to x does."""
+    """Ranks words w by x·w − ½|w|², which orders them as the distance to x does.
 
-    def __init__(self, words: np.ndarray) -> None:
-        count, dimensions = words.shape
-        self._matrix = np.zeros((dimensions + 1, -(-count // _LANES) * _LANES), np.float32)
-        self._matrix[:-1, :count] = words.T
-        self._matrix[-1, :count] = -0.5 * np.square(words).sum(axis=1)
-        self._matrix[-1, count:] = _NEVER
+    Given the centres of `cells`, a point is compared only with that many `candidates` around the nearest centre.
+    """
+
+    def __init__(self, words: np.ndarray, cells: np.ndarray | None = None, candidates: int = 0) -> None:
+        self._coarse, self._candidates = None, np.arange(len(words))[None]
+        squares = np.square(words).sum(axis=1)
+        if cells is not None:
+            distances = np.square(cells).sum(axis=1)[:, None] - 2 * cells @ words.T + squares
+            # A word that is far from every centre must still be a candidate in the cells around it.
+            ranks = np.argsort(distances - distances.min(axis=0) / 2, kind="stable")
+            self._coarse, self._candidates = WordSearch(cells), ranks[:, :candidates]
+        n_cells, count = self._candidates.shape
+        self._matrices = np.zeros((n_cells, words.shape[1] + 1, -(-count // _LANES) * _LANES), np.float32)
+        self._matrices[:, :, :count] = np.column_stack([words, -0.5 * squares])[self._candidates].transpose(0, 2, 1)
+        self._matrices[:, -1, count:] = _NEVER
 
     def nearest(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Indices and squared distances, each (points, k), nearest first."""
-        extended = np.column_stack([points, np.ones(len(points), np.float32)])
-        indices, best = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
-        scores = np.empty((min(len(points), _BLOCK_ROWS), self._matrix.shape[1]), np.float32)
-        for start in range(0, len(points), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            block = extended[rows]
-            _top_scores(indices[rows], best[rows], np.matmul(block, self._matrix, out=scores[: len(block)]))
-        return indices, np.maximum(np.square(points).sum(axis=1, keepdims=True) - 2 * best, 0)
+        cells = self._coarse.nearest(points, 1)[0].ravel() if self._coarse else np.zeros(len(points), int)
+        order = np.argsort(cells, kind="stable")
+        extended = np.column_stack([points[order], np.ones(len(points), np.float32)])
+        places, best = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
+        starts = np.union1d(np.flatnonzero(np.diff(cells[order])) + 1, np.arange(0, len(points), _BLOCK_ROWS))
+        for start, stop in pairwise([*starts.tolist(), len(points)]):
+            rows = slice(start, stop)
+            _top_scores(places[rows], best[rows], extended[rows] @ self._matrices[cells[order[start]]])
+        back = np.argsort(order)
+        squared_distances = np.einsum("nd,nd->n", points, points)[:, None] - 2 * best[back]
+        return self._candidates[cells[:, None], places[back]], np.maximum(squared_distances, 0)
 
 
 @kernel

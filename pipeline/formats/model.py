@@ -24,10 +24,13 @@ FORMAT = "video-rtm model"
 VERSION = 2
 _HDF5_SIGNATURE = b"\x89HDF"
 # The values that models of format 1 were trained with, of the settings that they do not name.
+_PLAIN_WORDS: dict[str, Any] = {"candidates": 0, "gaussians": 0, "neighbours": 4}
 _FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
-    "sift": {"neighbours": 4},
-    "stip": {"neighbours": 4},
-    "mfcc": {"neighbours": 4},
+    "sift": _PLAIN_WORDS | {"min_structure": 0.0, "crop_bars": False, "mirror": False},
+    "stip": _PLAIN_WORDS
+    | {"scales_per_octave": 2, "smoothing_frames": 0.0}
+    | dict.fromkeys(("crop_bars", "blend_repeats", "even_contrast", "stabilise", "mirror"), False),
+    "mfcc": _PLAIN_WORDS | {"steady_decibels": 0.0, "even_level": False},
     "pretrained": {"split_signs": True},
 }
 
@@ -76,9 +79,8 @@ class Model:
             groups = dict(file.get("encoders", {}))
             self.encoders = {name: {key: np.array(array) for key, array in groups[name].items()} for name in groups}
             self._versions = {n: (g.attrs["version"], g.attrs.get("encoder_version", 1)) for n, g in groups.items()}
-        if self._format == 1:
-            for name in _FORMAT_1_SETTINGS.keys() & self._tables.keys():
-                self._tables[name] |= _FORMAT_1_SETTINGS[name]
+        for name in _FORMAT_1_SETTINGS.keys() & self._tables.keys():
+            self._tables[name] = _FORMAT_1_SETTINGS[name] | self._tables[name]
 
     @cached_property
     def features(self) -> Features:

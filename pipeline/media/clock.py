@@ -15,7 +15,7 @@ class Clock:
     def __init__(self, media: Media) -> None:
         self.end = 0.0
         self._now = 0.0
-        self._offset = -(media.container.start_time or 0) / 1e6
+        self.offset = -(media.container.start_time or 0) / 1e6  # from a timestamp to its time, until the next jump
         self._longest_gap = _LONGEST_BROADCAST_GAP if media.timestamps_may_jump else _LONGEST_GAP
 
     def place(self, timestamp: float | None, duration: float) -> float:
@@ -23,9 +23,9 @@ class Clock:
         if timestamp is None:
             self._now = self.end
         else:
-            if not self._now - _LONGEST_STEP_BACK <= timestamp + self._offset <= self.end + self._longest_gap:
-                self._offset = self.end - timestamp
-            self._now = max(self._now, timestamp + self._offset)
+            if not self._now - _LONGEST_STEP_BACK <= timestamp + self.offset <= self.end + self._longest_gap:
+                self.offset = self.end - timestamp
+            self._now = max(self._now, timestamp + self.offset)
         self.end = self._now + duration
         check_duration(self.end)
         return self._now

@@ -6,13 +6,20 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
 
 from pipeline.errors import MAX_HOURS, MAX_PIXELS, UnreadableVideoError
+
+_READ_FAILURES_IN_A_ROW = 20
+_PROBED_PACKETS = 30_000  # about ten minutes of sound
+_AUDIBLE = 1e-3  # of full scale, from peak to peak
+_Stream = TypeVar("_Stream", av.VideoStream, av.AudioStream)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,59 @@ class Media:
 @contextmanager
 def open_media(path: Path) -> Iterator[Media]:
     """Raises `OSError` when the file cannot be read and `UnreadableVideoError` when its content is at fault."""
+    with _open(path) as container:
+        pictures, sounds = _candidates(container)
+        if not pictures and not sounds:
+            raise UnreadableVideoError("it has no picture or sound in a known format")
+        media = Media(container, _choose(path, pictures), _choose(path, sounds))
+        if media.picture:
+            check_size(media.picture.width, media.picture.height)
+        if not media.timestamps_may_jump:
+            check_duration(media.stated_seconds)
+        yield media
+
+
+def check_duration(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise UnreadableVideoError(f"longer than the limit of {MAX_HOURS} hours; cut it into parts")
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableVideoError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels; scale it down")
+
+
+def read_packets(container: InputContainer, streams: list[Any]) -> Iterator[av.Packet | None]:
+    """The streams' packets, and `None` for each place that cannot be read."""
+    failures = 0
+    while streams and failures < _READ_FAILURES_IN_A_ROW:
+        try:
+            for packet in container.demux(streams):
+                if packet.size:
+                    failures = 0
+                    yield packet
+            return
+        except IndexError:
+            return  # PyAV's, after the last packet, when damage has passed for a new stream
+        except MemoryError:
+            raise
+        except av.FFmpegError:
+            failures += 1
+            yield None
+
+
+def decode_packet(stream: Any, packet: av.Packet | None) -> list[Any] | None:
+    """Its frames, or `None` if it is damaged. No packet drains the decoder."""
+    try:
+        return stream.decode(packet)
+    except MemoryError:
+        raise
+    except av.FFmpegError:
+        return None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[InputContainer]:
     # FFmpeg gets a nameless file and no protocols: a name can never be taken for an address or a pattern,
     # and a playlist cannot make it open anything else.
     with path.open("rb") as file:
@@ -55,32 +115,39 @@ def open_media(path: Path) -> Iterator[Media]:
         except av.FFmpegError as error:
             raise UnreadableVideoError(f"not a video, or damaged beyond use ({error.strerror})") from error
         with container:
-            yield _choose_streams(container)
+            yield container
 
 
-def check_duration(seconds: float) -> None:
-    if seconds > MAX_HOURS * 3600:
-        raise UnreadableVideoError(f"longer than the limit of {MAX_HOURS} hours; cut it into parts")
-
-
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise UnreadableVideoError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels; scale it down")
-
-
-def _choose_streams(container: InputContainer) -> Media:
-    cover_art = av.stream.Disposition.attached_pic
-    pictures = [s for s in container.streams.video if s.codec_context and not s.disposition & cover_art]
+def _candidates(container: InputContainer) -> tuple[list[av.VideoStream], list[av.AudioStream]]:
+    """Best first: default tracks, then larger pictures."""
+    pictures = [s for s in container.streams.video if s.codec_context and not s.disposition & Disposition.attached_pic]
     sounds = [s for s in container.streams.audio if s.codec_context]
-    picture = max(pictures, key=lambda stream: stream.width * stream.height, default=None)
-    media = Media(container, picture, next(iter(sounds), None))
-    if not pictures and not sounds:
-        raise UnreadableVideoError("it has no picture or sound in a known format")
-    if picture:
-        check_size(picture.width, picture.height)
-    if not media.timestamps_may_jump:
-        check_duration(media.stated_seconds)
-    return media
+    pictures.sort(key=lambda stream: (not stream.disposition & Disposition.default, -stream.width * stream.height))
+    sounds.sort(key=lambda stream: not stream.disposition & Disposition.default)
+    return pictures, sounds
+
+
+def _choose(path: Path, streams: list[_Stream]) -> _Stream | None:
+    if len(streams) < 2:
+        return next(iter(streams), None)
+    return next((stream for stream in streams if _has_content(path, stream.index)), streams[0])
+
+
+def _has_content(path: Path, index: int) -> bool:
+    """Whether a picture stream has a second frame, or a sound stream is heard. It reads only that far."""
+    with _open(path) as container:
+        stream = container.streams[index]
+        packets = (packet for packet in read_packets(container, [stream]) if packet)
+        if stream.type == "video":
+            return len(list(islice(packets, 2))) == 2
+        frames = (frame for packet in islice(packets, _PROBED_PACKETS) for frame in decode_packet(stream, packet) or ())
+        return any(map(_is_audible, frames))
+
+
+def _is_audible(frame: av.AudioFrame) -> bool:
+    samples = frame.to_ndarray()
+    full_scale = 1 if samples.dtype.kind == "f" else 2 ** (frame.format.bits - 1)
+    return bool(samples.size) and float(samples.max()) - float(samples.min()) > _AUDIBLE * full_scale
 
 
 class _NamelessFile:

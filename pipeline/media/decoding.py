@@ -1,6 +1,6 @@
 """One pass through a file, in order, for all consumers at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,10 @@ import av
 
 from pipeline.errors import MAX_PIXELS
 from pipeline.media.consumers import Consumer, PictureConsumer, SoundConsumer
-from pipeline.media.container import Media
+from pipeline.media.container import Media, decode_packet, read_packets
 from pipeline.media.tracks import PictureTrack, SoundTrack
 
-_READ_FAILURES_IN_A_ROW = 20
+_LARGE_SIDE = 240  # from here up, scaling down hides the edges of blocks, and smoothing them is a sixth of the work
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
     listeners = [consumer for consumer in consumers if isinstance(consumer, SoundConsumer)]
     tracks: dict[Any, Any] = {}
     if media.picture and (viewers or both_streams):
-        media.picture.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+        large = min(media.picture.width, media.picture.height) >= _LARGE_SIDE
+        options = {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": "all" if large else "default"}
+        media.picture.codec_context.options = options
         tracks[media.picture] = PictureTrack(media, media.picture, viewers)
     if media.sound and (listeners or both_streams):
         tracks[media.sound] = SoundTrack(media, listeners)
@@ -37,8 +39,12 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
         stream.codec_context.thread_count = 1  # every core already has a video of its own
 
     damaged_packets = 0
-    for stream, packet in _packets(media, list(tracks)):
-        damaged_packets += stream is None or not _play(stream, packet, tracks[stream])
+    # In HEVC, a frame that is marked as no reference may still be one for a higher layer.
+    skipping = media.picture if media.picture and media.picture.codec_context.name == "h264" else None
+    for packet in read_packets(media.container, list(tracks)):
+        if packet and skipping and packet.stream is skipping:
+            skipping.codec_context.skip_frame = "NONREF" if tracks[skipping].may_skip(packet) else "DEFAULT"
+        damaged_packets += packet is None or not _play(packet.stream, packet, tracks[packet.stream])
     for stream, track in tracks.items():
         _play(stream, None, track)
         track.flush()
@@ -46,34 +52,14 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
     return Decoded(seconds, _describe_damage(media, seconds, damaged_packets))
 
 
-def _packets(media: Media, streams: list[Any]) -> Iterator[tuple[Any, av.Packet | None]]:
-    """Each packet with its stream, and `(None, None)` for each place that cannot be read."""
-    failures = 0
-    while streams and failures < _READ_FAILURES_IN_A_ROW:
-        try:
-            for packet in media.container.demux(streams):
-                if packet.size:
-                    failures = 0
-                    yield packet.stream, packet
-            return
-        except MemoryError:
-            raise
-        except av.FFmpegError:
-            failures += 1
-            yield None, None
-
-
 def _play(stream: Any, packet: av.Packet | None, track: Any) -> bool:
-    """Whether the packet was intact. `None` drains the decoder."""
-    try:
-        frames = stream.decode(packet)
-    except MemoryError:
-        raise
-    except av.FFmpegError:
-        return False
-    for frame in frames:
+    """Whether the packet was intact."""
+    frames = decode_packet(stream, packet)
+    intact = frames is not None and not (packet and packet.is_corrupt)
+    for frame in frames or ():
+        intact &= not frame.is_corrupt
         track.add(frame)
-    return not any(part.is_corrupt for part in (packet, *frames) if part is not None)
+    return intact
 
 
 def _describe_damage(media: Media, seconds: float, damaged_packets: int) -> str:

@@ -1,6 +1,8 @@
 """A decoded frame, converted and scaled only when someone asks for it."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import av
 import cv2
@@ -8,49 +10,76 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from pipeline.media.container import check_size
+from pipeline.media.levels import display_levels, display_rgb
 
-_LUMA_FIRST = frozenset({"yuv420p", "yuv422p", "yuv444p", "yuv411p", "yuvj420p", "yuvj422p", "yuvj444p", "nv12"})
-_TO_FULL_RANGE = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
+Box = tuple[slice, slice]  # rows and columns of the frame as it is stored
+Matrix = tuple[int, int, int, int]  # a, b, c, d: a stored (x, y) is shown at (ax + cy, bx + dy)
+UPRIGHT: Matrix = 1, 0, 0, 1
+
+_LUMA_BITS = {
+    **dict.fromkeys(("yuv420p", "yuv422p", "yuv444p", "yuv411p", "yuvj420p", "yuvj422p", "yuvj444p", "nv12"), 8),
+    **dict.fromkeys(("yuv420p10le", "yuv422p10le", "yuv444p10le"), 10),
+}
+_CONVERTIBLE_COLOUR_SPACES = frozenset({0, 1, 2, 4, 5, 6, 7, 9})  # of ITU-T H.273; FFmpeg refuses the others
+_BT_2020 = 9
 _LONGEST_ASPECT = 3  # a narrower strip is scaled by its long side, which bounds the work per frame
 
 
+@dataclass
 class Picture:
-    """Gives the frame as a viewer sees it: upright, with square pixels and levels from 0 to 255."""
+    """Gives the frame as a viewer sees it: upright, with square pixels and ordinary levels from 0 to 255."""
 
-    def __init__(self, frame: av.VideoFrame, pixel_aspect: float) -> None:
-        check_size(frame.width, frame.height)
-        self._frame = frame
-        self._pixel_aspect = pixel_aspect
+    frame: av.VideoFrame
+    since: float  # when it appeared, in seconds
+    pixel_aspect: float = 1.0
+    matrix: Matrix = UPRIGHT
+    box: Box = np.s_[:, :]
+
+    def __post_init__(self) -> None:
+        check_size(self.frame.width, self.frame.height)
 
     def grey(self, short_side: int) -> np.ndarray:
         """uint8 (height, width)."""
-        halvings, limited_range = self._luma
-        image = self._fit(halvings, short_side)
-        return cv2.LUT(image, _TO_FULL_RANGE) if limited_range else image
+        # What halving leaves is a factor below two, where averaging over areas costs eight times as much for little.
+        image, levels = self._fit(self._halvings, short_side, cv2.INTER_LINEAR), self.luma[1]
+        return cv2.LUT(image, levels) if image.dtype == np.uint8 else levels.take(image, mode="clip")
 
     def rgb(self, short_side: int) -> np.ndarray:
         """uint8 (height, width, 3)."""
-        return self._fit([self._convert("rgb24")], short_side)
+        image = self._fit([self._convert("rgb24")[self.box]], short_side, cv2.INTER_AREA)
+        return display_rgb(image, self.frame.color_trc)
+
+    def cropped(self, box: Box) -> Self:
+        return replace(self, box=box)
 
     @cached_property
-    def _luma(self) -> tuple[list[np.ndarray], bool]:
-        frame = self._frame
-        if frame.format.name not in _LUMA_FIRST:
-            return [self._convert("gray")], False
+    def luma(self) -> tuple[np.ndarray, np.ndarray]:
+        """The whole frame's brightness as it is stored, and the grey level that each stored value stands for."""
+        frame = self.frame
+        bits = _LUMA_BITS.get(frame.format.name)
+        if bits is None:
+            return self._convert("gray"), display_levels(8, frame.color_trc, full_range=True)
         plane = frame.planes[0]
         rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)  # type: ignore[call-overload]
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-        return [rows[: frame.height, : frame.width]], not full_range
+        levels = display_levels(bits, frame.color_trc, full_range=full_range)
+        return rows.view("u1" if bits == 8 else "<u2")[: frame.height, : frame.width], levels
+
+    @cached_property
+    def _halvings(self) -> list[np.ndarray]:
+        return [self.luma[0][self.box]]
 
     def _convert(self, pixel_format: str) -> np.ndarray:
-        frame = self._frame
+        frame = self.frame
+        if frame.colorspace not in _CONVERTIBLE_COLOUR_SPACES:
+            frame.colorspace = _BT_2020  # the hues may be off, but the brightness is right
         return frame.to_ndarray(
             format=pixel_format, src_color_range=frame.color_range, dst_color_range=ColorRange.JPEG, threads=1
         )
 
-    def _fit(self, halvings: list[np.ndarray], short_side: int) -> np.ndarray:
+    def _fit(self, halvings: list[np.ndarray], short_side: int, last_step: int) -> np.ndarray:
         """Scale the last of `halvings` that is large enough, and add to them for the next caller."""
-        shown = self._frame.width * self._pixel_aspect, self._frame.height
+        shown = halvings[0].shape[1] * self.pixel_aspect, halvings[0].shape[0]
         scale = min(short_side / min(shown), _LONGEST_ASPECT * short_side / max(shown))
         width, height = (max(1, round(side * scale)) for side in shown)
         # Exact halving is OpenCV's fast path, and it blends the two fields of an interlaced frame.
@@ -61,6 +90,12 @@ class Picture:
                 even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
                 halvings.append(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
         shrinking = image.shape[0] > height and image.shape[1] > width
-        image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
-        turns = round(self._frame.rotation / 90) % 4
-        return np.ascontiguousarray(np.rot90(image, turns)) if turns else image
+        image = cv2.resize(image, (width, height), interpolation=last_step if shrinking else cv2.INTER_LINEAR)
+        return _orient(image, self.matrix)
+
+
+def _orient(image: np.ndarray, matrix: Matrix) -> np.ndarray:
+    """To the nearest quarter turn, mirrored where the matrix says so."""
+    a, b, c, d = matrix
+    image, across, down = (image.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (image, a, d)
+    return np.ascontiguousarray(image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1])

@@ -1,21 +1,27 @@
 """From one stream's decoded frames to its consumers' steady rates."""
 
 import math
+import struct
+from collections import deque
 from collections.abc import Sequence
+from functools import cache
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 
 from pipeline.media.clock import Clock
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.container import Media
-from pipeline.media.picture import Picture
+from pipeline.media.picture import UPRIGHT, Matrix, Picture
 
 # Seconds. A frame that stays up longer is no new evidence, and must not outweigh the rest of the video.
 _LONGEST_HOLD = 2.0
 _LONGEST_SOUND_GAP = 0.5
+_CANCELLING = 4  # times the power in the channels' difference as in their sum
 _ROUNDING = 0.002  # many containers keep timestamps in milliseconds
 _USUAL_FRAME_RATE = 25
+_MOST_REORDERED = 16
 
 
 class PictureTrack:
@@ -27,33 +33,57 @@ class PictureTrack:
         self._time_base = float(stream.time_base or 0)
         self._frame_seconds = 1 / float(stream.guessed_rate or _USUAL_FRAME_RATE)
         self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        self._shown: av.VideoFrame | None = None
-        self._shown_since = self._first_tick = 0.0
+        self._matrix = UPRIGHT
+        self._shown: Picture | None = None
+        self._first_tick = 0.0
+        self._recent_timestamps: deque[int] = deque(maxlen=_MOST_REORDERED)
+
+    def may_skip(self, packet: av.Packet) -> bool:
+        """Whether no tick can fall on its frame. It is known for B-frames, which are stored after a later frame."""
+        if packet.pts is None or self._shown is None or self._shown.frame.interlaced_frame:
+            return False
+        following = min((pts for pts in self._recent_timestamps if pts > packet.pts), default=None)
+        self._recent_timestamps.append(packet.pts)
+        if following is None:
+            return False
+        start, end = (pts * self._time_base + self.clock.offset for pts in (packet.pts, following))
+        unbroken = self._shown.since < start < end < self._shown.since + _LONGEST_HOLD / 2
+        return unbroken and not any(self._ticks(consumer.rate, start, end) for consumer in self._consumers)
 
     def add(self, frame: av.VideoFrame) -> None:
         ticks = frame.best_effort_timestamp
         time = self.clock.place(None if ticks is None else ticks * self._time_base, self._frame_seconds)
-        if time - self._shown_since > _LONGEST_HOLD:
+        if self._shown and time - self._shown.since > _LONGEST_HOLD:
             self.flush()
         if self._shown is None:
             self._first_tick = time
         else:
             self._show(self._shown, until=time)
-        self._shown, self._shown_since = frame, time
+        if frame.key_frame or self._shown is None:
+            self._matrix = _display_matrix(frame) or self._matrix  # one that comes in the stream holds until the next
+        self._shown = Picture(frame, time, self._pixel_aspect, self._matrix)
 
     def flush(self) -> None:
         if self._shown is not None:
-            self._show(self._shown, until=self._shown_since + min(max(self._frame_seconds, 0.01), _LONGEST_HOLD))
+            self._show(self._shown, until=self._shown.since + min(max(self._frame_seconds, 0.01), _LONGEST_HOLD))
         self._shown = None
         for consumer in self._consumers:
             consumer.flush()
 
-    def _show(self, frame: av.VideoFrame, until: float) -> None:
-        picture = Picture(frame, self._pixel_aspect)
-        start, end = (max(0.0, time - self._first_tick - _ROUNDING) for time in (self._shown_since, until))
+    def _show(self, picture: Picture, until: float) -> None:
         for consumer in self._consumers:
-            for tick in range(math.ceil(start * consumer.rate), math.ceil(end * consumer.rate)):
+            for tick in self._ticks(consumer.rate, picture.since, until):
                 consumer.see(self._first_tick + tick / consumer.rate, picture)
+
+    def _ticks(self, rate: float, start: float, end: float) -> range:
+        origin = self._first_tick + _ROUNDING
+        return range(max(0, math.ceil((start - origin) * rate)), math.ceil((end - origin) * rate))
+
+
+def _display_matrix(frame: av.VideoFrame) -> Matrix | None:
+    # `frame.side_data` would tie the frame up in a cycle, and its memory with it.
+    stored = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    return None if stored is None else struct.unpack_from("2i4x2i", bytes(stored))
 
 
 class SoundTrack:
@@ -64,6 +94,7 @@ class SoundTrack:
         self._consumers = consumers
         self._feeds: list[_Feed] = []
         self._format: tuple[str, str, int] | None = None
+        self._held = av.AudioFifo()  # resampling a second at a time costs half as much as a packet at a time
 
     def add(self, frame: av.AudioFrame) -> None:
         expected = self.clock.end
@@ -72,15 +103,22 @@ class SoundTrack:
         if sound_format != self._format or time - expected > _LONGEST_SOUND_GAP:
             self.flush()
             self._format, self._feeds = sound_format, [_Feed(consumer, time) for consumer in self._consumers]
-        for feed in self._feeds:
-            feed.play(frame)
+        frame.pts = None
+        self._held.write(frame if _can_mix(sound_format[1]) else _first_channel(frame))
+        if self._held.samples >= frame.sample_rate:
+            self._play(self._held.read())
 
     def flush(self) -> None:
-        for feed in self._feeds:
-            feed.play(None)
-        self._format, self._feeds = None, []
+        if self._held.samples:
+            self._play(self._held.read())
+        self._play(None)
+        self._format, self._feeds, self._held = None, [], av.AudioFifo()
         for consumer in self._consumers:
             consumer.flush()
+
+    def _play(self, frame: av.AudioFrame | None) -> None:
+        for feed in self._feeds:
+            feed.play(frame)
 
 
 class _Feed:
@@ -88,10 +126,40 @@ class _Feed:
 
     def __init__(self, consumer: SoundConsumer, time: float) -> None:
         self._consumer, self._time = consumer, time
-        # Integer output makes FFmpeg normalise the mix, so that stereo and 5.1 are as loud as mono.
-        self._resampler = av.AudioResampler("s16", "mono", consumer.sample_rate, frame_size=consumer.sample_rate)
+        self._resampler: av.AudioResampler | None = None
 
     def play(self, frame: av.AudioFrame | None) -> None:
+        rate = self._consumer.sample_rate
+        if self._resampler is None:
+            # Integer output makes FFmpeg normalise the mix, so that 5.1 is as loud as stereo.
+            layout = "mono" if frame and frame.layout.nb_channels == 1 else "stereo"
+            self._resampler = av.AudioResampler("s16p", layout, rate, frame_size=rate, threads=1)
         for resampled in self._resampler.resample(frame):
-            self._consumer.hear(self._time, resampled.to_ndarray()[0] * np.float32(1 / 32768))
-            self._time += resampled.samples / self._consumer.sample_rate
+            self._consumer.hear(self._time, _mix(resampled.to_ndarray() * np.float32(1 / 32768)))
+            self._time += resampled.samples / rate
+
+
+def _mix(channels: np.ndarray) -> np.ndarray:
+    """The mean of one or two channels, with one turned over where they would cancel."""
+    mid, side = (channels[0] + channels[-1]) / 2, (channels[0] - channels[-1]) / 2
+    return side if side @ side > _CANCELLING * (mid @ mid) else mid
+
+
+@cache
+def _can_mix(layout: str) -> bool:
+    """FFmpeg has no mix for ambisonics, or for many channels that have no stated places."""
+    try:
+        probe = av.AudioFrame("s16", layout, 1)
+        probe.sample_rate = SoundConsumer.sample_rate
+        av.AudioResampler("s16", "stereo", frame_size=1, threads=1).resample(probe)
+    except ValueError:
+        return False
+    return True
+
+
+def _first_channel(frame: av.AudioFrame) -> av.AudioFrame:
+    """In ambisonics it is the sound from all directions."""
+    samples: np.ndarray = frame.to_ndarray()[:1, :: 1 if frame.format.is_planar else frame.layout.nb_channels]
+    mono = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), frame.format.name, "mono")
+    mono.sample_rate = frame.sample_rate
+    return mono

@@ -1,17 +1,19 @@
 """What a modality is: settings, a consumer that makes descriptors, and the encoders that make blocks of them."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from pipeline.encoders.base import Encoder
+from pipeline.encoders.base import Encoder, Permutation
+from pipeline.encoders.fisher import Fisher
 from pipeline.encoders.words import Words
 from pipeline.media.consumers import Consumer
 
 Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
+_FISHER_SAMPLE = 20_000  # hundreds for each Gaussian
 
 
 class Section(BaseModel):
@@ -46,17 +48,39 @@ class Modality(Section):
 
 
 class CodebookModality(Modality):
-    """A modality whose local descriptors vote for the words of a k-means codebook."""
+    """A modality whose local descriptors vote for the words of a k-means codebook, and can give a Fisher vector."""
 
-    encoder_settings = frozenset({"sample", "words", "dimensions", "iterations", "neighbours"})
+    encoder_settings = frozenset(
+        {"sample", "words", "dimensions", "iterations", "neighbours", "candidates", "gaussians"}
+    )
     standardise: ClassVar[bool] = False
 
     words: int = Field(5000, ge=1, le=100_000)
     dimensions: int = Field(48, ge=1)
-    iterations: int = Field(3, ge=1, le=1000)
+    iterations: int = Field(2, ge=1, le=1000)
     neighbours: int = Field(4, ge=1, le=100)
+    candidates: int = Field(512, ge=0)
+    gaussians: int = Field(0, ge=0, le=1024)
 
     @property
     def encoders(self) -> dict[str, Encoder]:
-        words = Words(self.words, self.sample, self.dimensions, self.iterations, self.neighbours, self.standardise)
-        return {"words": words}
+        shared: dict[str, Any] = {
+            "dimensions": self.dimensions,
+            "standardise": self.standardise,
+            "mirror": self.mirror_order(),
+        }
+        search = self.model_dump(include={"iterations", "neighbours", "candidates"})
+        encoders: dict[str, Encoder] = {"words": Words(self.words, self.sample, **search, **shared)}
+        if self.gaussians:
+            encoders["fisher"] = Fisher(self.gaussians, min(self.sample, _FISHER_SAMPLE), **shared)
+        return encoders
+
+    def mirror_order(self) -> Permutation:
+        """The order of a descriptor's values in a mirrored video, if that is to get the same blocks."""
+        return ()
+
+
+def mirrored_cells(shape: tuple[int, ...], bins: Sequence[int], first: int = 0) -> Permutation:
+    """The order for a grid of histograms, (…, columns), from `first` on. A mirror takes bin i to `bins[i]`."""
+    order = first + np.arange(np.prod(shape) * len(bins)).reshape(*shape, len(bins))
+    return tuple(order[..., ::-1, bins].ravel().tolist())

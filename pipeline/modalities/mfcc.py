@@ -20,6 +20,9 @@ _DELTA_FRAMES = 9
 _FEWEST_SAMPLES = _SAMPLE_RATE // 4  # a shorter sound is mostly its codec's start-up
 # A fixed floor. librosa's is relative to the loudest frame it is given, which would make chunks matter.
 _POWER_FLOOR = 1e-8
+_SPAN_SAMPLES = 10 * _SAMPLE_RATE
+_EVEN_LEVEL = 1e-4  # a mean power at which the floor hides the faintest background, which differs most between copies
+_LOUDEST_HISS = 1e-3  # a louder steady sound, such as an engine, was recorded on purpose
 
 
 class Mfcc(CodebookModality):
@@ -28,44 +31,70 @@ class Mfcc(CodebookModality):
 
     words: int = Field(4000, ge=1, le=100_000)
     sample: int = Field(100_000, ge=1, le=10_000_000)
+    dimensions: int = Field(3 * _COEFFICIENTS, ge=1)
+    candidates: int = Field(1024, ge=0)  # standardised cepstra cluster less than pictures do
+    gaussians: int = Field(16, ge=0, le=1024)
     window_seconds: float = Field(0.032, ge=0.016, le=1)
     hop_seconds: float = Field(0.01, ge=0.002, le=0.1)
     silence_decibels: float = Field(-90.0, le=0)
+    steady_decibels: float = Field(0.7, ge=0)
+    even_level: bool = True
 
     def consumer(self, emit: Emit) -> SoundConsumer:
         return _MfccConsumer(self, emit)
 
 
 class _MfccConsumer(SoundConsumer):
+    """Works in spans of some seconds, each of which has its own level and may be judged steady."""
+
     def __init__(self, settings: Mfcc, emit: Emit) -> None:
+        self._settings = settings
         self._window = round(settings.window_seconds * _SAMPLE_RATE)
         self._hop = round(settings.hop_seconds * _SAMPLE_RATE)
-        self._silence = 10 ** (settings.silence_decibels / 10)
+        self._overlap = self._window + (_DELTA_FRAMES - 2) * self._hop
         self._emit = emit
-        self._held, self._heard = np.zeros(0, np.float32), 0
+        self._held, self._start = np.zeros(0, np.float32), 0.0
 
     def hear(self, time: float, samples: np.ndarray) -> None:
-        start = time - len(self._held) / _SAMPLE_RATE
+        self._start = time - len(self._held) / _SAMPLE_RATE
         self._held = np.concatenate([self._held, samples])
-        self._heard += len(samples)
-        if self._heard < _FEWEST_SAMPLES or len(self._held) < self._window + (_DELTA_FRAMES - 1) * self._hop:
-            return
-        frames = sliding_window_view(self._held, self._window)[:: self._hop]
-        descriptors = _with_deltas(_cepstra(frames))
-        centres = np.arange(len(descriptors)) + _DELTA_FRAMES // 2
-        audible = frames[centres].var(axis=1) > self._silence
-        times = start + (centres * self._hop + self._window / 2) / _SAMPLE_RATE
-        self._emit(times[audible], descriptors[audible].astype(np.float16))
-        self._held = self._held[len(descriptors) * self._hop :]
+        span = _SPAN_SAMPLES // self._hop * self._hop
+        while len(self._held) >= 1.5 * span:  # so that the last span is never too short to judge
+            self._describe(self._held[: span + self._overlap])
+            self._held, self._start = self._held[span:], self._start + span / _SAMPLE_RATE
 
     def flush(self) -> None:
-        self._held, self._heard = self._held[:0], 0
+        if len(self._held) >= max(_FEWEST_SAMPLES, self._overlap + self._hop):
+            self._describe(self._held)
+        self._held = self._held[:0]
+
+    def _describe(self, samples: np.ndarray) -> None:
+        settings, filters = self._settings, _filters(self._window)
+        frames = sliding_window_view(samples, self._window)[:: self._hop]
+        bands = np.square(np.abs(np.fft.rfft(frames * filters["window"]))) @ filters["mel"]
+        powers = frames.var(axis=1)
+        level = max(float(powers.mean()), 1e-12)
+        if level < _LOUDEST_HISS and _fluctuation(bands, self._hop) < settings.steady_decibels:
+            return
+        if settings.even_level:
+            bands *= _EVEN_LEVEL / level
+        descriptors = _with_deltas(_decibels(bands) @ filters["cosines"])
+        centres = np.arange(len(descriptors)) + _DELTA_FRAMES // 2
+        audible = powers[centres] > 10 ** (settings.silence_decibels / 10)
+        times = self._start + (centres * self._hop + self._window / 2) / _SAMPLE_RATE
+        self._emit(times[audible], descriptors[audible].astype(np.float16))
 
 
-def _cepstra(frames: np.ndarray) -> np.ndarray:
-    filters = _filters(frames.shape[1])
-    power = np.square(np.abs(np.fft.rfft(frames * filters["window"])))
-    return 10 * np.log10(np.maximum(power @ filters["mel"], _POWER_FLOOR)) @ filters["cosines"]
+def _decibels(power: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(np.maximum(power, _POWER_FLOOR))
+
+
+def _fluctuation(bands: np.ndarray, hop: int) -> float:
+    """The standard deviation in decibels of eight wide bands, from one tenth of a second to the next."""
+    tenth = min(len(bands), round(_SAMPLE_RATE / 10 / hop))
+    coarse = bands[: len(bands) // tenth * tenth].reshape(-1, tenth, 8, _BANDS // 8).mean(axis=(1, 3))
+    deviations = _decibels(coarse)[:, coarse.max(axis=0) > _POWER_FLOOR].std(axis=0)
+    return float(deviations.mean()) if deviations.size else 0.0
 
 
 def _with_deltas(cepstra: np.ndarray) -> np.ndarray:

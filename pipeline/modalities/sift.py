@@ -9,23 +9,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from pipeline.encoders.base import Permutation
 from pipeline.media.consumers import PictureConsumer
-from pipeline.modalities.base import CodebookModality, Emit
+from pipeline.modalities.base import CodebookModality, Emit, mirrored_cells
 
 if TYPE_CHECKING:
     from pipeline.media.picture import Picture
 
-_PATCH_PER_KEYPOINT_SIZE = 6  # OpenCV's descriptor is four cells of 1.5 sizes across
-
 
 class Sift(CodebookModality):
     title = "look"
+    encoder_settings = CodebookModality.encoder_settings | {"mirror"}
 
     short_side: int = Field(120, ge=32, le=1080)
     frames_per_second: float = Field(1.0, gt=0, le=60)
     grid: int = Field(12, ge=2, le=100)
     patch: float = Field(0.15, ge=0.02, le=1)
     min_contrast: float = Field(1.0, ge=0)
+    min_structure: float = Field(0.12, ge=0, le=1)  # of a patch's variance, what the blur leaves: 0.035 for white noise
+    crop_bars: bool = True
+    mirror: bool = True
+
+    def mirror_order(self) -> Permutation:
+        """Four by four cells of eight directions, anticlockwise from the right."""
+        return mirrored_cells((4, 4), [4, 3, 2, 1, 0, 7, 6, 5]) if self.mirror else ()
 
     def consumer(self, emit: Emit) -> PictureConsumer:
         return _SiftConsumer(self, emit)
@@ -33,27 +40,39 @@ class Sift(CodebookModality):
 
 class _SiftConsumer(PictureConsumer):
     def __init__(self, settings: Sift, emit: Emit) -> None:
+        from pipeline.media.bars import BarCropper
+
         self.rate = settings.frames_per_second
         self._settings = settings
         self._emit = emit
+        self._crop = BarCropper()
+        self._patch = max(2, round(settings.patch * settings.short_side))
 
     def see(self, time: float, picture: "Picture") -> None:
-        import cv2
+        from pipeline.modalities.kernels.dense_sift import blur, describe_grid
 
         settings = self._settings
-        grey = picture.grey(settings.short_side)
-        patch = max(2, round(settings.patch * settings.short_side))
-        y, x = np.meshgrid(*(_grid_line(side, settings.short_side / settings.grid) for side in grey.shape))
-        # SIFT normalises away contrast, so it would make words of the noise on a blank patch.
-        mean, mean_square = (box(grey, cv2.CV_64F, (patch, patch))[y, x] for box in (cv2.boxFilter, cv2.sqrBoxFilter))
-        textured = mean_square - mean**2 > settings.min_contrast**2
-        size = patch / _PATCH_PER_KEYPOINT_SIZE
-        keypoints = [cv2.KeyPoint(*at, size, 0) for at in zip(x[textured].tolist(), y[textured].tolist(), strict=True)]
-        if keypoints:
-            descriptors = cv2.SIFT.create().compute(grey, keypoints)[1]
+        grey = (self._crop(picture) if settings.crop_bars else picture).grey(settings.short_side)
+        rows, columns = (_grid_line(side, settings.short_side / settings.grid) for side in grey.shape)
+        blurred = blur(grey)
+        textured = self._textured(grey, blurred, np.ix_(rows, columns))
+        if textured.any():
+            descriptors = describe_grid(blurred, rows, columns, self._patch).swapaxes(0, 1)[textured.T]
             shares = descriptors / np.maximum(descriptors.sum(axis=1, keepdims=True), 1)
             # SIFT clips its peaks, so a root stays below ½ and fills a byte at this scale.
             self._emit(np.full(len(shares), time), np.rint(512 * np.sqrt(shares)).clip(0, 255).astype(np.uint8))
+
+    def _textured(self, grey: np.ndarray, blurred: np.ndarray, grid: tuple[np.ndarray, ...]) -> np.ndarray:
+        """SIFT normalises away contrast, so it would make words of the noise on a blank patch."""
+        sharp, smooth = (_patch_variances(image, self._patch, grid) for image in (grey, blurred))
+        return (sharp > self._settings.min_contrast**2) & (smooth.clip(0) >= self._settings.min_structure * sharp)
+
+
+def _patch_variances(image: np.ndarray, patch: int, grid: tuple[np.ndarray, ...]) -> np.ndarray:
+    import cv2
+
+    mean, mean_square = (box(image, cv2.CV_64F, (patch, patch))[grid] for box in (cv2.boxFilter, cv2.sqrBoxFilter))
+    return mean_square - mean**2
 
 
 def _grid_line(length: int, step: float) -> np.ndarray:

@@ -18,7 +18,7 @@ from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
 from pipeline.storage.text import say
 
-MODEL_VERSION = 1  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 2  # raise it when the same blocks and settings would give another model
 Rows = Quantised | ReadyCounts
 
 
@@ -41,13 +41,18 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
                 "add some that are neither blank nor silent"
             )
         say(f"Fit: {np.sum(labels != UNLABELLED)} labelled and {np.sum(labels == UNLABELLED)} unlabelled videos")
-        classifier = RelevanceTopicModel(preset=settings.preset, random_state=settings.seed)
-        classifier.set_params(n_components=settings.topics or classifier.n_components, **blocks.layout)
+        topics = settings.topics or default_topics(len(blocks.widths))
+        classifier = RelevanceTopicModel(topics, preset=settings.preset, random_state=settings.seed, **blocks.layout)
         with one_thread():
             classifier.fit(blocks.matrix, labels, groups=groups)
         content = model_bytes(classifier, classes, rows.features, rows.encoders())
         write_arrays(file, {"model": np.frombuffer(content, np.uint8)})
     return file
+
+
+def default_topics(n_blocks: int) -> int:
+    """180 for each block, but 540 in all: a fit's time grows with the cube of the total, and more add nothing."""
+    return max(2, 540 // max(n_blocks, 3))
 
 
 def read_fitted(file: Path) -> Model:

@@ -14,9 +14,10 @@ from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import write_predictions
 from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.settings import Settings
+from pipeline.stages.baselines import Fitted, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
-from pipeline.stages.fit import Rows, fit, read_fitted
+from pipeline.stages.fit import Rows
 from pipeline.stages.quantise import quantise
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts, read_ready_counts
 from pipeline.stages.scan import scan
@@ -56,7 +57,7 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, folds.source.thumbnails)
         return Outcome(notices + describe(assessment.metrics), warnings_of(folds.source))
 
-    return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.name for f in fitted]], write)
+    return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.model.name for f in fitted]], write)
 
 
 def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
@@ -78,13 +79,13 @@ def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
     return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
 
 
-def fit_folds(workspace: Workspace, folds: Folds) -> list[Path]:
-    return [fit(workspace, rows, split.train) for rows, split in zip(folds.rows, folds.splits, strict=True)]
+def fit_folds(workspace: Workspace, folds: Folds) -> list[Fitted]:
+    return [fit_with_baselines(workspace, rows, split) for rows, split in zip(folds.rows, folds.splits, strict=True)]
 
 
-def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Path], *, synthetic: bool = False) -> Assessment:
+def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *, synthetic: bool = False) -> Assessment:
     with workspace.working(Stage.Results, "Evaluate"):
-        assessment = assess(folds.splits, folds.rows, map(read_fitted, fitted))
+        assessment = assess(folds.splits, folds.rows, fitted)
     notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial()}
     about_the_run = {
         "synthetic": synthetic,

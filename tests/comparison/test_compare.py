@@ -157,7 +157,7 @@ def test_videos_are_compared_by_their_own_modalities(project, workers):
     settings.write_text(settings.read_text() + only("Hellinger SVM"))
     run_here(compare, **project.flags)
     assert [row["modality"] for row in read_rows(project.results / "comparison.csv")] == [
-        *("sift", "stip", "mfcc"),
+        *("sift", "stip", "stip.fisher", "mfcc", "mfcc.fisher"),
         *("all", "all"),
     ]
 

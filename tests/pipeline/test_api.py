@@ -57,7 +57,9 @@ def test_one_kind_of_modality_can_be_used_several_times(sounds, options):
     tables = '[slow]\nkind = "mfcc"\nwords = 9\nhop_seconds = 0.02\n[few]\nkind = "mfcc"\nwords = 5\n'
     options["config"].write_text(SETTINGS.replace('["mfcc"]', '["mfcc", "slow", "few"]') + tables)
     evaluation = pipeline.evaluate(sounds.collection, **options)
-    assert list(evaluation.metrics["modalities"]) == ["mfcc", "slow", "few"]
-    assert evaluation.classifier.model.classifier.modality_sizes == (40, 9, 5)
+    assert list(evaluation.metrics["modalities"]) == [
+        f"{name}{key}" for name in ("mfcc", "slow", "few") for key in ("", ".fisher")
+    ]
+    assert evaluation.classifier.model.classifier.modality_sizes[::2] == (40, 9, 5)
     again = evaluation.classifier.predict_proba([clip.path for clip in evaluation.predictions.clips])
     np.testing.assert_allclose(again, evaluation.predictions.probabilities)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
+from pipeline.encoders.nearest import WordSearch
 from pipeline.encoders.words import Words
 from pipeline.stages.codebook import fair_quotas, sample_descriptors
 from pipeline.storage.descriptors import reading_descriptors, writing_descriptors
@@ -46,6 +47,17 @@ def test_words_fit_as_well_as_those_of_scikit_learn():
     error = cdist(project(codebook, sample), codebook["words"], "sqeuclidean").min(axis=1).sum()
     assert error < 1.03 * KMeans(50, init="random", n_init=1, max_iter=10, random_state=0).fit(sample).inertia_
     np.testing.assert_array_equal(codebook["words"], fit(sample, 50, threads=3, iterations=10)["words"])
+
+
+def test_a_search_by_cells_finds_most_nearest_words_at_their_true_distances():
+    descriptors = np.random.default_rng(0).normal(size=(9000, 6))
+    with ThreadPoolExecutor(1) as threads:
+        codebook = Words(2000, 0, 6, 2, 4, False, candidates=200).fit(descriptors[:8000], seed=0, threads=threads)
+    points = project(codebook, descriptors[8000:]).astype(np.float32)
+    found, distances = WordSearch(codebook["words"], codebook["cells"], 200).nearest(points, 4)
+    exact = cdist(points, codebook["words"], "sqeuclidean")
+    np.testing.assert_allclose(distances, np.take_along_axis(exact, found, axis=1), atol=1e-4)
+    assert 0.9 < np.mean(found[:, 0] == exact.argmin(axis=1)) < 1
 
 
 def test_standardising_gives_a_quiet_dimension_its_say():

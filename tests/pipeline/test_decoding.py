@@ -10,20 +10,22 @@ import pytest
 
 from pipeline.errors import UnreadableVideoError
 from pipeline.media import container
+from pipeline.media.bars import BarCropper
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.decoding import decode
-from tests.videos import SECONDS, encode, joined, scene, tune
+from pipeline.media.tracks import PictureTrack
+from tests.videos import SECONDS, encode, joined, merged, picture_of, scene, tune
 
 
 class Viewer(PictureConsumer):
     rate = 12
 
     def __init__(self):
-        self.times, self.frames = [], []
+        self.times, self.frames, self.crop = [], [], BarCropper()
 
     def see(self, time, picture):
         self.times.append(time)
-        self.frames.append(picture.grey(120).astype(float))
+        self.frames.append(self.crop(picture).grey(120).astype(float))
 
 
 class Listener(SoundConsumer):
@@ -50,6 +52,40 @@ def assert_shows_the_scene(frames):
 def rotated(path, turns):
     frames = (np.rot90(frame, -turns) for frame in scene())
     return encode(path, frames, prepare=lambda _, picture: picture.set_display_rotation(90 * turns))
+
+
+def mirrored(path, turns):
+    frames = (np.rot90(frame[:, ::-1], -turns) for frame in scene())
+    return encode(path, frames, prepare=lambda _, picture: picture.set_display_rotation(90 * turns, hflip=True))
+
+
+def rotated_in_the_stream(path):
+    source = encode(path.with_name("source.mp4"), (np.rot90(frame, -1) for frame in scene()))
+    with av.open(source) as original, av.open(path, "w") as copy:
+        stream = copy.add_stream_from_template(original.streams[0])
+        marking = av.BitStreamFilterContext("h264_metadata=display_orientation=insert:rotate=90", original.streams[0])
+        for packet in original.demux():
+            for marked in marking.filter(packet if packet.size else None):
+                marked.stream = stream
+                copy.mux(marked)
+    return path
+
+
+def on_a_canvas(path, rows, columns):
+    return encode(path, (np.pad(frame, (rows, columns, (0, 0))) for frame in scene()))
+
+
+def tagged(path, frames=None, **tags):
+    def tag(_, picture):
+        for name, value in tags.items():
+            setattr(picture.codec_context, name, value)
+
+    return encode(path, frames or scene(), prepare=tag, pixel_format="yuv420p10le")
+
+
+def beside(path, other, default):
+    parts = encode(path.with_name("other.mp4"), other), encode(path.with_name("scene.mp4"), scene())
+    return merged(path.with_suffix(".mkv"), *parts, default=default)
 
 
 def anamorphic(path):
@@ -84,6 +120,14 @@ SAME_SCENE = {
     "quarter turn": lambda path: rotated(path, 1),
     "half turn": lambda path: rotated(path, 2),
     "three quarter turns": lambda path: rotated(path, 3),
+    "mirrored": lambda path: mirrored(path, 0),
+    "mirrored and turned": lambda path: mirrored(path, 1),
+    "turned in the stream": rotated_in_the_stream,
+    "bars all round": lambda path: on_a_canvas(path, (40, 40), (124, 124)),
+    "tall canvas": lambda path: on_a_canvas(path, (100, 620), (0, 0)),
+    "one bar": lambda path: on_a_canvas(path, (0, 0), (0, 100)),
+    "beside a larger track": lambda path: beside(path, scene(2, size=(640, 480), seconds=0.2), default=1),
+    "beside a default still": lambda path: beside(path, scene(2, size=(640, 480), seconds=1 / 24), default=0),
     "non-square pixels": anamorphic,
     "variable rate": variable_rate,
     "60 fps": lambda path: encode(path, scene(rate=60), rate=60),
@@ -106,6 +150,62 @@ def test_one_scene_looks_the_same_however_it_is_stored(tmp_path, case):
     np.testing.assert_allclose(viewer.times, np.arange(18) / 12, atol=0.01)
     assert decoded.seconds == pytest.approx(SECONDS, abs=0.05)
     assert case == "changing size" or not decoded.damage  # a join breaks the packets' count
+
+
+def test_frames_that_no_one_sees_are_skipped_without_changing_what_is_seen(tmp_path, monkeypatch):
+    path = encode(tmp_path / "a.mp4", scene(rate=60), rate=60, x264="bframes=3:b-adapt=0")
+    added, add = [], PictureTrack.add
+    monkeypatch.setattr(PictureTrack, "add", lambda track, frame: (added.append(frame.pts), add(track, frame)))
+    skipping = play(path)
+    assert len(added) < 60  # of 90
+    monkeypatch.setattr(PictureTrack, "may_skip", lambda *_: False)
+    whole = play(path)
+    np.testing.assert_array_equal(skipping[0].frames, whole[0].frames)
+    assert skipping[2] == whole[2]
+
+
+class Colours(PictureConsumer):
+    rate = 1
+
+    def see(self, time, picture):
+        self.grey, self.rgb = picture.grey(16), picture.rgb(16)
+
+
+def colours_of(path):
+    with container.open_media(path) as media:
+        decode(media, [colours := Colours()])
+    return colours
+
+
+# The signals for 10 and 40 nits, and for ordinary white, which is 203.
+@pytest.mark.parametrize(("transfer", "signals"), [(16, (0.300, 0.419, 0.581)), (18, (0.254, 0.453, 0.750))])
+def test_pq_and_hlg_get_ordinary_levels(tmp_path, transfer, signals):
+    frame = np.broadcast_to(np.rint(255 * np.repeat(signals, 16)).astype(np.uint8)[:, None], (16, 48, 3))
+    colours = colours_of(tagged(tmp_path / "a.mp4", [frame], color_trc=transfer))
+    expected = [*(255 * (np.array([10, 40]) / 203) ** (1 / 2.4)), 230]
+    np.testing.assert_allclose([colours.grey[8, 8::16], *colours.rgb[8, 8::16].T], [expected] * 4, atol=5)
+
+
+@pytest.mark.parametrize("colour_space", [8, 10, 14])
+def test_a_picture_is_shown_whatever_its_colour_tags_say(tmp_path, colour_space):
+    colours = colours_of(tagged(tmp_path / "a.mp4", [np.full((16, 16, 3), 90, np.uint8)], colorspace=colour_space))
+    np.testing.assert_allclose(colours.rgb, 90, atol=3)
+
+
+def test_a_dark_scene_a_gradient_or_an_object_on_black_has_no_bars():
+    y, x = np.mgrid[-60:60, -80:80]
+    lamp, disc, square = 200 * np.exp(-(x**2 + y**2) / 800), np.hypot(x, y) < 40, np.maximum(abs(x), abs(y)) < 10
+    for grey in (lamp, 100 + y, 200 * disc, 200 * square, 200 * (abs(y) < 2), 0 * x):
+        picture = picture_of(grey)
+        assert BarCropper()(picture) is picture
+
+
+def test_bars_are_followed_through_a_black_start_and_a_change_of_format():
+    full, crop = np.full((120, 160), 100) + np.arange(160) % 50, BarCropper()
+    boxed = np.pad(full[:80], ((20, 20), (0, 0)))
+    shown = {0: 0 * full, 0.1: boxed, 2: 0 * full, 3: full, 4: boxed, 14: boxed}
+    widths = [crop(picture_of(grey, time)).grey(120).shape[1] for time, grey in shown.items()]
+    assert widths == [160, 240, 240, 160, 160, 240]
 
 
 def test_a_long_gap_keeps_its_time_but_adds_no_frames(tmp_path):
@@ -138,6 +238,26 @@ def test_any_sound_arrives_as_mono_at_the_same_pitch_and_level(tmp_path, layout,
     assert np.abs(np.fft.rfft(middle)).argmax() * 2 == 1000
     assert middle.std() == pytest.approx(0.3 / 2**0.5, rel=0.1)
     assert viewer.frames == []
+
+
+def test_channels_that_cancel_are_heard(tmp_path):
+    _, listener, _ = play(encode(tmp_path / "a.mp4", sound=np.stack([tune(), -tune()]), layout="stereo"))
+    assert listener.samples.std() == pytest.approx(tune().std(), rel=0.1)
+
+
+def test_ambisonic_sound_is_heard(tmp_path):
+    path = tmp_path / "a.ogg"
+    sound = np.outer(np.float32([1, 0.5, 0, -1]), tune(sample_rate=48_000))
+    encode(path, sound=sound, sound_codec="libopus", sample_rate=48_000, layout="ambisonic 1", mapping_family="2")
+    _, listener, decoded = play(path)
+    assert (listener.samples.std(), decoded.damage) == (pytest.approx(sound[0].std(), rel=0.2), "")
+
+
+@pytest.mark.parametrize(("gains", "default", "heard"), [((1, 0.3), 1, 0.3), ((0.3, 0), 1, 0.3), ((0, 1), 0, 1)])
+def test_the_default_sound_is_used_unless_it_is_silent(tmp_path, gains, default, heard):
+    parts = (encode(tmp_path / f"{gain}.mp4", sound=gain * tune()) for gain in gains)
+    _, listener, _ = play(merged(tmp_path / "a.mkv", *parts, default=default))
+    assert listener.samples.std() == pytest.approx(heard * tune().std(), rel=0.1)
 
 
 def test_each_listener_hears_at_its_own_sample_rate(tmp_path):

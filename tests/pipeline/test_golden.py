@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline.formats.model import _FORMAT_1_SETTINGS
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
 from pipeline.settings import Settings
@@ -21,7 +22,14 @@ from tests.videos import encode, scene, tune
 
 GOLDEN = Path(__file__).with_name("golden.json")
 MODALITIES = {name: modality for name, modality in Settings() if hasattr(modality, "consumer")}
-BLOCKS = Settings(modalities=tuple(MODALITIES), sift={"words": 30}, stip={"words": 30}, mfcc={"words": 30}).blocks
+FEW_WORDS = {"words": 30, "iterations": 3}
+BLOCKS = Settings(
+    modalities=(*MODALITIES, "mirrored"),
+    sift=FEW_WORDS | {"mirror": False},
+    stip=FEW_WORDS | {"mirror": False},
+    mfcc=FEW_WORDS,
+    mirrored=FEW_WORDS | {"kind": "stip", "candidates": 10},
+).blocks
 
 
 def sketch(values):
@@ -31,8 +39,8 @@ def sketch(values):
     return [np.log(length), *np.random.default_rng(0).normal(size=(8, len(values))) @ values / length]
 
 
-def extracted(name):
-    modality, emitted = MODALITIES[name].resolved(), []
+def extracted(name, **settings):
+    modality, emitted = MODALITIES[name].model_copy(update=settings).resolved(), []
     with tempfile.TemporaryDirectory() as folder:
         lossless = encode(Path(folder, "a.mkv"), scene(), tune(), codec="ffv1", sound_codec="pcm_f32le")
         with open_media(lossless) as media:
@@ -42,9 +50,14 @@ def extracted(name):
     return [DECODER_VERSION, modality.version], [np.log(len(descriptors)), *spread]
 
 
+def extracted_for_format_1(name):
+    """No change of the decoder may move these: stored models depend on them."""
+    return [MODALITIES[name].version], extracted(name, **_FORMAT_1_SETTINGS[name])[1]
+
+
 def encoded(name):
     modality, encoder = BLOCKS[name]
-    width = {"sift": 128, "stip": 162, "mfcc": 39, "pretrained": 384}[modality]
+    width = {"sift": 128, "stip": 162, "mfcc": 39, "pretrained": 384, "mirrored": 162}[modality]
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(40, width)) * np.linspace(3, 0.5, width)
     sample, clip = (centres[rng.integers(40, size=n)] + rng.normal(size=(n, width)) for n in (3000, 200))
@@ -63,7 +76,12 @@ def fitted(preset):
 
 CASES = {
     f"{make.__name__} {name}": (make, name)
-    for make, names in ((extracted, MODALITIES), (encoded, BLOCKS), (fitted, ["default", "paper"]))
+    for make, names in (
+        (extracted, MODALITIES),
+        (extracted_for_format_1, ["sift", "stip", "mfcc"]),
+        (encoded, BLOCKS),
+        (fitted, ["default", "paper"]),
+    )
     for name in names
 }
 

@@ -2,7 +2,7 @@ import librosa
 import numpy as np
 import pytest
 
-from pipeline.modalities.mfcc import Mfcc
+from pipeline.modalities import mfcc
 from pipeline.workflows import demo
 
 SOUND = demo.play_sound(1, seed=0, seconds=2, sample_rate=16_000)
@@ -10,14 +10,16 @@ SOUND = demo.play_sound(1, seed=0, seconds=2, sample_rate=16_000)
 
 def describe(samples, piece):
     emitted = [(np.zeros(0), np.zeros((0, 39)))]
-    consumer = Mfcc().consumer(lambda *block: emitted.append(block))
+    consumer = mfcc.Mfcc(even_level=False).consumer(lambda *block: emitted.append(block))
     for start in range(0, len(samples), piece):
         consumer.hear(start / 16_000, samples[start : start + piece])
+    consumer.flush()
     return [np.concatenate(column) for column in zip(*emitted, strict=True)]
 
 
 @pytest.mark.parametrize("piece", [300, 5000, 99_999])
-def test_any_chunking_gives_what_librosa_gives_for_the_whole(piece):
+def test_any_chunking_gives_what_librosa_gives_for_the_whole(piece, monkeypatch):
+    monkeypatch.setattr(mfcc, "_SPAN_SAMPLES", 9000)
     sound = SOUND * np.geomspace(1, 0.01, len(SOUND), dtype=np.float32)
     power = librosa.feature.melspectrogram(y=sound, sr=16_000, n_fft=512, hop_length=160, n_mels=40, center=False)
     cepstra = librosa.feature.mfcc(S=librosa.power_to_db(power, amin=1e-8, top_db=None), n_mfcc=13)

@@ -54,7 +54,11 @@ def test_mistakes_get_one_line(tmp_path, text, message):
     assert "\n" not in str(caught.value)
 
 
-changes = st.dictionaries(st.sampled_from(sorted(Stip.model_fields)), st.integers(40, 42))
+NUMBERS = sorted(name for name, field in Stip.model_fields.items() if field.annotation is not bool)
+changes = st.dictionaries(
+    st.sampled_from([name for name in NUMBERS if name not in {"scales_per_octave", "smoothing_frames"}]),
+    st.integers(40, 42),
+)
 
 
 @given(changes, changes)

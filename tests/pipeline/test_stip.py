@@ -7,6 +7,7 @@ from pipeline.modalities import stip
 from pipeline.modalities.kernels import harris3d
 from pipeline.modalities.kernels.smoothing import gaussian_taps
 from pipeline.workflows import demo
+from tests.videos import picture_of
 
 
 def square_at(columns):
@@ -58,28 +59,21 @@ def test_descriptors_tell_the_direction_of_edges_and_of_flow(transposed, before,
     np.testing.assert_allclose(np.r_[gradients.sum(axis=2), flow.sum(axis=2)], 1, rtol=1e-5)
 
 
-class Grey:
-    def __init__(self, frame):
-        self.frame = frame
-
-    def grey(self, _):
-        return self.frame
-
-
 def stream(frames, **settings):
     emitted = []
     consumer = stip.Stip(frames_per_second=12, **settings).consumer(lambda *block: emitted.append(block))
     for index, frame in enumerate(frames):
-        consumer.see(index / 12, Grey(frame))
+        consumer.see(index / 12, picture_of(frame, index / 12))
     consumer.flush()
     return [np.concatenate(column) for column in zip(*emitted, strict=True)]
 
 
 def test_chunks_do_not_change_the_result_and_the_quota_holds(monkeypatch):
     frames = [frame[::2, ::2, 0].copy() for frame in demo.draw_frames(look=1, motion=1, seed=0, seconds=12, rate=12)]
-    whole = stream(frames, points_per_second=30)
+    settings = {"points_per_second": 30, "even_contrast": False, "stabilise": False}  # those two look at a whole chunk
+    whole = stream(frames, **settings)
     monkeypatch.setattr(stip, "CHUNK_FRAMES", 32)
-    chunked = stream(frames, points_per_second=30)
+    chunked = stream(frames, **settings)
     assert 300 < len(whole[0]) <= 12 * 30 < len(stream(frames)[0])
     np.testing.assert_allclose(chunked[0], whole[0])
     np.testing.assert_array_equal(chunked[1], whole[1])

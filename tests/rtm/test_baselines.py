@@ -38,6 +38,17 @@ def test_chi2_svm_equals_plain_library_calls(blocks):
     assert_array_equal(Chi2SVM((40, 40)).fit(X[:60], LABELS).predict(X[60:]), expected)
 
 
+def test_each_modalitys_svm_equals_one_fitted_to_the_rows_that_have_it(blocks):
+    one_class, none = blocks[0] * (Y == 2)[:, None], 0 * blocks[0]
+    blocks[1][:10] = 0
+    X = np.hstack([*blocks, one_class, none])
+    together, alone = Chi2SVM((40,) * 4, each_modality=True).fit(X[:60], LABELS).predict_each(X[60:])
+    assert_array_equal(together, Chi2SVM((40,) * 4).fit(X[:60], LABELS).predict(X[60:]))
+    assert_array_equal(alone[1], Chi2SVM().fit(blocks[1][10:60], LABELS[10:]).predict(blocks[1][60:]))
+    assert_array_equal(alone[2], 2)
+    assert 3 not in alone
+
+
 @pytest.mark.parametrize("svm", [HellingerSVM, Chi2SVM])
 def test_a_modality_missing_from_training_changes_nothing(blocks, svm):
     X = np.hstack(blocks)

@@ -24,10 +24,10 @@ def test_clean_removes_only_what_is_outdated(project, workdir):
     assert cached(workdir) == before
     luigi("Clean", workdir=workdir)
     removed = sorted(path.parts[0] for path in before.keys() - cached(workdir).keys())
-    assert removed == ["counts"] * 3 + ["descriptors"] * 3 + ["models", "summaries"]
+    assert removed == ["counts"] * 5 + ["descriptors"] * 3 + ["models", "summaries"]
     with watching(workdir) as written:
         run_here(evaluate, **project.flags)
-    assert not written
+    assert written == {"baselines": 1}  # for one test video fewer
 
 
 def test_a_vanished_collection_takes_its_cache_but_no_other_file(project, workdir):

@@ -62,14 +62,14 @@ def test_renaming_moving_and_relabelling_decode_nothing(project):
     (moved / "train/bouncing/0.mp4").rename(moved / "train/pulsing/relabelled.mp4")
     with watching(project.flags["workdir"]) as written:
         luigi("Evaluate", **project.flags | {"collection": moved})
-    assert written == {"models": 1}
+    assert written == {"models": 1, "baselines": 1}
     assert "test/bouncing/renamed.mp4" in [row["path"] for row in read_rows(project.results / "predictions.csv")]
 
 
 @pytest.mark.parametrize(
     ("table", "setting", "recomputed"),
     [
-        ("stip", "threshold = 1e-8", {"descriptors": 18, "codebooks": 1, "counts": 18, "models": 1}),
+        ("stip", "threshold = 1e-8", {"descriptors": 18, "codebooks": 2, "counts": 36, "models": 1, "baselines": 1}),
         ("model", "seed = 1", {"models": 1}),
     ],
 )
@@ -95,7 +95,7 @@ def test_cross_validation_tests_every_video_by_a_model_of_its_own_fold(project):
     project.flags["config"].write_text(SMALL_SETTINGS + "[evaluation]\nfolds = 2")
     with watching(project.flags["workdir"]) as written:
         outcome = run_here(evaluate, **project.flags)
-    assert (written["codebooks"], written["models"]) == (2 * 3, 2)
+    assert (written["codebooks"], written["models"]) == (2 * 5, 2)
     assert len({row["path"] for row in read_rows(project.results / "predictions.csv")}) == 18
     assert "2-fold cross-validation" in outcome.lines[0]
 

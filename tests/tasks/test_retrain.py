@@ -58,7 +58,7 @@ class Site:
     def state(self):
         """The last recorded outcome, and the version that current.h5 is. That file must load."""
         current = VideoClassifier.load(self.registry / "current.h5").model
-        assert current.classifier.n_features_in_ == 40
+        assert current.classifier.modality_sizes[0] == 40
         version = read_json(self.registry / "registry.json")["promoted"][-1]
         assert current.content == (self.registry / f"versions/{version:04}/model.h5").read_bytes()
         return self.history()[-1]["outcome"], version
@@ -87,7 +87,7 @@ def test_a_week_of_retraining(site):
     site.add(0, 3)
     with watching(site.flags["workdir"]) as written:
         assert site.retrain() == (0, "promoted", 2)
-    assert (written["descriptors"], written["counts"], site.record(2)["metrics"]["kept_codebooks"]) == (3, 3, True)
+    assert (written["descriptors"], written["counts"], site.record(2)["metrics"]["kept_codebooks"]) == (3, 6, True)
 
     site.add(3, 10)
     assert site.retrain() == (0, "promoted", 3)

@@ -21,13 +21,13 @@ _HALVING_VARIANCE = 1.5  # blur that pyrDown and the wider differences have alre
 _SPACE_GAIN = 3.0  # on σ·∂x; it brings the points in line with those of Laptev's tool
 
 
-def find_points(halved: np.ndarray, threshold: float) -> np.ndarray:
-    """Rows of (t, y, x, σ², τ², strength) for uint8 frames that `cv2.pyrDown` has halved.
+def find_points(halved: np.ndarray, threshold: float, scales: int) -> np.ndarray:
+    """Rows of (t, y, x, σ², τ², strength) for uint8 frames that `cv2.pyrDown` has halved, at the first `scales` of σ².
 
     y and x are in the halved frames' pixels, σ² in those before halving.
     """
     found = []
-    for sigma2 in SIGMA2:
+    for sigma2 in SIGMA2[:scales]:
         blurred = _smooth_space(halved, (sigma2 - _HALVING_VARIANCE) / 4)
         for tau2 in TAU2:
             response = corner_response(
@@ -38,8 +38,8 @@ def find_points(halved: np.ndarray, threshold: float) -> np.ndarray:
                 gaussian_taps(2 * tau2, _TIME_RADIUS),
             )
             y, step, x = np.unravel_index(np.flatnonzero(_peaks(response, np.float32(threshold))), response.shape)
-            scales = np.full((len(x), 2), (sigma2, tau2))
-            found.append(np.column_stack([step * TIME_STEP, y, x, scales, response[y, step, x]]))
+            pairs = np.full((len(x), 2), (sigma2, tau2))
+            found.append(np.column_stack([step * TIME_STEP, y, x, pairs, response[y, step, x]]))
     return np.concatenate(found)
 
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
 from pipeline.modalities.kernels import harris3d, hog_hof
+from pipeline.modalities.kernels.steadying import halve
 
 LEVELS = 3
 THRESHOLD = 1e-9
+Choose = Callable[[np.ndarray], np.ndarray]
 
 
 def stip_features(
-    frames: np.ndarray, *, threshold: float = THRESHOLD, choose: Callable[[np.ndarray], np.ndarray] | None = None
+    frames: np.ndarray, *, threshold: float = THRESHOLD, choose: Choose | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Harris3D points at 12 scales, and their HOG/HOF descriptors, for uint8 (frames, height, width).
 
@@ -23,10 +24,17 @@ def stip_features(
         raise ValueError(f"frames must be uint8 (frames, height, width), not {frames.dtype} {frames.shape}")
     if frames.size == 0:
         return np.zeros((0, 5)), np.zeros((0, hog_hof.WIDTH), np.float32)
-    pyramid = [_halve(frames)]
+    return features_of_halved(halve(frames), threshold=threshold, scales=len(harris3d.SIGMA2), choose=choose)
+
+
+def features_of_halved(
+    halved: np.ndarray, *, threshold: float, scales: int, choose: Choose | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`stip_features` from its second step on, with this many spatial scales at each level."""
+    pyramid = [halved]
     while len(pyramid) < LEVELS:
-        pyramid.append(_halve(pyramid[-1]))
-    by_level = [harris3d.find_points(halved, threshold) for halved in pyramid]
+        pyramid.append(halve(pyramid[-1]))
+    by_level = [harris3d.find_points(level, threshold, scales) for level in pyramid]
     found = np.concatenate(by_level)
     levels = np.repeat(np.arange(LEVELS), [len(points) for points in by_level])
     points = found.copy()
@@ -40,7 +48,3 @@ def stip_features(
         here = levels[kept] == level
         descriptors[here] = hog_hof.describe_points(pyramid[level], found[kept[here]])
     return points[kept, :5], descriptors
-
-
-def _halve(frames: np.ndarray) -> np.ndarray:
-    return np.stack([cv2.pyrDown(frame) for frame in frames])
