@@ -58,10 +58,10 @@ def prediction_page(folder, classes, windows_per_video):
     rng = np.random.default_rng(0)
     names = [f"class {number}" for number in range(classes)]
     videos = [Clip(name_of(row), folder, video=Video(str(row))) for row in range(VIDEOS)]
-    whole = Predictions(videos, names, rng.dirichlet(np.ones(classes), VIDEOS))
+    whole = Predictions(videos, names, rng.dirichlet(np.ones(classes), VIDEOS), rng.random(VIDEOS), 0.05)
     spans = [Span(start, start + 1.0) for start in range(windows_per_video)]
     windowed = [replace(video, span=span) for video in videos[:100] for span in spans]
-    windows = Predictions(windowed, names[:8], rng.dirichlet(np.ones(8), len(windowed)))
+    windows = Predictions(windowed, names[:8], rng.dirichlet(np.ones(8), len(windowed)), np.ones(len(windowed)))
     write_prediction_page(
         folder / "predicted.html",
         title="noise",

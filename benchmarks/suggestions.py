@@ -43,7 +43,9 @@ def simulate(source, train, test, seed):
     shuffled = [train[row] for row in rng.permutation(len(train))]
     first = [video for name in classes for video in [v for v in shuffled if v.label == name][:FIRST_LABELS_PER_CLASS]]
     start = fit(first)
-    predictions = Predictions(keeping_labels_of(first), classes, start.predict_proba(counts.matrix))
+    predictions = Predictions(
+        keeping_labels_of(first), classes, start.predict_proba(counts.matrix), start.familiarity(counts.matrix)
+    )
     suggested = suggest(predictions, lambda videos: start.transform(source.read(videos).matrix)).clips
     rest = [video for video in train if video not in first]
     draws = [[rest[row] for row in rng.permutation(len(rest))[:SUGGESTIONS]] for _ in range(RANDOM_DRAWS)]

@@ -15,6 +15,7 @@ from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Predictions
+from pipeline.settings import Prediction
 from pipeline.stages.fit import read_fitted
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Result, Workspace
@@ -27,6 +28,7 @@ from pipeline.workflows.train import train_model
 PathLike = str | os.PathLike[str]
 Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
 Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
+_MIN_FAMILIARITY = Prediction.model_fields["min_familiarity"].default
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,18 @@ class VideoClassifier:
     model: Model
     workdir: PathLike | None = None
     jobs: int | None = None
+    min_familiarity: float = _MIN_FAMILIARITY  # a clip below it is declined
 
     @classmethod
-    def load(cls, path: PathLike, *, workdir: PathLike | None = None, jobs: int | None = None) -> "VideoClassifier":
-        return cls(read_model(absolute(path)), workdir, jobs)
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        workdir: PathLike | None = None,
+        jobs: int | None = None,
+        min_familiarity: float = _MIN_FAMILIARITY,
+    ) -> "VideoClassifier":
+        return cls(read_model(absolute(path)), workdir, jobs, min_familiarity)
 
     def save(self, path: PathLike) -> None:
         write_bytes(absolute(path), self.model.content)
@@ -54,30 +64,37 @@ class VideoClassifier:
         def workflow(workspace: Workspace) -> tuple[Predictions, list[str]]:
             clip_set = scan(workspace, list_videos(workspace, collection))
             descriptors, clips, rows = encode(workspace, self.model, clip_set, window, max_unreadable=1)
-            predictions = replace(classify(self.model, rows, clips), skipped=descriptors.clip_set.skipped)
-            return predictions, warnings_of(descriptors)
+            predictions = classify(self.model, rows, clips, self.min_familiarity)
+            return replace(predictions, skipped=descriptors.clip_set.skipped), warnings_of(descriptors)
 
         collection = _collection(videos)
         options = _options("Predict", collection, None, self.workdir, self.jobs)
         return _run(workflow, replace(options, model=self.model.path, window=window))
 
     def predict(self, videos: Iterable[PathLike]) -> list[str | None]:
-        """Each video's class, or None where it has no usable evidence or cannot be read."""
-        return [None if np.isnan(row[0]) else self.classes[row.argmax()] for row in self.predict_proba(videos)]
+        """Each video's class, or None where it is unlike every class, has no usable evidence or cannot be read."""
+        predictions, rows = self._label_list(videos)
+        predicted = [*predictions.predicted, ""]
+        return [predicted[row] or None for row in rows]
 
     def predict_proba(self, videos: Iterable[PathLike]) -> np.ndarray:
-        """(videos, classes), with a row of NaN where `predict` gives None."""
-        if isinstance(videos, str | os.PathLike):
-            raise TypeError(f"give a list of videos, such as [{videos!r}], or use label() for a folder or a manifest")
-        names = [os.fspath(video) for video in videos]
-        predictions, unknown = self.label(names), np.full(len(self.classes), np.nan)
-        rows = dict(zip((clip.name for clip in predictions.clips), predictions.probabilities, strict=True))
-        return np.array([rows.get(name, unknown) for name in names]).reshape(-1, len(self.classes))
+        """(videos, classes), with a row of NaN for a video that has no usable evidence or cannot be read."""
+        predictions, rows = self._label_list(videos)
+        return np.vstack([predictions.probabilities, np.full(len(self.classes), np.nan)])[rows]
 
     def predict_windows(self, video: PathLike, seconds: float) -> list[tuple[float, float, str | None]]:
         """The start, end and class of each window of one video."""
         answers = self.label([video], window=seconds)
         return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
+
+    def _label_list(self, videos: Iterable[PathLike]) -> tuple[Predictions, list[int]]:
+        """With each video's row, which is -1 if it was skipped."""
+        if isinstance(videos, str | os.PathLike):
+            raise TypeError(f"give a list of videos, such as [{videos!r}], or use label() for a folder or a manifest")
+        names = [os.fspath(video) for video in videos]
+        predictions = self.label(names)
+        rows = {clip.name: row for row, clip in enumerate(predictions.clips)}
+        return predictions, [rows.get(name, -1) for name in names]
 
 
 @dataclass(frozen=True)
@@ -102,12 +119,13 @@ def train(
 ) -> VideoClassifier:
     """Fit a model on every labelled video, as the `Train` task does. `labels` and `groups` go with a list."""
 
-    def workflow(workspace: Workspace) -> tuple[Model, list[str]]:
+    def workflow(workspace: Workspace) -> tuple[VideoClassifier, list[str]]:
         descriptors, fitted = train_model(workspace, list_videos(workspace, collection))
-        return read_fitted(fitted), warnings_of(descriptors)
+        least = workspace.settings.prediction.min_familiarity
+        return VideoClassifier(read_fitted(fitted), workdir, jobs, least), warnings_of(descriptors)
 
     collection = _collection(videos, labels, groups)
-    return VideoClassifier(_run(workflow, _options("Train", collection, config, workdir, jobs)), workdir, jobs)
+    return _run(workflow, _options("Train", collection, config, workdir, jobs))
 
 
 def evaluate(
@@ -125,7 +143,7 @@ def evaluate(
         folds = prepare_folds(workspace, collection)
         assessment = score_folds(workspace, folds, fit_folds(workspace, folds))
         predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
-        classifier = VideoClassifier(assessment.model, workdir, jobs)
+        classifier = VideoClassifier(assessment.model, workdir, jobs, workspace.settings.prediction.min_familiarity)
         return Evaluation(assessment.metrics, predictions, classifier), warnings_of(folds.source)
 
     collection = _collection(videos, labels, groups)

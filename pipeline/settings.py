@@ -110,7 +110,7 @@ class Videos(Section):
     time_limit_per_second: float = Field(10, ge=0)
 
 
-Topics = Annotated[int, Field(ge=1, le=2000)]
+Topics = Annotated[int, Field(ge=2, le=2000)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -123,6 +123,10 @@ class Model(Section):
 class Evaluation(Section):
     test_share: float = Field(0.3, gt=0, lt=1)
     folds: int = Field(1, ge=1, le=100)
+
+
+class Prediction(Section):
+    min_familiarity: float = Field(0.05, ge=0, le=1)
 
 
 class Retraining(Section):
@@ -166,6 +170,7 @@ class Settings(Features):
     videos: Videos = Videos()
     model: Model = Model()
     evaluation: Evaluation = Evaluation()
+    prediction: Prediction = Prediction()
     retraining: Retraining = Retraining()
     comparison: Comparison = Comparison()
 

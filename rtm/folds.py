@@ -3,16 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize
 
+from rtm.likelihoods import Targets
 from rtm.validation import UNLABELLED, Array
 
 N_FOLDS = 3
 ENOUGH_ROWS = 600
 """Labelled rows held out, after which further folds would add time and little else."""
-PRIOR_WIDTH = 0.7
-"""The prior's standard deviation for the factor's logarithm. It keeps a few lucky rows from claiming certainty."""
+USUAL_SCALE = 2.5
+"""What undoes the smoothing of the classes, until held-out rows say otherwise."""
+SCALE_FIRMNESS = 1.5
+"""The shape of a Gamma prior on the factor. It keeps a few lucky rows from claiming certainty, and allows doubt."""
+THRESHOLDS = np.linspace(0.5, 0.1, 9)
+"""For calibrated probabilities the best is half the F1 score, so never above ½."""
+BALANCE = 0.5
+"""Classes are taken to be as common as this power of their numbers of labels: halfway to equally common."""
 
 
 def held_out_masks(labels: Array, groups: Array, rng: np.random.Generator) -> list[Array]:
@@ -37,20 +43,35 @@ def held_out_masks(labels: Array, groups: Array, rng: np.random.Generator) -> li
 
 class Calibration(NamedTuple):
     scale: float
+    shifts: Array
+    """Added to the scaled scores, (C,)"""
     loss: float
-    """The held-out log loss at that scale, with its prior's penalty."""
+    """The held-out log loss, with its prior's penalty."""
 
 
-def calibrate(scores: Array, labels: Array) -> Calibration:
-    """Return the most probable factor on held-out scores of unit spread: it makes their softmax rightly confident.
+def calibrate(scores: Array, offsets: Array, held_out: Targets, n_labels: Array) -> Calibration:
+    """Return the factor and the shifts that make held-out scores rightly confident.
 
-    Its prior centres on log C, since a score must stand out further to beat more rivals.
+    A class with few labels fits them closely and scores new rows too low, so one shift goes with a class's rarity.
+    Tags are all shifted alike.
     """
-    prior_scale = float(np.log(scores.shape[1]))
+    rarity = -np.log(n_labels / n_labels.mean()) if held_out.likelihood.exclusive else np.ones(len(n_labels))
+    weights, usual = held_out.weights(1 - BALANCE), USUAL_SCALE if held_out.likelihood.exclusive else 1.0
 
-    def loss(log_ratio: float) -> float:
-        log_probabilities = log_softmax(prior_scale * np.exp(log_ratio) * scores, axis=1)
-        return 0.5 * (log_ratio / PRIOR_WIDTH) ** 2 - log_probabilities[np.arange(len(labels)), labels].sum()
+    def loss(point: Array) -> tuple[float, Array]:
+        ratio, shift = np.exp(point[0]), point[1]
+        value, slopes = held_out.loss(usual * ratio * scores + offsets + shift * rarity, weights)
+        by_scale = usual * ratio * np.vdot(slopes, scores) + SCALE_FIRMNESS * (ratio - 1)
+        penalty = SCALE_FIRMNESS * (ratio - point[0]) + shift**2 / 2
+        return value + penalty, np.array([by_scale, slopes.sum(axis=0) @ rarity + shift])
 
-    best = minimize_scalar(loss, bounds=(-6, 3), method="bounded")
-    return Calibration(prior_scale * float(np.exp(best.x)), float(best.fun))
+    best = minimize(loss, np.zeros(2), jac=True, bounds=[(-6, 3), (-10, 10)])
+    return Calibration(usual * float(np.exp(best.x[0])), best.x[1] * rarity, float(best.fun))
+
+
+def best_threshold(probabilities: Array, truth: Array) -> float:
+    """Return the probability from which calling tags gives held-out rows the best F1 score, over all tags."""
+    if not truth.any():
+        return 0.5
+    called = probabilities >= THRESHOLDS[:, None, None]
+    return float(THRESHOLDS[np.argmax((called * truth).sum(axis=(1, 2)) / (called.sum(axis=(1, 2)) + truth.sum()))])

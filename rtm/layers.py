@@ -41,15 +41,15 @@ def rectified_mean(beta: Array) -> Array:
     return rectified_moments(beta)[0]
 
 
-def topic_posterior(beta: Array, h: Array, g: float) -> TopicPosterior:
+def topic_posterior(beta: Array, h: Array, g: Array | float) -> TopicPosterior:
     """Return the moments of q(t): a Gaussian truncated to t > 0 joined to the prior truncated to t < 0."""
     variance = 1 / (1 + g)
-    deviation = math.sqrt(variance)
+    deviation = np.sqrt(variance)
     centre = variance * (beta + h)
     z = centre / deviation
     # ½z² − ½β², expanded so that nothing large cancels when β is in the hundreds.
     exponent = 0.5 * variance * (h * (2 * beta + h) - g * beta**2)
-    log_active = math.log(deviation) + exponent + log_ndtr(z)
+    log_active = np.log(deviation) + exponent + log_ndtr(z)
     log_inactive = log_ndtr(-beta)
     active = expit(log_active - log_inactive)
     active_mean = centre + deviation * _inverse_mills_ratio(z)
@@ -81,6 +81,11 @@ class TopicLayer(NamedTuple):
         """Return K, (M,)."""
         return rows.sum(axis=1)
 
+    @classmethod
+    def bias_lengths(cls, rows: Matrix) -> Array:
+        """Return what multiplies b, (M,)."""
+        return cls.lengths(rows)
+
     @staticmethod
     def visible_mean(logits: Array) -> Array:
         """Return E[v]/K, given a + Wr."""
@@ -93,11 +98,19 @@ class TopicLayer(NamedTuple):
 
     def activations(self, rows: Matrix, lengths: Array | None = None) -> Array:
         """Return β = Wᵀv + K·b, (M, F). A reconstruction passes the lengths of the rows that it stands for."""
-        return rows @ self.weights + np.outer(self.lengths(rows) if lengths is None else lengths, self.topic_bias)
+        return rows @ self.weights + np.outer(self.bias_lengths(rows) if lengths is None else lengths, self.topic_bias)
 
     def reconstruct(self, lengths: Array, topics: Array) -> Array:
         """Return E[v] given the topics, (M, N). The lengths may be fractional."""
         return self.visible_mean(topics @ self.weights.T + self.word_bias) * lengths[:, None]
+
+
+class EuclideanLayer(TopicLayer):
+    """b goes with a row's Euclidean length in place of K, so that how widely its words are spread is evidence too."""
+
+    @classmethod
+    def bias_lengths(cls, rows: Matrix) -> Array:
+        return np.sqrt((rows * rows).sum(axis=1))
 
 
 class GaussianLayer(TopicLayer):
@@ -123,10 +136,14 @@ class Units(NamedTuple):
     sample: Callable[[Array, np.random.Generator], Array]
 
 
-RECTIFIED = Units(
-    lambda beta: rectified_mean(beta + RESTING_ACTIVATION),
-    lambda beta, rng: np.maximum(beta + RESTING_ACTIVATION + rng.standard_normal(beta.shape, beta.dtype), 0),
-)
+def rectified(resting: float) -> Units:
+    return Units(
+        lambda beta: rectified_mean(beta + resting),
+        lambda beta, rng: np.maximum(beta + resting + rng.standard_normal(beta.shape, beta.dtype), 0),
+    )
+
+
+RECTIFIED = rectified(RESTING_ACTIVATION)
 BINARY = Units(expit, lambda beta, rng: (rng.random(beta.shape) < expit(beta)).astype(beta.dtype))
 
 

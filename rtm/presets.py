@@ -5,30 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtm.evidence import log_evidence, modality_weights
-from rtm.folds import held_out_masks
-from rtm.layers import RECTIFIED, TopicLayer
-from rtm.pretraining import contrastive_step, start_layer
-from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length
-from rtm.soft_labels import Labeller, Targets, graph_labeller, labelled_targets
+from rtm.folds import best_threshold
+from rtm.layers import RECTIFIED, RESTING_ACTIVATION, EuclideanLayer, TopicLayer, rectified
+from rtm.likelihoods import Targets
+from rtm.pretraining import contrastive_step, paired_weights, rotated_weights, start_layer
+from rtm.relevance import relevance_prior
+from rtm.row_space import ACTIVATION_RMS, RowSpace
 from rtm.supervised import Run, SupervisedTopics, validate
-from rtm.validation import UNLABELLED, Array
-from rtm.variational import Gamma
+from rtm.validation import Array
+from rtm.variational import Gamma, Prior
 
 CONTRASTIVE_STEPS = 4
-PRIOR_SCORE_VARIANCE = 20.0
-"""The prior variance of a class score, over all modalities, for activations of the fixed length."""
-HYPERPRIOR_SHAPE = 1.0
 PAPER_HYPERPRIOR = 1e-4
-SOFT_LABEL_CREDIT = 3.0
-"""Nats of held-out loss by which labelled rows alone must win: a few labels make a noisy judge."""
+PAPER_SCORE_VARIANCE = 20.0
+"""Where the paper's precisions start."""
+SINGLE_RESTING_ACTIVATION = 4 * RESTING_ACTIVATION
+"""The default's topics do not come in ± pairs, so what one of them cuts off is lost."""
 
 
 class Problem(NamedTuple):
     spaces: Sequence[RowSpace]
-    labels: Array
-    """Class indices, or −1"""
+    targets: Targets
     groups: Array
+    held_out_masks: Sequence[Array]
     n_topics: int
     """Per modality"""
     max_iter: int
@@ -37,99 +36,108 @@ class Problem(NamedTuple):
 
 
 class Solution(NamedTuple):
-    layers: list[TopicLayer]
+    topics: SupervisedTopics
+    own_parts: Array
     coef: Array
+    intercept: Array
     relevance: Array
     modality_weights: Array
+    threshold: float
     bounds: list[float]
     converged: bool
 
 
 def fit_default(problem: Problem) -> Solution:
-    """Pretrain the topics, run as many rounds of EM as validation favours, and let the E-step settle."""
-    spaces, labels, rng = problem.spaces, problem.labels, problem.rng
-    layers = [start_layer(space, problem.n_topics, RECTIFIED, rng) for space in spaces]
-    labellers: list[tuple[Labeller, float]] = [(labelled_targets, 0.0)]
-    if np.any(labels == UNLABELLED) and (propagation := graph_labeller(spaces, layers, labels, rng)):
-        labellers.append((propagation, SOFT_LABEL_CREDIT))
-    targets = labellers[-1][0](labels)
-    pretrained = [_pretrain(space, layer, targets, rng) for space, layer in zip(spaces, layers, strict=True)]
-    topics = SupervisedTopics(spaces, [layer for layer, _ in pretrained])
-    weights = modality_weights([features for _, features in pretrained], targets.probabilities)
-    hyperprior = _gamma_around(weights, HYPERPRIOR_SHAPE, problem)
+    """Learn topics and the prior, run as many rounds of EM as validation favours, and let the E-step settle."""
+    spaces, targets, rng = problem.spaces, problem.targets, problem.rng
+    emphasis = np.ones(len(problem.groups))
+    # In a large pile of other things, the labelled rows must count more for their classes to get any axes.
+    emphasis[targets.rows] = max(1, (len(emphasis) - len(targets.rows)) / max(len(targets.rows), problem.n_topics) / 2)
+    units = rectified(SINGLE_RESTING_ACTIVATION)
+    layers = [
+        start_layer(space, rotated_weights(space, problem.n_topics, emphasis, rng), units, rng) for space in spaces
+    ]
+    topics = SupervisedTopics(spaces, layers, SINGLE_RESTING_ACTIVATION)
+    prior, modality_weights = relevance_prior(topics.blocks(), targets, problem.groups, rng)
+    own_parts = topics.own_parts(problem.groups, emphasis)
 
-    masks, candidates = held_out_masks(labels, problem.groups, rng), []
-    for labeller, credit in labellers:
-        run = Run(topics, labeller(labels), hyperprior, hyperprior)
-        run.posterior.update_weights()
-        selection = validate(run, labeller, labels, masks)
-        candidates.append((selection.calibration.loss - credit, run, selection))
-    _, run, selection = min(candidates, key=lambda candidate: candidate[0])
-
+    run = Run(topics, targets.smoothed(), targets.weights(), prior, prior.hyperprior)
+    run.posterior.update_weights()
+    # The topics can already tell fewer rows apart, and M-steps would only learn those by heart.
+    selection = validate(
+        run, targets, problem.held_out_masks, own_parts, worth_trying=len(targets.rows) > problem.n_topics
+    )
     run.posterior.refine_mean()
     for _ in range(selection.n_rounds):
         run.advance()
+    validated = np.linalg.norm(run.scores(run.rows))
+
     bounds: list[float] = []
-    while len(bounds) < problem.max_iter and not _settled(bounds, run, problem):
+    while len(bounds) < problem.max_iter and not _settled(bounds, problem):
         run.posterior.update()
         bounds.append(run.posterior.bound())
-    return _solution(run, weights, bounds, selection.calibration.scale / run.score_spread(), problem)
+    # Settling changes the scores' size, for which the calibration was made.
+    scale = selection.calibration.scale * float(validated / (np.linalg.norm(run.scores(run.rows)) + 1e-9))
+    solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)
+    solution.intercept[:] += selection.calibration.shifts
+    if targets.likelihood.exclusive:
+        return _without_intercept(solution)
+    return solution._replace(threshold=best_threshold(selection.probabilities, selection.held_out.values))
 
 
 def fit_paper(problem: Problem) -> Solution:
     """Alternate E-steps under the printed priors with M-steps on the unweighted sum of both gradients [24–26]."""
-    spaces, rng, targets = problem.spaces, problem.rng, labelled_targets(problem.labels)
-    layers = [start_layer(space, problem.n_topics, RECTIFIED, rng) for space in spaces]
+    spaces, targets, rng = problem.spaces, problem.targets, problem.rng
+    layers = [start_layer(space, paired_weights(space, problem.n_topics, rng), RECTIFIED, rng) for space in spaces]
     for _ in range(CONTRASTIVE_STEPS):
         layers = [contrastive_step(*pair, RECTIFIED, rng) for pair in zip(spaces, layers, strict=True)]
-    weights = np.full(len(spaces), 1 / len(spaces))
-    precisions = _gamma_around(weights, PAPER_HYPERPRIOR + 0.5, problem)
-    hyperprior = Gamma(PAPER_HYPERPRIOR, np.array(PAPER_HYPERPRIOR))
-    run = Run(SupervisedTopics(spaces, layers), targets, hyperprior, precisions)
+    n_topics, shape = len(spaces) * problem.n_topics, PAPER_HYPERPRIOR + 0.5
+    variances = np.full((targets.values.shape[1], n_topics), PAPER_SCORE_VARIANCE / (ACTIVATION_RMS**2 * n_topics))
+    prior = Prior(np.eye(n_topics), Gamma(PAPER_HYPERPRIOR, np.array(PAPER_HYPERPRIOR)))
+    topics = SupervisedTopics(spaces, layers, RESTING_ACTIVATION)
+    own_parts = topics.own_parts(problem.groups, np.ones(len(problem.groups)))
+    run = Run(topics, targets, targets.weights(0), prior, Gamma(shape, shape * variances))
     bounds: list[float] = []
     while True:
         shifts = run.posterior.update()
         bounds.append(run.posterior.bound())
-        if len(bounds) == problem.max_iter or _settled(bounds, run, problem):
-            return _solution(run, weights, bounds, 1.0, problem)
+        if len(bounds) == problem.max_iter or _settled(bounds, problem):
+            return _solution(run, own_parts, np.full(len(spaces), 1 / len(spaces)), bounds, 1.0, problem)
         gradients = run.topics.gradients(run.rows, shifts / len(run.rows))
         layers = [
             contrastive_step(space, layer, RECTIFIED, rng, supervised=space.combine(gradient), damping=1 / len(bounds))
             for space, layer, gradient in zip(spaces, layers, gradients, strict=True)
         ]
-        run.topics = SupervisedTopics(spaces, layers)
+        run.topics = SupervisedTopics(spaces, layers, RESTING_ACTIVATION)
         run.posterior.reset_topics(run.topics.beta(run.rows))
 
 
-PRESETS: dict[str, Callable[[Problem], Solution]] = {"default": fit_default, "paper": fit_paper}
+PRESETS: dict[str, tuple[Callable[[Problem], Solution], type[TopicLayer]]] = {
+    "default": (fit_default, EuclideanLayer),
+    "paper": (fit_paper, TopicLayer),
+}
+"""How each fits, and its kind of layer for counts."""
 
 
-def _pretrain(
-    space: RowSpace, layer: TopicLayer, targets: Targets, rng: np.random.Generator
-) -> tuple[TopicLayer, Array]:
-    """Take one contrastive step, and more while the targets' evidence rises. Return the layer and its topics."""
-    best = -np.inf
-    for _ in range(CONTRASTIVE_STEPS):
-        stepped = contrastive_step(space, layer, RECTIFIED, rng)
-        topics = RECTIFIED.mean(fix_length(space.activations(stepped.weights))) * space.present[:, None]
-        stepped_features = topics[targets.rows] / (ACTIVATION_RMS * topics.shape[1] ** 0.5)
-        evidence = log_evidence(stepped_features, targets.probabilities)
-        if evidence <= best:
-            break
-        best, layer, features = evidence, stepped, stepped_features
-    return layer, features
+def _settled(bounds: Sequence[float], problem: Problem) -> bool:
+    return len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < problem.tol * len(problem.targets.rows)
 
 
-def _gamma_around(weights: Array, shape: float, problem: Problem) -> Gamma:
-    """Return the Gamma over α whose mean gives each modality its share of the prior variance of a score."""
-    variances = weights * PRIOR_SCORE_VARIANCE / (ACTIVATION_RMS**2 * problem.n_topics)
-    return Gamma(shape, shape * np.tile(np.repeat(variances, problem.n_topics), (problem.labels.max() + 1, 1)))
+def _solution(
+    run: Run, own_parts: Array, modality_weights: Array, bounds: list[float], scale: float, problem: Problem
+) -> Solution:
+    posterior = run.posterior
+    coef = scale * posterior.weights
+    relevance = np.zeros_like(coef) + scale**2 / posterior.precisions.mean @ np.square(posterior.prior.basis.T)
+    settled = _settled(bounds, problem)
+    return Solution(
+        run.topics, own_parts, coef, posterior.offsets.copy(), relevance, modality_weights, 0.5, bounds, settled
+    )
 
 
-def _settled(bounds: Sequence[float], run: Run, problem: Problem) -> bool:
-    return len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < problem.tol * len(run.rows)
-
-
-def _solution(run: Run, weights: Array, bounds: list[float], scale: float, problem: Problem) -> Solution:
-    coef, relevance = scale * run.posterior.weights, scale**2 / run.posterior.precisions.mean
-    return Solution(run.topics.layers(), coef, relevance, weights, bounds, _settled(bounds, run, problem))
+def _without_intercept(solution: Solution) -> Solution:
+    """Move the classes' intercepts onto the constant topics, so that their scores stay ⟨η⟩·E[r] [27]."""
+    constants = np.array([block[:, -1].max() for block in solution.topics.blocks()])
+    coef = solution.coef.reshape(len(solution.coef), len(constants), -1)
+    coef[:, :, -1] += np.outer(solution.intercept, constants) / max(constants @ constants, 1e-9)
+    return solution._replace(coef=coef.reshape(solution.coef.shape), intercept=0 * solution.intercept)

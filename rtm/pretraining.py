@@ -5,11 +5,13 @@ from scipy import linalg
 from scipy.optimize import minimize_scalar
 
 from rtm.layers import TopicLayer, Units, contrastive_divergence
-from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors
+from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors, unit_rows
 from rtm.validation import Array
 
 SUBSPACE_ITERATIONS = 5
 SPARE_AXES = 20
+ROTATIONS = 10
+ROTATION_ROWS = 3000
 BATCH_ROWS = 512
 SCALE_ROWS = 48
 """Rows enough to fit one number, the weights' scale."""
@@ -17,32 +19,46 @@ STEP = 0.05
 """The size of a step of contrastive divergence, as a share of the weights' size."""
 
 
-def spectral_weights(space: RowSpace, n_topics: int, rng: np.random.Generator) -> Array:
-    """Return ± the rows' leading singular vectors, so that a pair of rectified topics keeps all of an axis.
-
-    Topics beyond twice the rows' rank get zero weights.
-    """
-    n_axes = (n_topics + 1) // 2
+def leading_axes(space: RowSpace, n_axes: int, emphasis: Array, rng: np.random.Generator) -> Array:
+    """Return the leading singular vectors, (N, axes), of rows that count `emphasis` times, up to their rank."""
+    roots = np.sqrt(emphasis, dtype=np.float32)[:, None]
     image = rng.standard_normal((len(space.lengths), n_axes + SPARE_AXES), dtype=np.float32)
     for _ in range(SUBSPACE_ITERATIONS):
         basis = linalg.qr(image, mode="economic", check_finite=False)[0]
-        image = space.combined_activations(basis)
+        image = roots * space.combined_activations(roots * basis)
     variances, rotation = linalg.eigh((basis.T @ image).astype(np.float64))
     kept = np.flatnonzero(variances > ROUNDING * max(variances[-1], 1))[::-1][:n_axes]
-    axes = space.combine(basis @ rotation[:, kept] / np.sqrt(variances[kept]))
-    weights = np.zeros((len(axes), 2 * n_axes), dtype=np.float32)
-    weights[:, 0 : 2 * len(kept) : 2] = axes
-    weights[:, 1 : 2 * len(kept) : 2] = -axes
-    return np.ascontiguousarray(weights[:, :n_topics])
+    return space.combine(roots * basis @ rotation[:, kept] / np.sqrt(variances[kept]))
 
 
-def start_layer(space: RowSpace, n_topics: int, units: Units, rng: np.random.Generator) -> TopicLayer:
-    """Return spectral weights at the scale that best reconstructs the words.
+def paired_weights(space: RowSpace, n_topics: int, rng: np.random.Generator) -> Array:
+    """Return ± the leading axes, so that a pair of rectified topics keeps all of one. Spare topics get no weights."""
+    axes = leading_axes(space, (n_topics + 1) // 2, np.ones(len(space.lengths)), rng)
+    pairs = np.stack([axes, -axes], axis=2).reshape(len(axes), -1)[:, :n_topics]
+    return np.pad(pairs, ((0, 0), (0, n_topics - pairs.shape[1])))
+
+
+def rotated_weights(space: RowSpace, n_topics: int, emphasis: Array, rng: np.random.Generator) -> Array:
+    """Return the leading axes, turned so that each is high on a few like rows and near 0 on the others.
+
+    Such a topic loses little by being rectified, and a person can recognise it. The last gets no weights, which
+    makes it constant, and so do spare ones.
+    """
+    axes = leading_axes(space, n_topics - 1, emphasis, rng)
+    coordinates = unit_rows(space.activations(axes)[_draw_rows(space, ROTATION_ROWS, rng)])
+    rotation = np.eye(axes.shape[1], dtype=np.float32)
+    for _ in range(ROTATIONS if len(rotation) else 0):  # each raises the sum of the cubes
+        left, _, right = linalg.svd(coordinates.T @ np.maximum(coordinates @ rotation, 0) ** 2)
+        rotation = left @ right
+    return np.pad(axes @ rotation, ((0, 0), (0, n_topics - len(rotation))))
+
+
+def start_layer(space: RowSpace, weights: Array, units: Units, rng: np.random.Generator) -> TopicLayer:
+    """Return a layer with these weights, at the scale that best reconstructs the words.
 
     The scale leaves the topics alone, as their length is fixed. At a wrong one, contrastive divergence would spend
     its steps on correcting it.
     """
-    weights = spectral_weights(space, n_topics, rng)
     if not weights.any():
         return space.layer(weights, space.start_bias)
     topics = units.mean(fix_length(space.activations(weights)))

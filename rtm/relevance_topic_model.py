@@ -10,12 +10,23 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from rtm.folds import held_out_masks
+from rtm.likelihoods import SIGMOID, SOFTMAX, Likelihood, Targets
+from rtm.moments import Moments, familiarity
 from rtm.presets import PRESETS, Problem
 from rtm.replicated_softmax import TopicsMixin
-from rtm.validation import UNLABELLED, Array, BlockClassifier, check_choice, check_groups, check_labels
+from rtm.validation import (
+    UNLABELLED,
+    Array,
+    BlockClassifier,
+    Matrix,
+    check_choice,
+    check_groups,
+    check_labels,
+    check_tags,
+)
 
 
 class RelevanceTopicModel(TopicsMixin, BlockClassifier):
@@ -26,13 +37,16 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         modality_sizes: the width of each modality, in column order. None means one modality.
         dense_modalities: the indices of those that hold signed real values in place of counts.
         preset: "default", or "paper" for the printed priors and unweighted objective.
+        other_class: the label, if any, of a mixed bag of rows that are of none of the other classes.
         max_iter: the most updates of the whole posterior.
         tol: the change in the bound, per row, at which they stop.
         random_state: the seed.
 
     Attributes:
-        classes_: the sorted labels.
+        classes_: the sorted labels, or the tags' indices.
         coef_: the weights ⟨η⟩ at their calibrated scale, (classes, topics).
+        intercept_: added to the scores of tags; 0 for classes.
+        threshold_: the probability from which `predict` gives a tag.
         relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
         topic_modality_: the index of each topic's modality.
         modality_weights_: each modality's share of the prior variance; they sum to 1.
@@ -42,7 +56,15 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         converged_: whether the bound settled.
     """
 
-    _stored_attributes = ("coef_", "relevance_", "modality_weights_", "bound_history_", "n_iter_", "converged_")
+    _stored_attributes = (
+        *("coef_", "intercept_", "threshold_", "relevance_", "modality_weights_"),
+        *("bound_history_", "n_iter_", "converged_", "has_tags_", "_moments", "_known_likeness"),
+    )
+    # What a model of format 1 or 2 lacks.
+    intercept_: Array | float = 0.0
+    has_tags_ = False
+    _moments: Moments | None = None
+    _known_likeness = np.zeros(0)
 
     def __init__(
         self,
@@ -51,6 +73,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         modality_sizes: Sequence[int] | None = None,
         dense_modalities: Sequence[int] = (),
         preset: str = "default",
+        other_class: object = None,
         max_iter: int = 50,
         tol: float = 1e-2,
         random_state: int | np.random.RandomState | None = 0,
@@ -59,6 +82,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.modality_sizes = modality_sizes
         self.dense_modalities = dense_modalities
         self.preset = preset
+        self.other_class = other_class
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -66,25 +90,39 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from dense or sparse counts, (rows, words).
 
-        A label of -1 marks an unlabelled row. Inner validation never separates rows of one group.
+        `y` has a label for each row, or a 0 or 1 for each row and tag. An unlabelled row has -1. Inner validation never
+        separates rows of one group.
         """
-        fit_preset = check_choice("preset", self.preset, PRESETS)
+        fit_preset, layer_kind = check_choice("preset", self.preset, PRESETS)
         if not isinstance(self.tol, Real) or not self.tol >= 0:
             raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
         counts = self._check_rows(X, reset=True)
-        classes, labels = check_labels(y, counts)
+        self.has_tags_ = np.asarray(y).shape[1:] > (1,)
+        classes, columns, targets = _tags(y, counts) if self.has_tags_ else _classes(y, counts)
         group_indices = check_groups(groups, counts)
-        spaces, rng = self._start_fit(counts)
+        spaces, rng = self._start_fit(counts, layer_kind)
 
-        # Numbering the classes by first appearance keeps their names out of every tie and random draw.
-        ranks = np.argsort(np.argsort([np.argmax(labels == index) for index in range(len(classes))]))
-        ranked = np.where(labels == UNLABELLED, UNLABELLED, ranks[labels])
-        solution = fit_preset(Problem(spaces, ranked, group_indices, self.n_components, self.max_iter, self.tol, rng))
+        strata = np.full(counts.shape[0], UNLABELLED)
+        strata[targets.rows] = targets.rarest()
+        masks = held_out_masks(strata, group_indices, rng)
+        solution = fit_preset(
+            Problem(spaces, targets, group_indices, masks, self.n_components, self.max_iter, self.tol, rng)
+        )
+        members = np.zeros((counts.shape[0], len(classes)), np.float32)
+        members[targets.rows] = targets.values[:, columns] * [name != self.other_class for name in classes.tolist()]
+        blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
+        self._moments = Moments.of(blocks, members)
+        as_new = np.hsplit(solution.topics.as_if_new(known, solution.own_parts), len(blocks))
+        self._known_likeness = self._moments.held_out_likeness(
+            [b[known] for b in blocks], as_new, members[known], group_indices[known]
+        )
 
         self.classes_: Array = classes
-        self.coef_: Array = solution.coef[ranks]
-        self.relevance_ = solution.relevance[ranks]
-        self.layers_ = solution.layers
+        self.coef_: Array = solution.coef[columns]
+        self.intercept_ = solution.intercept[columns]
+        self.threshold_: float = solution.threshold
+        self.relevance_ = solution.relevance[columns]
+        self.layers_, self.resting_activation_ = solution.topics.layers(), solution.topics.resting
         self.modality_weights_ = solution.modality_weights
         self.bound_history_: Array = np.array(solution.bounds)
         self.n_iter_ = len(solution.bounds)
@@ -99,20 +137,63 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return self._topics(X, rectified=True)
 
     def modality_scores(self, X: ArrayLike) -> Array:
-        """Return each modality's part of the class scores ⟨η⟩·E[r] [27], (rows, modalities, classes)."""
-        topics = self._topics(X, rectified=True)
-        pairs = zip(np.hsplit(topics, len(self.layers_)), np.hsplit(self.coef_, len(self.layers_)), strict=True)
-        return np.stack([own_topics @ own_weights.T for own_topics, own_weights in pairs], axis=1)
+        """Return each modality's part of the class scores ⟨η⟩·E[r] [27], (rows, modalities, classes).
+
+        The modalities that a row has also speak for those that it lacks.
+        """
+        blocks = self._topic_blocks(X)
+        weights = np.hsplit(self.coef_, len(blocks))
+        scores = np.stack([topics @ own.T for topics, own in zip(blocks, weights, strict=True)], axis=1)
+        # The paper's classifier is fitted to the zeros of a missing modality as they are.
+        if self._moments is not None and self.preset != "paper":
+            return self._moments.with_stand_ins(blocks, self.coef_, scores)
+        return scores
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """Return the class scores, or with two classes the log odds of the second."""
-        scores = self.modality_scores(X).sum(axis=1)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        """Return the scores, or with two classes the log odds of the second."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 and not self.has_tags_ else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the softmax of the class scores. A row with no words gets equal probabilities."""
-        return softmax(self.modality_scores(X).sum(axis=1), axis=1)
+        """Return the softmax of the scores, or each tag's sigmoid. A row with no words gets equal classes."""
+        return self._likelihood.probabilities(self._scores(X))
 
     def predict(self, X: ArrayLike) -> Array:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """Return each row's likeliest class, or a 0 or 1 for each tag."""
+        probabilities = self.predict_proba(X)
+        if self.has_tags_:
+            return (probabilities >= self.threshold_).astype(int)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return how like the labelled classes each row is, from -1 to 1. A model of format 1 or 2 gives 0."""
+        blocks = self._topic_blocks(X)
+        return np.zeros(len(blocks[0])) if self._moments is None else self._moments.likeness(blocks)
+
+    def familiarity(self, X: ArrayLike) -> Array:
+        """Return the share of known rows, held out in training, that scored lower. It is NaN if none could be."""
+        return familiarity(self.score_samples(X), self._known_likeness)
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return SIGMOID if self.has_tags_ else SOFTMAX
+
+    def _topic_blocks(self, X: ArrayLike) -> list[Array]:
+        return np.hsplit(self._topics(X, rectified=True), len(self.layers_))
+
+    def _scores(self, X: ArrayLike) -> Array:
+        return self.modality_scores(X).sum(axis=1) + self.intercept_
+
+
+def _classes(y: ArrayLike, counts: Matrix) -> tuple[Array, Array, Targets]:
+    """Return the classes, each one's column among the targets, and the targets."""
+    classes, labels = check_labels(y, counts)
+    # Numbering the classes by first appearance keeps their names out of every tie and random draw.
+    columns = np.argsort(np.argsort([np.argmax(labels == index) for index in range(len(classes))]))
+    rows = np.flatnonzero(labels != UNLABELLED)
+    return classes, columns, Targets(rows, np.eye(len(classes))[columns[labels[rows]]], SOFTMAX)
+
+
+def _tags(y: ArrayLike, counts: Matrix) -> tuple[Array, Array, Targets]:
+    rows, values = check_tags(y, counts)
+    return np.arange(values.shape[1]), np.arange(values.shape[1]), Targets(rows, values, SIGMOID)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rtm.layers import GaussianLayer, TopicLayer
-from rtm.validation import Array, Block, Matrix, to_array
+from rtm.validation import Array, Block, Matrix, members_of, to_array
 
 ACTIVATION_RMS = 5.0
 """The size of β, in units of the topics' noise."""
@@ -64,7 +64,7 @@ class RowSpace:
 
     Attributes:
         rows: normalised rows v, scaled so that xᵀDx = 1, (M, N).
-        lengths: K, (M,).
+        lengths: K, or what stands for it beside b, (M,).
         present: whether a row has this modality, (M,).
         frequencies: p̄, (N,).
         start_bias: the a that reconstructs p̄ without topics, (N,).
@@ -72,11 +72,11 @@ class RowSpace:
         metric: the diagonal of D, (N,); 0 for a word that no row uses.
     """
 
-    def __init__(self, values: Matrix, dense: bool = False) -> None:
-        self.kind = GaussianLayer if dense else TopicLayer
+    def __init__(self, values: Matrix, dense: bool = False, kind: type[TopicLayer] = TopicLayer) -> None:
+        self.kind = GaussianLayer if dense else kind
         rows = normalise(Block(values, dense)).astype(np.float32, copy=False)
         rows = rows if dense else _in_fastest_format(rows)
-        lengths = self.kind.lengths(rows)
+        lengths = self.kind.bias_lengths(rows)
         self.present = lengths > 0
         self.frequencies = rows.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
         n_rows, n_words = rows.shape
@@ -84,7 +84,7 @@ class RowSpace:
             self.start_bias, self.curvature = self.frequencies, np.ones(n_words, np.float32)
             self.metric = self.curvature
         else:
-            self.curvature = (self.frequencies + SMOOTHING / n_words) / (1 + SMOOTHING)
+            self.curvature = (self.frequencies / (self.frequencies.sum() or 1) + SMOOTHING / n_words) / (1 + SMOOTHING)
             self.start_bias = np.log(self.curvature)
             self.metric = (n_words * self.curvature) ** -METRIC_POWER * (self.frequencies > 0)
 
@@ -96,7 +96,7 @@ class RowSpace:
         self.rows, self.lengths = scale_rows(rows, factors), lengths * factors
         self._gram: Array | None = None
         if n_rows <= min(n_words, GRAM_ROWS):
-            centred = (self.dense_rows(np.arange(n_rows)) - np.outer(self.lengths, self.frequencies)) * self.metric**0.5
+            centred = self._centred(np.arange(n_rows))
             self._gram = centred @ centred.T
 
     def dense_rows(self, indices: Array) -> Array:
@@ -124,6 +124,21 @@ class RowSpace:
         if self._gram is None:
             return self.activations(self.combine(coefficients))
         return self._gram @ coefficients.astype(np.float32, copy=False)
+
+    def within_groups(self, coefficients: Array, groups: Array) -> Array:
+        """Return `combined_activations` with each row's own group as the only rows."""
+        result = coefficients * (self.lengths > 0)[:, None]  # a row has unit length
+        for rows in members_of(groups):
+            centred = self._centred(rows)
+            result[rows] = centred @ centred.T @ coefficients[rows]
+        return result
+
+    def _centred(self, indices: Array) -> Array:
+        return (self.dense_rows(indices) - np.outer(self.lengths[indices], self.frequencies)) * self.metric**0.5
+
+    def inner(self, weights: Array) -> Array:
+        """Return the inner products of the topics' weights in the metric's geometry, (F, F)."""
+        return weights.T @ (weights * reciprocal(self.metric)[:, None])
 
     def norm(self, weights: Array) -> float:
         """Return the size of weights, or of a step, in the metric's geometry."""

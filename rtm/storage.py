@@ -10,11 +10,13 @@ import h5py
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.layers import GaussianLayer, TopicLayer
+from rtm.layers import EuclideanLayer, GaussianLayer, TopicLayer
+from rtm.moments import Moments
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FORMAT_1_CONSTANTS = {"activation_rms_": 5.0, "resting_activation_": 5.0}
 """What predictions depend on besides the weights. Format 1 did not store them, and had these values."""
+LAYERS = {kind.__name__: kind for kind in (TopicLayer, EuclideanLayer)}
 NAMES = ("classes_", "feature_names_in_")
 """Attributes that may hold any strings, which JSON can escape and HDF5 cannot."""
 
@@ -40,10 +42,14 @@ class StorageMixin:
             group.attrs.update(estimator=type(self).__name__, format_version=FORMAT_VERSION)
             group.attrs.update(parameters=_to_json(parameters), names=_to_json(names))
             for name in (*self._stored_attributes, *FORMAT_1_CONSTANTS):
-                group[name] = getattr(self, name)
+                if isinstance(value := getattr(self, name, None), Moments):
+                    group.create_group(name).update(value._asdict())
+                elif value is not None:
+                    group[name] = value
             for modality, layer in enumerate(self.layers_):
-                for name, values in layer._asdict().items():
-                    group[f"layers/{modality}/{name}"] = values
+                own = group.create_group(f"layers/{modality}")
+                own.attrs["kind"] = type(layer).__name__
+                own.update(layer._asdict())
 
     @classmethod
     def load(cls, source: Location) -> Self:
@@ -59,12 +65,13 @@ class StorageMixin:
             fitted: dict[str, Any] = {
                 name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()
             }
-            for name in (*cls._stored_attributes, *(FORMAT_1_CONSTANTS if version > 1 else ())):
-                fitted[name] = group[name][()] if group[name].shape else group[name][()].item()
+            for name in group.keys() & {*cls._stored_attributes, *FORMAT_1_CONSTANTS}:
+                fitted[name] = _read(group[name])
             layers = []
             for modality in range(len(group["layers"])):
-                kind = GaussianLayer if modality in parameters.get("dense_modalities", ()) else TopicLayer
-                layers.append(kind(*(group[f"layers/{modality}/{name}"][()] for name in kind._fields)))
+                own, is_dense = group[f"layers/{modality}"], modality in parameters.get("dense_modalities", ())
+                kind = GaussianLayer if is_dense else LAYERS[own.attrs.get("kind", TopicLayer.__name__)]
+                layers.append(kind(*(own[name][()] for name in kind._fields)))
         vars(model).update(FORMAT_1_CONSTANTS)
         vars(model).update(fitted, layers_=layers, n_features_in_=sum(len(layer.weights) for layer in layers))
         return model
@@ -77,6 +84,12 @@ def _open(location: Location, mode: str) -> Iterator[h5py.Group]:
     else:
         with h5py.File(location, mode) as file:
             yield file
+
+
+def _read(node: h5py.Group | h5py.Dataset) -> Any:
+    if isinstance(node, h5py.Group):
+        return Moments(**{name: _read(part) for name, part in node.items()})
+    return node[()] if node.shape else node[()].item()
 
 
 def _to_json(values: dict[str, Any]) -> str:

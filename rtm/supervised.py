@@ -8,21 +8,21 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import linalg
 
 from rtm.folds import Calibration, calibrate
-from rtm.layers import RESTING_ACTIVATION, TopicLayer, rectified_mean
-from rtm.row_space import RowSpace, fix_length, length_factors, unit_rows
-from rtm.soft_labels import Labeller, Targets
-from rtm.validation import UNLABELLED, Array
-from rtm.variational import Gamma, Posterior
+from rtm.layers import TopicLayer, rectified_mean
+from rtm.likelihoods import Targets
+from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors, unit_rows
+from rtm.validation import Array
+from rtm.variational import Gamma, Posterior, Prior
 
 STEP = 0.1
-"""The size of an M-step, as a share of the weights' size."""
+"""The size of the first M-step, as a share of the weights' size."""
 MAX_ROUNDS = 5
 LEAST_GAIN = 0.5
 """The fall in total held-out log loss, in nats, that earns another round."""
-SMALLEST_SPREAD = 1e-3
-"""Scores below this come from pruned weights, and must not be blown up."""
+GROWTH = 2.0
 
 
 class SupervisedTopics:
@@ -31,20 +31,44 @@ class SupervisedTopics:
     A step replaces arrays and never changes them, so a shallow copy is an independent fit.
     """
 
-    def __init__(self, spaces: Sequence[RowSpace], layers: Sequence[TopicLayer]) -> None:
-        self.spaces, self._start = spaces, layers
+    def __init__(self, spaces: Sequence[RowSpace], layers: Sequence[TopicLayer], resting: float) -> None:
+        self.spaces, self._start, self.resting = spaces, layers, resting
         self._sizes = [space.norm(layer.weights) for space, layer in zip(spaces, layers, strict=True)]
         self._activations = [space.activations(layer.weights) for space, layer in zip(spaces, layers, strict=True)]
         self._coefficients = [np.zeros_like(activations) for activations in self._activations]
+        self._movable = np.hstack([layer.weights.any(axis=0) for layer in layers])  # a constant topic stays so
         self.present = np.repeat([space.present for space in spaces], len(layers[0].topic_bias), axis=0).T
 
-    def beta(self, rows: Array) -> Array:
+    def beta(self, rows: Array | slice) -> Array:
         """Return the activations of some rows, every modality side by side."""
-        return np.hstack([fix_length(activations[rows]) for activations in self._activations]) + RESTING_ACTIVATION
+        return np.hstack([fix_length(activations[rows]) for activations in self._activations]) + self.resting
 
-    def expected(self, rows: Array) -> Array:
+    def expected(self, rows: Array | slice) -> Array:
         """Return E[r] of some rows."""
         return rectified_mean(self.beta(rows)) * self.present[rows]
+
+    def blocks(self) -> list[Array]:
+        """Return E[r] of every row, for each modality."""
+        return np.hsplit(self.expected(slice(None)), len(self.spaces))
+
+    def own_parts(self, groups: Array, emphasis: Array) -> Array:
+        """Return what each row's group adds to the row's activations, through the spectral start, (M, F).
+
+        That start is a combination of rows, W₀ = DXᵀ·duals. Each finds itself in it, which no new row can.
+        """
+        parts = []
+        for space, layer in zip(self.spaces, self._start, strict=True):
+            start = space.activations(layer.weights)
+            weighted = (start * emphasis[:, None]).astype(start.dtype)
+            duals = weighted @ linalg.pinvh(start.T @ weighted, rtol=ROUNDING) @ space.inner(layer.weights)
+            parts.append(space.within_groups(duals, groups))
+        return np.hstack(parts)
+
+    def as_if_new(self, rows: Array, own_parts: Array) -> Array:
+        """Return E[r] of some rows, much as if the start had not seen their groups."""
+        pairs = zip(self._activations, np.hsplit(own_parts[rows], len(self.spaces)), strict=True)
+        beta = np.hstack([fix_length(activations[rows] - own) for activations, own in pairs]) + self.resting
+        return rectified_mean(beta) * self.present[rows]
 
     def gradients(self, rows: Array, shifts: Array) -> list[Array]:
         """Carry ⟨t⟩ − β of some rows back through the fixing of their length, to each modality's XW."""
@@ -56,18 +80,18 @@ class SupervisedTopics:
             gradients.append(gradient * length_factors(activations)[:, None])
         return gradients
 
-    def step(self, rows: Array, shifts: Array) -> None:
+    def step(self, rows: Array, shifts: Array, size: float) -> None:
         """Take one step up the bound. The modalities share its length by how much each can gain."""
-        gradients = self.gradients(rows, shifts)
+        gradients = self.gradients(rows, shifts * self._movable)
         # Scaling by each W's size makes the direction independent of that arbitrary scale.
-        directions = [size**2 * gradient for size, gradient in zip(self._sizes, gradients, strict=True)]
+        directions = [norm**2 * gradient for norm, gradient in zip(self._sizes, gradients, strict=True)]
         changes = [space.combined_activations(d) for space, d in zip(self.spaces, directions, strict=True)]
         squared = sum(
-            float(np.vdot(direction, change)) / size**2
-            for direction, change, size in zip(directions, changes, self._sizes, strict=True)
-            if size > 0
+            float(np.vdot(direction, change)) / norm**2
+            for direction, change, norm in zip(directions, changes, self._sizes, strict=True)
+            if norm > 0
         )
-        rate = STEP / squared**0.5 if squared > 0 else 0.0
+        rate = size / squared**0.5 if squared > 0 else 0.0
         self._coefficients = [old + rate * new for old, new in zip(self._coefficients, directions, strict=True)]
         self._activations = [old + rate * new for old, new in zip(self._activations, changes, strict=True)]
 
@@ -81,15 +105,18 @@ class SupervisedTopics:
 class Run:
     """A classifier and the topics under it, both of which each round improves."""
 
-    def __init__(self, topics: SupervisedTopics, targets: Targets, hyperprior: Gamma, precisions: Gamma) -> None:
-        self.topics, self.rows = copy.copy(topics), targets.rows
-        self.posterior = Posterior(
-            targets.probabilities, topics.beta(self.rows), topics.present[self.rows], hyperprior, precisions
-        )
+    def __init__(
+        self, topics: SupervisedTopics, targets: Targets, row_weights: Array, prior: Prior, precisions: Gamma
+    ) -> None:
+        self.topics, self.rows, self._step = copy.copy(topics), targets.rows, STEP
+        beta, present = topics.beta(self.rows), topics.present[self.rows]
+        self.posterior = Posterior(targets, beta, present, row_weights, prior, precisions)
 
     def fork(self, targets: Targets) -> Self:
         """Return a run on other targets. It can share the costly covariance, which no label enters [18]."""
-        run = type(self)(self.topics, targets, self.posterior.hyperprior, self.posterior.precisions)
+        run = type(self)(
+            self.topics, targets.smoothed(), targets.weights(), self.posterior.prior, self.posterior.precisions
+        )
         run.posterior.covariance = self.posterior.covariance
         run.posterior.refine_mean()
         return run
@@ -97,35 +124,42 @@ class Run:
     def advance(self) -> None:
         """Update q(α) and q(t), take a supervised M-step, and refit ⟨η⟩ to the new topics."""
         self.posterior.update_precisions()
-        self.topics.step(self.rows, self.posterior.update_topics())
+        self.topics.step(self.rows, self.posterior.update_topics(), self._step)
+        self._step *= GROWTH
         self.posterior.reset_topics(self.topics.beta(self.rows))
         self.posterior.refine_mean()
 
-    def score_spread(self) -> float:
-        """Return the spread of the training rows' scores about each row's mean, so that runs can share a scale."""
-        scores = self.topics.expected(self.rows) @ self.posterior.weights.T
-        return max(float(np.sqrt(scores.var(axis=1).mean())), SMALLEST_SPREAD)
+    def scores(self, rows: Array) -> Array:
+        return self.topics.expected(rows) @ self.posterior.weights.T
 
 
 class Selection(NamedTuple):
     n_rounds: int
     calibration: Calibration
+    held_out: Targets
+    probabilities: Array
+    """Of the held-out rows"""
 
 
-def validate(start: Run, labeller: Labeller, labels: Array, held_out_masks: Sequence[Array]) -> Selection:
+def validate(
+    start: Run, targets: Targets, masks: Sequence[Array], own_parts: Array, *, worth_trying: bool
+) -> Selection:
     """Advance a run per fold, in step, for as long as the held-out rows' calibrated log loss falls."""
-    if not held_out_masks:
-        return Selection(1, calibrate(np.empty((0, labels.max() + 1)), labels[:0]))
-    runs = [start.fork(labeller(np.where(mask, UNLABELLED, labels)).without(mask)) for mask in held_out_masks]
-    held_out = [np.flatnonzero(mask & (labels != UNLABELLED)) for mask in held_out_masks]
+    runs = [start.fork(targets.subset(~mask[targets.rows])) for mask in masks]
+    places = [np.flatnonzero(mask[targets.rows]) for mask in masks]
+    held_out = targets.subset(order := np.concatenate([np.zeros(0, int), *places]))
     selections: list[Selection] = []
-    for n_rounds in range(1, MAX_ROUNDS + 1):
-        scores = []
-        for run, rows in zip(runs, held_out, strict=True):
-            run.advance()
-            scores.append(run.topics.expected(rows) @ run.posterior.weights.T / run.score_spread())
-        calibration = calibrate(np.vstack(scores), labels[np.concatenate(held_out)])
+    for n_rounds in range(1 + MAX_ROUNDS * worth_trying):
+        scores, offsets = np.zeros((2, *targets.values.shape))
+        for run, own in zip(runs, places, strict=True):
+            if n_rounds:
+                run.advance()
+            scores[own] = run.topics.as_if_new(targets.rows[own], own_parts) @ run.posterior.weights.T
+            offsets[own] = run.posterior.offsets
+        scores, offsets = scores[order], offsets[order]
+        calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
         if selections and calibration.loss > selections[-1].calibration.loss - LEAST_GAIN:
             break
-        selections.append(Selection(n_rounds, calibration))
+        probabilities = targets.likelihood.probabilities(calibration.scale * scores + offsets + calibration.shifts)
+        selections.append(Selection(n_rounds, calibration, held_out, probabilities))
     return selections[-1]

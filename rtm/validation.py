@@ -67,10 +67,11 @@ class PartlyLabelledMixin(ClassifierMixin):
     """For a classifier that takes -1 as no label."""
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy on the labelled rows."""
-        labels, predicted = column_or_1d(y), self.predict(X)
+        """Return the accuracy on the labelled rows. With tags, all of a row's must be right."""
+        predicted = self.predict(X)
+        labels = column_or_1d(y) if predicted.ndim == 1 else np.asarray(y)
         check_consistent_length(predicted, labels, sample_weight)
-        labelled = _is_labelled(labels)
+        labelled = _is_labelled(labels).reshape(len(labels), -1).any(axis=1)
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
         return float(accuracy_score(labels[labelled], predicted[labelled], sample_weight=weights))
 
@@ -96,6 +97,16 @@ def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
     return classes, encoded
 
 
+def check_tags(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
+    """Return the labelled rows, and their 0 or 1 for each tag."""
+    values = np.asarray(y, dtype=float)
+    check_consistent_length(counts, values)
+    rows = np.flatnonzero((values != UNLABELLED).any(axis=1))
+    if not np.isin(values[rows], (0, 1)).all() or not values[rows].any():
+        raise ValueError("A y of tags must hold 0 and 1, with at least one 1, and rows of -1 alone for no label.")
+    return rows, values[rows]
+
+
 def _is_labelled(labels: Array) -> Array:
     # NumPy turns the -1 of a list of strings into "-1".
     return ~np.isin(labels.astype(str), ["-1", "-1.0"])
@@ -108,6 +119,12 @@ def check_groups(groups: ArrayLike | None, counts: Matrix) -> Array:
     names = column_or_1d(groups)
     check_consistent_length(counts, names)
     return np.unique(names.astype(str), return_inverse=True)[1]
+
+
+def members_of(groups: Array) -> list[Array]:
+    """Return the rows of each group that has more than one."""
+    order = np.argsort(groups, kind="stable")
+    return [rows for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(rows) > 1]
 
 
 def check_choice(name: str, value: object, choices: Mapping[str, Choice]) -> Choice:

@@ -1,17 +1,18 @@
 """The E-step: coordinate ascent on the bound [17] over q(η), q(α) and q(t).
 
-Shapes: M rows, C classes, F topics. Böhning's point ψ is always the best one, ⟨η⟩⟨r⟩ [20].
+Shapes: M rows, C classes, F topics, K features. Böhning's point ψ is always the best one, ⟨η⟩⟨r⟩ [20].
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import digamma, gammaln, log_softmax, softmax
+from scipy.special import digamma, gammaln
 
 from rtm.layers import rectified_moments, topic_posterior
+from rtm.likelihoods import Targets
 from rtm.validation import Array
-from rtm.weight_posterior import WeightCovariance, times_curvature, weight_posterior
+from rtm.weight_posterior import WeightCovariance, sharing, weight_posterior
 
 MEAN_ITERATIONS = 60
 MEAN_TOLERANCE = 1e-5
@@ -40,33 +41,52 @@ class Gamma(NamedTuple):
         return normaliser + (self.shape - 1) * under.mean_log - self.rate * under.mean
 
 
+class Prior(NamedTuple):
+    """η = θUᵀ, where each θ is normal with precision α [7, 8]. In the paper, U is the identity."""
+
+    basis: Array
+    """U, (F, K)"""
+    hyperprior: Gamma
+    """Its rate is (C, K), or (1, K) if the classes share each precision."""
+
+
 class Posterior:
     """The variational posterior of the classifier and of the topics of the rows that it is fitted to.
 
     Args:
-        targets: class probabilities, (M, C); one-hot for a labelled row.
         beta: the topics' activations, (M, F).
         present: false where a row lacks the topic's modality, which holds r at 0, (M, F).
-        hyperprior: the prior of α.
-        precisions: the first q(α), (C, F).
+        row_weights: the power to which each row's likelihood is raised, (M,).
+        precisions: the first q(α).
+
+    Attributes:
+        theta: ⟨θ⟩, (C, K).
+        offsets: added to the scores, (C,). They are learned for tags, and 0 for classes.
     """
 
     covariance: WeightCovariance
 
-    def __init__(self, targets: Array, beta: Array, present: Array, hyperprior: Gamma, precisions: Gamma) -> None:
-        self.targets = targets
-        self.present = present
-        self.hyperprior = hyperprior
-        self.precisions = precisions
-        self.weights = np.zeros_like(precisions.rate)
+    def __init__(
+        self, targets: Targets, beta: Array, present: Array, row_weights: Array, prior: Prior, precisions: Gamma
+    ) -> None:
+        self.targets, self.likelihood, self.row_weights = targets, targets.likelihood, row_weights
+        self.present, self.prior, self.precisions = present, prior, precisions
+        self.theta = np.zeros((targets.values.shape[1], prior.basis.shape[1]))
+        self.offsets = targets.resting_scores()
+        self._sharing = sharing(len(self.theta), precisions.rate, self.likelihood)
         self.reset_topics(beta)
+
+    @property
+    def weights(self) -> Array:
+        """⟨η⟩, (C, F)"""
+        return self.theta @ self.prior.basis.T
 
     def reset_topics(self, beta: Array) -> None:
         """Take new activations, and set q(t) to their prior N(β, I)."""
         self.beta = np.asfortranarray(beta, dtype=np.float64)
         mean, variance = rectified_moments(self.beta)
         self.topics = np.asfortranarray(mean * self.present)
-        self.topic_variances = (variance * self.present).sum(axis=0)
+        self.topic_variances = self.row_weights @ (variance * self.present)
         self.topic_divergence = 0.0
 
     def update(self) -> Array:
@@ -78,62 +98,76 @@ class Posterior:
 
     def update_weights(self) -> None:
         """Update q(η) [18, 21]."""
-        linear_term = self._working_targets().T @ self.topics
-        self.weights, self.covariance = weight_posterior(self._scatter(), self.precisions.mean, linear_term)
+        basis = self.prior.basis
+        linear_term = (self._working_targets().T * self.row_weights) @ self.topics @ basis
+        self.theta, self.covariance = weight_posterior(
+            self._scatter(), self.precisions.mean, linear_term, self.likelihood
+        )
 
     def refine_mean(self) -> None:
         """Maximise over ⟨η⟩ and ψ together, as alternating [20] and [21] crawls on separable data."""
-        precisions = self.precisions.mean
-        scale = 1 / np.sqrt(precisions + TYPICAL_CURVATURE * len(self.topics) * self.topics.var(axis=0))
+        basis, precisions, free_offsets = self.prior.basis, self.precisions.mean, not self.likelihood.exclusive
+        features = np.column_stack([self.topics @ basis, np.ones(len(self.topics))])
+        curvatures = np.append(features[:, :-1].var(axis=0), 1) * TYPICAL_CURVATURE * len(features)
+        scale = (np.pad(precisions, ((0, 0), (0, 1))) + curvatures) ** -0.5
+        start = np.column_stack([self.theta, self.offsets]) / scale
 
         def loss(scaled: Array) -> tuple[float, Array]:
-            weights = scaled.reshape(scale.shape) * scale
-            log_probabilities = log_softmax(weights @ self.topics.T, axis=0)
-            pull = precisions * weights + times_curvature(weights, axis=0) * self.topic_variances
-            gradient = pull - (self.targets.T - np.exp(log_probabilities)) @ self.topics
-            value = 0.5 * np.vdot(weights, pull) - (self.targets.T * log_probabilities).sum()
-            return value, (gradient * scale).ravel()
+            parameters = scaled.reshape(start.shape) * scale
+            theta = parameters[:, :-1]
+            value, slopes = self.targets.loss(features @ parameters.T, self.row_weights)
+            noise = self.likelihood.times_curvature(theta @ basis.T, axis=0) * self.topic_variances
+            pull, gradient = precisions * theta + noise @ basis, slopes.T @ features
+            gradient[:, :-1] += pull
+            gradient[:, -1] *= free_offsets
+            return value + 0.5 * np.vdot(theta, pull), (gradient * scale).ravel()
 
         options = {"maxiter": MEAN_ITERATIONS, "ftol": MEAN_TOLERANCE, "maxcor": 5}
-        result = minimize(loss, (self.weights / scale).ravel(), jac=True, method="L-BFGS-B", options=options)
-        self.weights = result.x.reshape(scale.shape) * scale
+        best = (
+            minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(start.shape) * scale
+        )
+        self.theta, self.offsets = best[:, :-1], best[:, -1]
 
     def update_precisions(self) -> None:
         """Update q(α) [19, 22]."""
-        self.precisions = Gamma(self.hyperprior.shape + 0.5, self.hyperprior.rate + 0.5 * self._squared_weights())
+        hyperprior = self.prior.hyperprior
+        self.precisions = Gamma(hyperprior.shape + self._sharing / 2, hyperprior.rate + self._squared_weights() / 2)
 
     def update_topics(self) -> Array:
         """Update q(t), one topic at a time [23, 28–32]. Return ⟨t⟩ − β, the bound's gradient with respect to β."""
-        coupling = self.covariance.curvature + self.weights.T @ times_curvature(self.weights, axis=0)  # G
+        basis, weights, power = self.prior.basis, self.weights, self.row_weights
+        spread = basis @ self.covariance.curvature @ basis.T
+        coupling = spread + weights.T @ self.likelihood.times_curvature(weights, axis=0)  # G
         working_targets = self._working_targets()
         shifts = np.empty_like(self.beta)
         self.topic_divergence = 0.0
         for start in range(0, len(coupling), SWEEP_BLOCK):
             block = slice(start, start + SWEEP_BLOCK)
-            fields = self.weights[:, block].T @ working_targets.T - coupling[block] @ self.topics.T
+            fields = weights[:, block].T @ working_targets.T - coupling[block] @ self.topics.T
             changes = np.zeros_like(fields)
             for offset, field in enumerate(fields):
                 j = start + offset
                 g, present, previous = coupling[j, j], self.present[:, j], self.topics[:, j]
-                q = topic_posterior(self.beta[:, j], field + g * previous - coupling[j, block] @ changes, g)
+                h = field + g * previous - coupling[j, block] @ changes
+                q = topic_posterior(self.beta[:, j], power * h, power * g)
                 mean = q.mean * present
                 changes[offset] = mean - previous
                 self.topics[:, j] = mean
                 shifts[:, j] = q.shift * present
-                self.topic_variances[j] = q.variance @ present
+                self.topic_variances[j] = (power * q.variance) @ present
                 self.topic_divergence += q.divergence @ present
         return shifts
 
     def bound(self) -> float:
         """Return the bound [17], less the intractable Σ log P(v)."""
+        weights, q = self.weights, self.precisions
         likelihood = (
-            np.vdot(self.targets, log_softmax(self.scores(), axis=1))
+            -self.targets.loss(self.scores() + self.offsets, self.row_weights)[0]
             - 0.5 * np.vdot(self.covariance.curvature, self._scatter())
-            - 0.5 * np.vdot(self.weights * self.topic_variances, times_curvature(self.weights, axis=0))
+            - 0.5 * np.vdot(weights * self.topic_variances, self.likelihood.times_curvature(weights, axis=0))
         )
-        q = self.precisions
-        weight_terms = 0.5 * (q.mean_log - q.mean * self._squared_weights() + 1)
-        precision_terms = self.hyperprior.expected_log_density(q) - q.expected_log_density(q)
+        weight_terms = 0.5 * (self._sharing * (q.mean_log + 1) - q.mean * self._squared_weights())
+        precision_terms = self.prior.hyperprior.expected_log_density(q) - q.expected_log_density(q)
         prior_terms = (weight_terms + precision_terms).sum() + 0.5 * self.covariance.log_determinant
         return float(likelihood + prior_terms - self.topic_divergence)
 
@@ -144,10 +178,14 @@ class Posterior:
     def _working_targets(self) -> Array:
         """Return u = y + Aψ − softmax(ψ) [15]."""
         scores = self.scores()
-        return self.targets + times_curvature(scores, axis=1) - softmax(scores, axis=1)
+        errors = self.targets.values - self.likelihood.probabilities(scores + self.offsets)
+        return errors + self.likelihood.times_curvature(scores, axis=1)
 
     def _scatter(self) -> Array:
-        return self.topics.T @ self.topics + np.diag(self.topic_variances)
+        """Return UᵀSU, (K, K)."""
+        basis, weighted = self.prior.basis, self.topics * np.sqrt(self.row_weights)[:, None]
+        return basis.T @ (weighted.T @ weighted + np.diag(self.topic_variances)) @ basis
 
     def _squared_weights(self) -> Array:
-        return self.weights**2 + self.covariance.variances
+        variances = self.covariance.variances
+        return np.square(self.theta).reshape(len(variances), -1, self.theta.shape[1]).sum(axis=1) + variances

@@ -1,6 +1,6 @@
 """The Gaussian posterior q(η) of the classifier's weights under Böhning's bound [18, 21].
 
-Shapes: C classes, F topics. A = ½(I − 11ᵀ/C) is Böhning's curvature and S = Σ ⟨r rᵀ⟩ the topics' scatter.
+Shapes: C classes, F topics. A is Böhning's curvature and S = Σ ⟨r rᵀ⟩ the topics' scatter.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from rtm.likelihoods import Likelihood
 from rtm.validation import Array
 
 
@@ -15,19 +16,36 @@ class WeightCovariance(NamedTuple):
     """All that the E-step needs of the CF × CF covariance V."""
 
     variances: Array
-    """The diagonal of V, (C, F)"""
+    """The diagonal of V, summed over the weights that share a precision, (C or 1, F)"""
     curvature: Array
     """V's part of G = ⟨ηᵀAη⟩, (F, F)"""
     log_determinant: float
 
 
-def times_curvature(values: Array, *, axis: int) -> Array:
-    """Multiply by A along the axis of classes."""
-    return 0.5 * (values - values.mean(axis=axis, keepdims=True))
+def weight_posterior(
+    scatter: Array, precisions: Array, linear_term: Array, likelihood: Likelihood
+) -> tuple[Array, WeightCovariance]:
+    """Return the mean V·vec(R) and the covariance V = (A ⊗ S + diag α)⁻¹. One row of α serves every class."""
+    if likelihood.exclusive and len(precisions) > 1:
+        return _coupled_posterior(scatter, precisions, linear_term)
+    copies = sharing(len(linear_term), precisions, likelihood)
+    block, curvature, log_determinant = np.empty_like(scatter), np.zeros_like(scatter), 0.0
+    means, variances = [], []
+    for precision, terms in zip(precisions, np.split(linear_term, len(precisions)), strict=True):
+        log_determinant -= copies * _invert(likelihood.curvature * scatter + np.diag(precision), out=block)
+        curvature += copies * likelihood.curvature * block
+        means.append(terms @ block)
+        variances.append(copies * np.diag(block))
+    return np.vstack(means), WeightCovariance(np.array(variances), curvature, log_determinant)
 
 
-def weight_posterior(scatter: Array, precisions: Array, linear_term: Array) -> tuple[Array, WeightCovariance]:
-    """Return the mean V·vec(R) and the covariance V = (A ⊗ S + diag α)⁻¹, in C·F³ operations rather than C³F³.
+def sharing(n_classes: int, precisions: Array, likelihood: Likelihood) -> int:
+    """Return how many free weights have each precision. Under a softmax, a shift of all classes is not one."""
+    return n_classes - likelihood.exclusive if len(precisions) == 1 else 1
+
+
+def _coupled_posterior(scatter: Array, precisions: Array, linear_term: Array) -> tuple[Array, WeightCovariance]:
+    """For a softmax with a precision for each weight, in C·F³ operations rather than C³F³.
 
     V⁻¹ is block-diagonal plus rank F, so V_cc' = δ_cc'·B_c + B_c H B_c' with B_c = (½S + diag α_c)⁻¹.
     """

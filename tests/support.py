@@ -15,6 +15,7 @@ import h5py
 import numpy as np
 
 from pipeline.collection.clips import Clip, Video
+from pipeline.formats.predictions import Predictions
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, open_workspace, run
 
@@ -61,6 +62,10 @@ def run_here(workflow, **options):
 def make_clip(name="", label="", *, digest=None, **columns):
     """A row with no file behind it. Its content is known by its name, unless a digest is given."""
     return Clip(name, Path(), label, video=Video(name if digest is None else digest), **columns)
+
+
+def predictions_of(clips, classes, probabilities):
+    return Predictions(clips, classes, probabilities, np.ones(len(clips)))
 
 
 def write_clip(path, kind, seed, *, seconds=1.5):

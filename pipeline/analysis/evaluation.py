@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from pipeline.collection.splitting import Split, group_numbers
 from pipeline.encoders.blocks import Blocks
 from pipeline.execution.process import one_thread
 from pipeline.formats.model import Model
-from pipeline.formats.predictions import NO_EVIDENCE, Predictions
+from pipeline.formats.predictions import NO_EVIDENCE, Predictions, joined
 from pipeline.settings import title_of
 from pipeline.stages.baselines import Fitted
 from pipeline.stages.fit import Rows, read_fitted
@@ -31,11 +31,13 @@ class Assessment:
     blocks: Blocks
 
 
-def assess(splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted]) -> Assessment:
+def assess(
+    splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted], min_familiarity: float
+) -> Assessment:
     clips, classes = splits[0].clips, classes_of(splits[0].clips)
     row_of = {clip.key: row for row, clip in enumerate(clips)}
     hits: dict[str | tuple[str, str], list[bool]] = defaultdict(list)
-    probabilities = []
+    tested = []
     for split, own_rows, files in zip(splits, rows, fitted, strict=True):
         blocks, model, answers = own_rows.read(clips), read_fitted(files.model), read_arrays(files.baselines)
         if split is splits[0]:
@@ -44,7 +46,7 @@ def assess(splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitte
             blocks.rows([row_of[clip.key] for clip in side])
             for side in ([clip for clip in split.train if clip.label], split.test)
         )
-        probabilities.append(_widen(model.probabilities(test), model.classes, classes))
+        tested.append(model.classify(split.test, test))
         truth = np.array([clip.label for clip in split.test])
         for name in BASELINES:
             hits[name] += (answers[name] == truth).tolist()
@@ -54,7 +56,7 @@ def assess(splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitte
             hits["rtm", name] += right_alone[present, index].tolist()
             hits["svm", name] += (answers["alone"][index] == truth)[present].tolist()
 
-    predictions = Predictions([clip for split in splits for clip in split.test], classes, np.vstack(probabilities))
+    predictions = joined(tested, classes)
     labels, predicted = [clip.label for clip in predictions.clips], predictions.predicted
     correct = np.array(labels) == np.array(predicted)
     metrics = {
@@ -64,6 +66,9 @@ def assess(splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitte
         "n_unlabelled": sum(not clip.label for clip in splits[0].train),
         "n_test": len(labels),
         "n_no_evidence": predicted.count(""),
+        "n_declined": int(
+            np.sum(np.array(replace(predictions, min_familiarity=min_familiarity).predicted) != predicted)
+        ),
         "folds": len(splits),
         "baselines": {name: float(np.mean(hits[name])) for name in BASELINES},
         **score_classes(labels, predicted, classes),
@@ -89,6 +94,8 @@ def describe(metrics: dict[str, Any]) -> list[str]:
         f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
         *(f"  {title:16}{metrics['baselines'][name]:7.1%}" for name, title in BASELINES.items()),
     ]
+    if metrics["n_declined"]:
+        lines.append(f"Predict would have declined {metrics['n_declined']} of them, as unlike every class.")
     return lines + cautions(metrics)
 
 
@@ -116,13 +123,6 @@ def _answers_by_block(model: Model, train: Blocks, test: Blocks) -> np.ndarray:
         train_scores, test_scores = (model.classifier.modality_scores(side.matrix) for side in (train, test))
     offsets = train_scores.sum(axis=0) / np.maximum(train_scores.any(axis=2).sum(axis=0), 1)[:, None]
     return (test_scores - offsets).argmax(axis=2)
-
-
-def _widen(probabilities: np.ndarray, known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """A fold's model may lack a rare class."""
-    widened = np.zeros((len(probabilities), len(classes))) * probabilities[:, :1]  # keeps rows of NaN
-    widened[:, [classes.index(name) for name in known]] = probabilities
-    return widened
 
 
 def _block_figures(block: Blocks, labels: np.ndarray, svm_hits: list[bool], rtm_hits: list[bool]) -> dict[str, Any]:

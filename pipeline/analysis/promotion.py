@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,7 @@ def _among_shared_classes(one: Predictions, other: Predictions) -> tuple[list[st
 def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:
     """1 for each clip whose label is the likeliest of `classes`, and 0 for the others."""
     allowed = np.where(np.isin(predictions.classes, list(classes)), 0, -np.inf)
-    among = Predictions(predictions.clips, predictions.classes, predictions.probabilities + allowed)
+    among = replace(predictions, probabilities=predictions.probabilities + allowed)
     return np.array([answer.predicted == answer.clip.label for answer in among], float)
 
 

@@ -1,6 +1,7 @@
 """Which videos to label next: those that stand for many others of which the model is unsure."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def suggest(
         rows, weights = _sample(rows, _weights(predictions.probabilities[rows]))
         topics = topics_of([clips[row] for row in rows] + labelled)
         rows = rows[_cover(topics, weights, count)]
-    return Predictions([clips[row] for row in rows], predictions.classes, predictions.probabilities[rows])
+    return replace(predictions.rows(rows), min_familiarity=0)
 
 
 def runners_up(predictions: Predictions) -> list[str]:

@@ -18,6 +18,11 @@ def classes_of(entries: Iterable[Entry]) -> list[str]:
     return sorted({entry.label for entry in entries} - {""})
 
 
+def other_of(classes: Iterable[str]) -> str:
+    """The class, if any, that stands for whatever is of none of the rest."""
+    return next((name for name in classes if name.casefold() == "other"), "")
+
+
 def class_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(classes)}
     return np.array([numbers.get(entry.label, UNLABELLED) for entry in entries], int)

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pipeline.collection.clips import Clip
 from pipeline.encoders.base import Arrays
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
 from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
+from pipeline.formats.predictions import Predictions
 from pipeline.settings import Features
 
 if TYPE_CHECKING:
@@ -109,14 +111,15 @@ class Model:
             classifier.make_dense(self._tables["modalities"].index("pretrained"))
         return classifier
 
-    def probabilities(self, blocks: Blocks) -> np.ndarray:
-        """(rows, classes), with NaN in a row that has no evidence."""
-        probabilities = np.full((blocks.matrix.shape[0], len(self.classes)), np.nan)
+    def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
+        """`blocks` has a row for each clip."""
+        probabilities, familiarity = np.full((len(clips), len(self.classes)), np.nan), np.full(len(clips), np.nan)
         if len(evident := np.flatnonzero(blocks.has_evidence())):
-            classifier = self.classifier  # which loads the libraries to be limited
+            classifier, matrix = self.classifier, blocks.rows(evident).matrix  # which loads the libraries to be limited
             with one_thread():
-                probabilities[evident] = classifier.predict_proba(blocks.rows(evident).matrix)
-        return probabilities
+                probabilities[evident] = classifier.predict_proba(matrix)
+                familiarity[evident] = classifier.familiarity(matrix)
+        return Predictions(clips, self.classes, probabilities, familiarity)
 
     def topics(self, blocks: Blocks) -> np.ndarray:
         classifier = self.classifier

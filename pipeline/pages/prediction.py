@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.analysis.suggestions import runners_up
-from pipeline.formats.predictions import Answer, Predictions
+from pipeline.formats.predictions import DECLINED, Answer, Predictions
 from pipeline.pages.page import Pictures, Thumbnails, write_page
 from pipeline.pages.timelines import timelines_of
 
@@ -32,6 +32,7 @@ def write_prediction_page(
     for answer in answers:
         by_class[answer.predicted].append(answer)
     unanswered = by_class.pop("", [])
+    declined = sorted((answer for answer in unanswered if answer.note == DECLINED), key=lambda a: -a.familiarity)
     largest = sorted(by_class, key=lambda name: (-len(by_class[name]), name))[:_MOST_CLASSES]
     write_page(
         path,
@@ -43,7 +44,8 @@ def write_prediction_page(
         galleries=[_gallery(name, by_class[name], _MOST_CARDS // len(largest)) for name in largest],
         timelines=timelines_of(windows),
         suggestions=list(zip(suggested, runners_up(suggested), strict=True)) if len(answers) > 1 else [],
-        unanswered=[answer.clip for answer in unanswered],
+        declined=declined,
+        unanswered=[answer.clip for answer in unanswered if answer.note != DECLINED],
         skipped=[{"path": note.entry.name, "reason": note.reason} for note in windows.skipped],
         pictures=Pictures(thumbnails),
     )

@@ -21,7 +21,7 @@ _MOST_BARS_PER_PAGE = 90_000
 class Stretch(NamedTuple):
     start: float
     end: float
-    predicted: str  # empty without evidence
+    answer: str  # the class, or why there is none
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,6 @@ def _lane(name: str | None, classes: set[str], answers: Sequence[Answer], edges:
 
 
 def _spans(answers: Sequence[Answer], windows: Sequence[Span]) -> list[Stretch]:
-    runs = (list(run) for _, run in groupby(range(len(answers)), key=lambda row: answers[row].predicted))
-    return [Stretch(windows[run[0]][0], windows[run[-1]][1], answers[run[0]].predicted) for run in runs]
+    said = [answer.predicted or answer.note for answer in answers]
+    runs = (list(run) for _, run in groupby(range(len(answers)), key=said.__getitem__))
+    return [Stretch(windows[run[0]][0], windows[run[-1]][1], said[run[0]]) for run in runs]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.collection.clips import Clip
-from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
+from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of, other_of
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
@@ -18,7 +18,7 @@ from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
 from pipeline.storage.text import say
 
-MODEL_VERSION = 2  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 3  # raise it when the same blocks and settings would give another model
 Rows = Quantised | ReadyCounts
 
 
@@ -42,7 +42,10 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
             )
         say(f"Fit: {np.sum(labels != UNLABELLED)} labelled and {np.sum(labels == UNLABELLED)} unlabelled videos")
         topics = settings.topics or default_topics(len(blocks.widths))
-        classifier = RelevanceTopicModel(topics, preset=settings.preset, random_state=settings.seed, **blocks.layout)
+        other = classes.index(name) if (name := other_of(classes)) else None
+        classifier = RelevanceTopicModel(
+            topics, preset=settings.preset, other_class=other, random_state=settings.seed, **blocks.layout
+        )
         with one_thread():
             classifier.fit(blocks.matrix, labels, groups=groups)
         content = model_bytes(classifier, classes, rows.features, rows.encoders())

@@ -85,7 +85,7 @@ def fit_folds(workspace: Workspace, folds: Folds) -> list[Fitted]:
 
 def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *, synthetic: bool = False) -> Assessment:
     with workspace.working(Stage.Results, "Evaluate"):
-        assessment = assess(folds.splits, folds.rows, fitted)
+        assessment = assess(folds.splits, folds.rows, fitted, workspace.settings.prediction.min_familiarity)
     notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial()}
     about_the_run = {
         "synthetic": synthetic,

@@ -9,10 +9,9 @@ import numpy as np
 
 from pipeline.analysis.suggestions import suggest, write_suggestions
 from pipeline.collection.clips import Clip, ClipSet, windows_of
-from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import NO_EVIDENCE, Predictions, write_predictions, write_skipped
+from pipeline.formats.predictions import Predictions, joined, write_predictions, write_skipped
 from pipeline.pages.prediction import write_prediction_page
 from pipeline.stages.codebook import codebooks_of
 from pipeline.stages.extract import Descriptors, check_readable, extract
@@ -34,17 +33,18 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
     clip_set = scan(workspace, list_videos(workspace, options.source))
     descriptors, clips, rows = encode(workspace, model, clip_set, window, workspace.settings.videos.max_unreadable)
     videos, skipped = descriptors.clip_set.clips, descriptors.clip_set.skipped
+    least = workspace.settings.prediction.min_familiarity
 
     def write(folder: Path) -> Outcome:
-        predictions = replace(classify(model, rows, clips), skipped=skipped)
-        whole = classify(model, rows, videos) if window else predictions
-        suggested = suggest(whole, lambda some: np.vstack([model.topics(blocks) for blocks in _read(rows, some)]))
+        predictions = replace(classify(model, rows, clips, least), skipped=skipped)
+        whole = classify(model, rows, videos, least) if window else predictions
+        suggested = suggest(whole, lambda some: np.vstack([model.topics(rows.read(part)) for part in _batches(some)]))
         write_predictions(folder / "predictions.csv", predictions, with_times=bool(window))
         write_skipped(folder / "skipped.csv", skipped)
         write_suggestions(folder / "to_label.csv", suggested)
         title, thumbnails = options.source.name, descriptors.thumbnails
         write_prediction_page(folder / "report.html", title, whole, predictions, suggested, thumbnails)
-        tally = Counter(name or NO_EVIDENCE for name in predictions.predicted).most_common()
+        tally = Counter(answer.predicted or answer.note for answer in predictions).most_common()
         line = f"Labelled {f'{len(clips)} windows of ' if window else ''}{len(videos)} video(s)"
         found = f": {name_some([f'{name} {count}' for name, count in tally])}" if tally else ""
         return Outcome([line + found], warnings_of(descriptors))
@@ -65,10 +65,10 @@ def encode(
     return descriptors, clips, quantise(workspace, descriptors, codebooks_of(workspace, model), clips)
 
 
-def classify(model: Model, rows: Quantised, clips: Sequence[Clip]) -> Predictions:
-    probabilities = [model.probabilities(blocks) for blocks in _read(rows, clips)]
-    return Predictions(clips, model.classes, np.vstack([np.zeros((0, len(model.classes))), *probabilities]))
+def classify(model: Model, rows: Quantised, clips: Sequence[Clip], min_familiarity: float = 0) -> Predictions:
+    parts = [model.classify(some, rows.read(some)) for some in _batches(clips)]
+    return replace(joined(parts, model.classes), min_familiarity=min_familiarity)
 
 
-def _read(rows: Quantised, clips: Sequence[Clip]) -> Iterator[Blocks]:
-    return (rows.read(clips[start : start + _CLIPS_AT_ONCE]) for start in range(0, len(clips), _CLIPS_AT_ONCE))
+def _batches(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+    return (clips[start : start + _CLIPS_AT_ONCE] for start in range(0, len(clips), _CLIPS_AT_ONCE))

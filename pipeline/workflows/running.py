@@ -23,7 +23,7 @@ from pipeline.storage.files import key_of
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import say
 
-RESULTS_VERSION = 2  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 3  # raise it when the same model and blocks would give other result files
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
 from rtm.layers import BINARY, TopicLayer, contrast
-from rtm.pretraining import BATCH_ROWS, STEP, start_layer
+from rtm.pretraining import BATCH_ROWS, STEP, paired_weights, start_layer
 from rtm.replicated_softmax import TopicsMixin
 from rtm.row_space import ROUNDING, RowSpace, length_factors
 from rtm.validation import UNLABELLED, Array, BlockClassifier, check_labels
@@ -51,7 +51,7 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
         self.classes_, labels = check_labels(y, counts)
         spaces, rng = self._start_fit(counts[labels != UNLABELLED])
         targets = np.eye(len(self.classes_), dtype=np.float32)[labels[labels != UNLABELLED]]
-        self.layers_ = [start_layer(space, self.n_components, BINARY, rng) for space in spaces]
+        self.layers_ = [start_layer(s, paired_weights(s, self.n_components, rng), BINARY, rng) for s in spaces]
         self.label_weights_ = np.zeros((len(self.classes_), len(self.topic_modality_)), np.float32)
         self.label_bias_ = np.log(targets.mean(axis=0))
         for step in range(self.max_iter):

@@ -2,16 +2,15 @@ import numpy as np
 import pytest
 
 from pipeline.analysis.promotion import describe_loss, judge
-from pipeline.formats.predictions import Predictions
 from pipeline.settings import Retraining
-from tests.support import make_clip
+from tests.support import make_clip, predictions_of
 
 
 def model(wrong, size=40, group_size=1):
     """Its answers for two classes, of which the first `wrong` are."""
     truth = np.arange(size) // group_size % 2
     clips = [make_clip(str(row), "ab"[truth[row]], group=str(row // group_size)) for row in range(size)]
-    return Predictions(clips, ["a", "b"], np.eye(2)[truth ^ (np.arange(size) < wrong)])
+    return predictions_of(clips, ["a", "b"], np.eye(2)[truth ^ (np.arange(size) < wrong)])
 
 
 @pytest.mark.parametrize(
@@ -33,7 +32,7 @@ def test_a_loss_is_weighed_by_the_number_of_independent_videos(wrong, size, grou
 def test_small_losses_do_not_add_up_even_after_classes_are_added(first_knows):
     def answers(n_classes, wrong):
         guesses = np.where(np.isin(np.arange(200), wrong), (truth + 1) % n_classes, truth % n_classes)
-        return Predictions(clips, list("abcdefghij"[:n_classes]), np.eye(n_classes)[guesses])
+        return predictions_of(clips, list("abcdefghij"[:n_classes]), np.eye(n_classes)[guesses])
 
     truth = np.arange(200) % 10
     clips = [make_clip(str(row), "abcdefghij"[number]) for row, number in enumerate(truth)]
@@ -61,8 +60,8 @@ def test_a_class_that_is_almost_emptied_is_a_loss():
 def three_classes(answers):
     """A candidate with these probabilities for each class's 20 videos, and a perfect rival that lacks the third."""
     clips = [make_clip(str(row), "abc"[row % 3]) for row in range(60)]
-    rival = Predictions(clips, ["a", "b"], np.tile([[1, 0], [0, 1], [1, 0]], (20, 1)))
-    return Predictions(clips, ["a", "b", "c"], np.tile(answers, (20, 1))), {1: rival}
+    rival = predictions_of(clips, ["a", "b"], np.tile([[1, 0], [0, 1], [1, 0]], (20, 1)))
+    return predictions_of(clips, ["a", "b", "c"], np.tile(answers, (20, 1))), {1: rival}
 
 
 def test_a_class_that_comes_back_is_not_held_against_the_candidate():

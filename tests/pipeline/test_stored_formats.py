@@ -26,7 +26,9 @@ def test_stored_counts_and_model_give_the_stored_predictions(folder):
         (r["path"], r["label"]) for r in rows
     ]
     expected = [[float(row[f"p_{name}"]) for name in demo.CLASSES] for row in rows]
-    np.testing.assert_allclose(read_model(folder / "model.h5").probabilities(counts.rows(tested)), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        read_model(folder / "model.h5").classify(tested, counts.rows(tested)).probabilities, expected, atol=1e-4
+    )
 
 
 def test_a_stored_model_labels_new_videos(folder, tmp_path):

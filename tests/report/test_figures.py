@@ -12,12 +12,12 @@ from pipeline.analysis.scores import score_classes
 from pipeline.collection.clips import Span
 from pipeline.formats.bow import read_bow
 from pipeline.formats.model import read_model
-from pipeline.formats.predictions import NO_EVIDENCE, Answer, Predictions
+from pipeline.formats.predictions import NO_EVIDENCE, Answer
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
 from pipeline.pages.page import clock
 from pipeline.pages.timelines import timelines_of
 from pipeline.pages.topics import class_topics
-from tests.support import make_clip
+from tests.support import make_clip, predictions_of
 
 
 def answer(label, predicted, confidence):
@@ -28,7 +28,7 @@ def timeline_of(numbers, classes="abcdefgh"):
     """Of one-second windows with these class numbers; -1 has no evidence."""
     probabilities = np.vstack([np.eye(len(classes)), np.full(len(classes), np.nan)])[numbers]
     windows = [make_clip(span=Span(start, start + 1)) for start in range(len(numbers))]
-    (timeline,) = timelines_of(Predictions(windows, classes, probabilities))
+    (timeline,) = timelines_of(predictions_of(windows, classes, probabilities))
     return timeline
 
 
@@ -92,7 +92,7 @@ def test_a_class_is_shown_by_topics_that_speak_for_it_and_by_the_videos_that_exp
 
 def test_a_timeline_joins_windows_and_leaves_gaps_without_evidence():
     timeline = timeline_of([0, 0, -1, 1])
-    assert timeline.spans == [(0, 2, "a"), (2, 3, ""), (3, 4, "b")]
+    assert timeline.spans == [(0, 2, "a"), (2, 3, NO_EVIDENCE), (3, 4, "b")]
     assert [(lane.name, lane.share) for lane in timeline.lanes] == [("a", 0.5), ("b", 0.25)]
     assert timeline.lanes[1].bars == [(0.75, 1, 1)]
 

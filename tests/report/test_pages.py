@@ -13,14 +13,13 @@ from pipeline.collection.clips import Span
 from pipeline.collection.entries import Entry
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
-from pipeline.formats.predictions import Predictions
 from pipeline.pages.prediction import write_prediction_page
 from pipeline.storage.text import unescape
 from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from tests.browser import visit
-from tests.support import make_clip, read_json, read_rows, run_here
+from tests.support import make_clip, predictions_of, read_json, read_rows, run_here
 
 MARKUP = "<b>x</b>"
 HOSTILE_NAME = '"><img src=x onerror=alert(1)>{{ 7 * 7 }}.mp4'
@@ -50,7 +49,7 @@ def run_predict(project, folder, **options):
 
 
 def page_of(folder, whole, windows):
-    page, none = folder / "report.html", Predictions([], whole.classes, whole.probabilities[:0])
+    page, none = folder / "report.html", predictions_of([], whole.classes, whole.probabilities[:0])
     write_prediction_page(page, title="", whole=whole, windows=windows, suggested=none, thumbnails=lambda _: [])
     return page
 
@@ -131,7 +130,7 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
     blank, nothing = [make_clip("blank.mp4")], np.full((1, 2), np.nan)
     page = page_of(
-        tmp_path, Predictions(blank, "ab", nothing), Predictions([make_clip(span=Span(0, 2))], "ab", nothing)
+        tmp_path, predictions_of(blank, "ab", nothing), predictions_of([make_clip(span=Span(0, 2))], "ab", nothing)
     )
     seen = visit(page, browser)
     assert seen.faults == []
@@ -142,8 +141,8 @@ def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
 def test_a_timeline_lists_when_the_class_changes(tmp_path, browser):
     film, probabilities = make_clip("film.mp4"), np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]])
     parts = [make_clip("film.mp4", span=Span(*span)) for span in [(0, 30), (30, 60), (60, 95.5)]]
-    windows = Predictions(parts, [MARKUP, "b"], probabilities)
-    seen = visit(page_of(tmp_path, Predictions([film], windows.classes, probabilities[:1]), windows), browser)
+    windows = predictions_of(parts, [MARKUP, "b"], probabilities)
+    seen = visit(page_of(tmp_path, predictions_of([film], windows.classes, probabilities[:1]), windows), browser)
     assert seen.faults == []
     assert f"0:00 to 0:30: {MARKUP}\n0:30 to 1:00: no usable evidence\n1:00 to 1:35.5: b" in seen.text
 

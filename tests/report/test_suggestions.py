@@ -1,8 +1,7 @@
 import numpy as np
 
 from pipeline.analysis.suggestions import centre, suggest
-from pipeline.formats.predictions import Predictions
-from tests.support import make_clip
+from tests.support import make_clip, predictions_of
 
 SURE, UNSURE, NO_EVIDENCE = (0.99, 0.01), (0.55, 0.45), (np.nan, np.nan)
 
@@ -15,7 +14,7 @@ def suggested_rows(clusters, probabilities, count, *, labelled=(), digests=None)
         make_clip(str(row), "a" * (row in labelled), row=row, digest=str(digest))
         for row, digest in enumerate(digests or range(len(clusters)))
     ]
-    predictions = Predictions(videos, "ab", np.array(probabilities))
+    predictions = predictions_of(videos, "ab", np.array(probabilities))
     suggested = suggest(predictions, lambda asked: topics[[video.row for video in asked]], count)
     return [video.row for video in suggested.clips]
 

@@ -1,14 +1,20 @@
-"""The parts that choose from the training data: folds, evidence, calibration and soft labels."""
+"""The parts that choose from the training data: folds, the blocks' variances, calibration and neighbours."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import softmax
 
-from rtm import evidence, soft_labels
-from rtm.folds import calibrate, held_out_masks
+from rtm import neighbours, relevance
+from rtm.folds import best_threshold, calibrate, held_out_masks
+from rtm.likelihoods import SOFTMAX, Targets
+from rtm.moments import familiarity
 from rtm.row_space import unit_rows
+
+
+def targets_of(labels):
+    return Targets(np.arange(len(labels)), np.eye(labels.max() + 1)[labels], SOFTMAX)
 
 
 def test_folds_keep_groups_whole_and_every_class_in_training():
@@ -26,25 +32,20 @@ def test_one_label_per_class_leaves_nothing_to_hold_out():
     assert held_out_masks(np.array([0, 1, 2, -1, -1]), np.arange(5), np.random.default_rng(0)) == []
 
 
-def test_evidence_differences_equal_those_of_the_gaussian_marginal(monkeypatch):
-    monkeypatch.setattr(evidence, "RIDGES", np.array([2.0]))
-    rng = np.random.default_rng(0)
-    targets, first, second = (x - x.mean(axis=0) for x in (rng.normal(size=(20, n)) for n in (1, 3, 5)))
+def test_the_closed_form_equals_refitting_without_each_group(monkeypatch):
+    rng, groups, labels = np.random.default_rng(0), np.arange(24) // 2, np.arange(24) // 2 % 3
+    kernels, losses = [x @ x.T / 5 for x in rng.normal(size=(2, 24, 5)) + np.eye(5)[labels]], []
+    monkeypatch.setattr(relevance, "minimize", lambda *a, **options: losses.append(a) or minimize(*a, **options))
+    relevance.choose_variances(kernels, targets_of(labels), groups, np.array([0.3, 0.7]), np.ones(2))
+    ((loss, centre),) = losses
 
-    def marginal(features):
-        shape = np.eye(20) + features @ features.T / 2
-        noise = targets[:, 0] @ np.linalg.solve(shape, targets[:, 0]) / 20
-        return stats.multivariate_normal(cov=noise * shape).logpdf(targets[:, 0])
-
-    difference = evidence.log_evidence(first, targets) - evidence.log_evidence(second, targets)
-    assert difference == pytest.approx(marginal(first) - marginal(second))
-
-
-def test_modality_weights_recover_planted_prior_variances():
-    rng, shares = np.random.default_rng(0), np.array([0.75, 0.25, 0])
-    blocks = [unit_rows(rng.normal(size=(400, 30))) for _ in shares]
-    signal = sum(block @ rng.normal(0, share**0.5, (30, 20)) for block, share in zip(blocks, shares, strict=True))
-    assert_allclose(evidence.modality_weights(blocks, signal + rng.normal(size=signal.shape)), shares, atol=0.04)
+    kernel, values, expected = 0.3 * kernels[0] + 0.7 * kernels[1] + 1.4, np.eye(3)[labels] - 1 / 3, 0
+    for out in (groups == group for group in range(12)):
+        duals = np.linalg.solve(kernel[~out][:, ~out] + 0.4 * np.eye(22), values[~out])
+        scores = np.exp(centre[-1]) * (kernel[out][:, ~out] @ duals - values[~out].mean(axis=0))
+        expected -= np.log(softmax(scores, axis=1)[[0, 1], labels[out]]).sum()
+    assert loss(centre)[0] == pytest.approx(expected)
+    assert_allclose(loss(centre + 0.3)[1], approx_fprime(centre + 0.3, lambda logs: loss(logs)[0]), atol=0.02)
 
 
 @pytest.mark.parametrize("scale", [0.3, 4.0])
@@ -52,27 +53,23 @@ def test_calibration_recovers_a_planted_sharpness(scale):
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 4))
     labels = rng.multinomial(1, softmax(scale * scores, axis=1)).argmax(axis=1)
-    assert calibrate(scores, labels).scale == pytest.approx(scale, rel=0.1)
+    assert calibrate(scores, 0 * scores, targets_of(labels), np.ones(4)).scale == pytest.approx(scale, rel=0.1)
 
 
-def test_neighbour_graph_equals_the_plain_formula(monkeypatch):
-    monkeypatch.setattr(soft_labels, "CHUNK_ROWS", 16)
-    rng = np.random.default_rng(0)
-    features = unit_rows(rng.random((40, 5)))
-    cosines = features @ features.T - np.eye(40)
-    edges = cosines * (cosines >= np.sort(cosines, axis=1)[:, [-soft_labels.NEIGHBOURS]])
-    edges += edges.T
+def test_the_threshold_of_tags_has_the_best_f1():
+    assert best_threshold(np.array([[0.9, 0.32], [0.22, 0.12]]), np.array([[1, 1], [0, 0]])) == pytest.approx(0.3)
+
+
+def test_a_known_row_is_as_likely_to_get_any_familiarity():
+    known, new = np.random.default_rng(0).gamma(2, size=(2, 2000))
+    assert_allclose(np.quantile(familiarity(new, np.sort(known)), [0.05, 0.5]), [0.05, 0.5], atol=0.02)
+    assert familiarity(np.array([-9.0, 99.0]), np.sort(known)).tolist() == [0, 1]
+
+
+def test_neighbour_graph_equals_the_plain_formula():
+    features, groups = unit_rows(np.random.default_rng(0).random((40, 5))), np.arange(40) // 2
+    cosines = features @ features.T * (groups[:, None] != groups)
+    asked = cosines * (cosines >= np.sort(cosines, axis=1)[:, [-neighbours.NEIGHBOURS]])
+    edges = np.minimum(asked, asked.T) + neighbours.ONE_SIDED * (asked + asked.T)
     expected = edges / np.sqrt(np.outer(edges.sum(axis=1), edges.sum(axis=1)))
-    assert_allclose(soft_labels.neighbour_graph(features, rng).toarray(), expected)
-
-
-@pytest.mark.parametrize("candidates", [50, 4096])
-def test_one_label_spreads_over_its_cluster(monkeypatch, candidates):
-    monkeypatch.setattr(soft_labels, "CANDIDATES", candidates)
-    rng, classes = np.random.default_rng(0), np.arange(150) % 3
-    features = np.eye(10)[classes] + 0.25 * rng.normal(size=(150, 10))
-    labels = np.where(np.arange(150) < 3, classes, -1)
-    targets = soft_labels.soft_labels(soft_labels.smooth_over_neighbours(features, rng), labels)
-    assert_array_equal(targets[:3], np.eye(3))
-    assert_allclose(targets.sum(axis=1), 1, rtol=1e-5)
-    assert np.mean(targets.argmax(axis=1) == classes) > 0.95
+    assert_allclose(neighbours.neighbour_graph(features, groups).toarray(), expected)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from rtm.layers import BINARY, RECTIFIED, TopicLayer, contrastive_divergence, topic_posterior
-from rtm.pretraining import contrastive_step, spectral_weights, start_layer
+from rtm.pretraining import contrastive_step, paired_weights, rotated_weights, start_layer
 from rtm.row_space import RowSpace, fix_length
 from rtm.supervised import SupervisedTopics
 
@@ -73,7 +73,7 @@ def test_contrastive_steps_improve_the_reconstruction(plant):
         topics = RECTIFIED.mean(fix_length(layer.activations(space.rows)))
         return -np.vdot(space.rows, np.log(layer.reconstruct(np.ones(len(topics)), topics)))
 
-    layer = start = start_layer(space, 16, RECTIFIED, rng)
+    layer = start = start_layer(space, paired_weights(space, 16, rng), RECTIFIED, rng)
     for _ in range(4):
         layer = contrastive_step(space, layer, RECTIFIED, rng)
     assert cross_entropy(layer) < cross_entropy(start)
@@ -92,12 +92,32 @@ def test_row_space_products_equal_those_of_the_centred_rows(plant, n_rows, n_wor
     assert_allclose(space.combine(coefficients), (centred * space.metric).T @ coefficients, atol=1e-3)
 
 
-def test_spectral_weights_are_pairs_of_leading_singular_vectors(plant):
+def test_paired_weights_are_pairs_of_leading_singular_vectors(plant):
     space = RowSpace(plant(np.arange(50) % 4))
-    activations = space.activations(spectral_weights(space, 6, np.random.default_rng(0)))
+    activations = space.activations(paired_weights(space, 6, np.random.default_rng(0)))
     leading = np.linalg.eigvalsh(space.combined_activations(np.eye(50)))[::-1][:3]
     assert_allclose(activations[:, 1::2], -activations[:, ::2], atol=1e-6)
     assert_allclose(activations[:, ::2].T @ activations[:, ::2], np.diag(leading), atol=1e-3)
+
+
+def test_rotated_topics_each_stand_for_one_cluster_and_the_last_is_constant(plant):
+    clusters = np.arange(120) % 6
+    space = RowSpace(plant(clusters, n_words=200, length=300))
+    activations = space.activations(rotated_weights(space, 6, np.ones(120), np.random.default_rng(0)))
+    strongest = clusters[np.argsort(-activations[:, :5], axis=0)[:15]]
+    assert (strongest == strongest[0]).all()
+    assert len(set(strongest[0])) == 5
+    assert not activations[:, 5].any()
+
+
+def test_a_row_as_if_new_has_the_activations_that_the_other_groups_give_it(plant):
+    rng, groups = np.random.default_rng(0), np.r_[np.arange(20) // 2, 10:20]
+    space = RowSpace(plant(np.arange(30) % 3))
+    weights = paired_weights(space, 4, rng)
+    gram, activations = space.combined_activations(np.eye(30)), space.activations(weights)
+    duals = np.linalg.lstsq(gram, activations, rcond=1e-4)[0]
+    own = SupervisedTopics([space], [space.layer(weights, space.start_bias)], 5).own_parts(groups, np.ones(30))
+    assert_allclose(activations - own, (gram * (groups[:, None] != groups)) @ duals, atol=2e-3)
 
 
 @pytest.fixture
@@ -105,7 +125,7 @@ def supervised_case(plant):
     """Topics, and the bound's terms in their activations for fixed h and g: the log normaliser of q(t)."""
     rng, rows, g = np.random.default_rng(0), np.arange(3, 12), 0.1
     spaces = [RowSpace(plant(np.arange(12) % 3, n_words=n_words)) for n_words in (8, 20)]
-    layers = [start_layer(space, 4, RECTIFIED, rng) for space in spaces]
+    layers = [start_layer(space, paired_weights(space, 4, rng), RECTIFIED, rng) for space in spaces]
     h = rng.normal(size=(len(rows), 8))
 
     def bound_and_shifts(topics):
@@ -117,12 +137,12 @@ def supervised_case(plant):
 
 def test_supervised_gradient_equals_finite_differences(supervised_case):
     spaces, layers, rows, bound_and_shifts = supervised_case
-    topics = SupervisedTopics(spaces, layers)
+    topics = SupervisedTopics(spaces, layers, 5)
     gradient = spaces[0].combine(topics.gradients(rows, bound_and_shifts(topics)[1])[0]) / spaces[0].metric[:, None]
 
     def nudged(step):
         layer = layers[0]._replace(weights=layers[0].weights + step.reshape(gradient.shape))
-        return bound_and_shifts(SupervisedTopics(spaces, [layer, layers[1]]))[0]
+        return bound_and_shifts(SupervisedTopics(spaces, [layer, layers[1]], 5))[0]
 
     differences = [(nudged(step) - nudged(-step)) / 2e-7 for step in 1e-7 * np.eye(gradient.size)]
     assert_allclose(gradient.ravel(), differences, atol=1e-4 * np.abs(gradient).max())
@@ -130,8 +150,8 @@ def test_supervised_gradient_equals_finite_differences(supervised_case):
 
 def test_a_supervised_step_raises_the_bound_and_reaches_the_layers(supervised_case):
     spaces, layers, rows, bound_and_shifts = supervised_case
-    start = SupervisedTopics(spaces, layers)
+    start = SupervisedTopics(spaces, layers, 5)
     stepped = copy.copy(start)
-    stepped.step(rows, bound_and_shifts(start)[1])
+    stepped.step(rows, bound_and_shifts(start)[1], 0.1)
     assert bound_and_shifts(stepped)[0] > bound_and_shifts(start)[0]
-    assert_allclose(SupervisedTopics(spaces, stepped.layers()).beta(rows), stepped.beta(rows), atol=1e-3)
+    assert_allclose(SupervisedTopics(spaces, stepped.layers(), 5).beta(rows), stepped.beta(rows), atol=1e-3)
