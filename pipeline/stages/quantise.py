@@ -25,6 +25,7 @@ from pipeline.storage.descriptors import reading_descriptors
 from pipeline.storage.files import digest_of, key_of
 
 _ENTRY = np.dtype([("row", "<i4"), ("column", "<i4"), ("value", "<f4")])
+_WHOLE = -1  # the row of a dense block of the whole video, beside those of its spans
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,21 @@ class Quantised:
     files: dict[Video, list[Path]]  # one for each block
 
     def read(self, clips: Sequence[Clip]) -> Blocks:
-        """A whole video that was quantised in windows gets the sum of theirs."""
+        """A whole video that was quantised in windows gets the sum of their counts, and dense blocks of its own."""
         from scipy import sparse
 
         encoders = {name: block.encoder for name, block in self.features.blocks.items()}
         offsets = np.cumsum([0, *(encoder.width for encoder in encoders.values())], dtype=np.int32)
+        dense = frozenset(name for name, encoder in encoders.items() if encoder.kind == "dense")
         lengths, columns, values = [0], [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
         for video, own in groupby(clips, lambda clip: clip.video):
             parts = [read_arrays(file)["entries"] for file in self.files[video]]
             for clip in own:
-                row = self.rows[video].get(clip.span)
-                chosen = parts if row is None else [_entries_of(row, part) for part in parts]
+                row = self.rows[video].get(clip.span, _WHOLE)
+                chosen = [
+                    part if row == _WHOLE and name not in dense else _entries_of(row, part)
+                    for name, part in zip(encoders, parts, strict=True)
+                ]
                 columns += [part["column"] + offset for part, offset in zip(chosen, offsets, strict=False)]
                 values += [part["value"].copy() for part in chosen]
                 lengths.append(sum(map(len, chosen)))
@@ -57,7 +62,6 @@ class Quantised:
             ends = ends.astype(np.int32)  # or SciPy widens every index, and liblinear refuses those
         matrix = sparse.csr_array((np.concatenate(values), np.concatenate(columns), ends), (len(clips), offsets[-1]))
         matrix.sum_duplicates()
-        dense = frozenset(name for name, encoder in encoders.items() if encoder.kind == "dense")
         return Blocks(matrix, {name: encoder.width for name, encoder in encoders.items()}, dense)
 
     def encoders(self) -> dict[str, Arrays]:
@@ -80,7 +84,7 @@ def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebook
     files = {
         video: [entry_in(folder, video.digest) for folder in folders]
         if list(spans) == [None]
-        else [cache.file("counts", key_of(key, video.digest, list(spans))) for key in keys]
+        else [cache.file("counts", key_of(key, video.digest, list(spans), _WHOLE)) for key in keys]
         for video, spans in rows.items()
     }
     absent, calls = missing(file for own in files.values() for file in own), {}
@@ -103,8 +107,10 @@ def quantise_video(targets: Sequence[tuple[Encoder, Path, Path, Path]], spans: S
     """For each (encoder, its codebook, the descriptors, the file to write), store the non-zero values of each span."""
     for encoder, codebook, source, target in targets:
         encode, entries = _load(encoder, codebook), []
+        # Dense blocks are normalised, so those of the parts do not add up to that of the whole.
+        whole = [(_WHOLE, None)] if encoder.kind == "dense" and None not in spans else []
         with reading_descriptors(source) as between:
-            for row, span in enumerate(spans):
+            for row, span in [*whole, *enumerate(spans)]:
                 block = encode(between(*span or ())).astype(np.float32)
                 columns = np.flatnonzero(block)
                 entries.append(np.rec.fromarrays([np.full(len(columns), row), columns, block[columns]], dtype=_ENTRY))
