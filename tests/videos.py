@@ -48,8 +48,13 @@ def encode(path, frames=None, sound=None, *, times=None, start=0, prepare=None, 
     return path
 
 
-def _add_picture(container, first, *, codec="libx264", rate=24, pixel_format="yuv420p", full_range=False, x264="", **_):
-    options = {"preset": "superfast", "crf": "18", "x264-params": f"threads=1:{x264}"} if codec == "libx264" else {}
+def _add_picture(
+    container, first, *, codec="libx264", rate=24, pixel_format="yuv420p", full_range=False, x264="", x265="", **_
+):
+    options = {
+        "libx264": {"preset": "superfast", "crf": "18", "x264-params": f"threads=1:{x264}"},
+        "libx265": {"preset": "ultrafast", "x265-params": f"log-level=error:{x265}"} if x265 else {},
+    }.get(codec, {})
     picture = container.add_stream(codec, rate, options, width=first.shape[1], height=first.shape[0])
     picture.pix_fmt = pixel_format
     picture.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG

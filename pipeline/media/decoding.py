@@ -39,8 +39,7 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
         stream.codec_context.thread_count = 1  # every core already has a video of its own
 
     damaged_packets = 0
-    # In HEVC, a frame that is marked as no reference may still be one for a higher layer.
-    skipping = media.picture if media.picture and media.picture.codec_context.name == "h264" else None
+    skipping = media.picture if media.picture and _marks_unused_frames(media.picture) else None
     for packet in read_packets(media.container, list(tracks)):
         if packet and skipping and packet.stream is skipping:
             skipping.codec_context.skip_frame = "NONREF" if tracks[skipping].may_skip(packet) else "DEFAULT"
@@ -50,6 +49,14 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
         track.flush()
     seconds = max((track.clock.end for track in tracks.values()), default=0.0)
     return Decoded(seconds, _describe_damage(media, seconds, damaged_packets))
+
+
+def _marks_unused_frames(stream: av.VideoStream) -> bool:
+    """In HEVC with several temporal layers, a frame that is marked as no reference may be one for a higher layer."""
+    codec, header = stream.codec_context.name, stream.codec_context.extradata or b""
+    # The header is an HEVCDecoderConfigurationRecord (ISO/IEC 14496-15) if it begins with its version, 1.
+    layers = header[21] >> 3 & 7 if len(header) > 21 and header[0] == 1 else None
+    return codec == "h264" or (codec == "hevc" and layers == 1)
 
 
 def _play(stream: Any, packet: av.Packet | None, track: Any) -> bool:

@@ -152,12 +152,14 @@ def test_one_scene_looks_the_same_however_it_is_stored(tmp_path, case):
     assert case == "changing size" or not decoded.damage  # a join breaks the packets' count
 
 
-def test_frames_that_no_one_sees_are_skipped_without_changing_what_is_seen(tmp_path, monkeypatch):
-    path = encode(tmp_path / "a.mp4", scene(rate=60), rate=60, x264="bframes=3:b-adapt=0")
+@pytest.mark.parametrize(("codec", "layers"), [("libx264", 1), ("libx265", 1), ("libx265", 3)])
+def test_frames_that_no_one_sees_are_skipped_without_changing_what_is_seen(tmp_path, monkeypatch, codec, layers):
+    order = "bframes=3:b-adapt=0" + (f":temporal-layers={layers}" if layers > 1 else "")
+    path = encode(tmp_path / "a.mp4", scene(rate=60, size=(160, 120)), rate=60, codec=codec, x264=order, x265=order)
     added, add = [], PictureTrack.add
     monkeypatch.setattr(PictureTrack, "add", lambda track, frame: (added.append(frame.pts), add(track, frame)))
     skipping = play(path)
-    assert len(added) < 60  # of 90
+    assert len(added) < 60 if layers == 1 else len(added) == 90
     monkeypatch.setattr(PictureTrack, "may_skip", lambda *_: False)
     whole = play(path)
     np.testing.assert_array_equal(skipping[0].frames, whole[0].frames)
