@@ -30,7 +30,7 @@ _FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "stip": _PLAIN_WORDS
     | {"scales_per_octave": 2, "smoothing_frames": 0.0}
     | dict.fromkeys(("crop_bars", "blend_repeats", "even_contrast", "stabilise", "mirror"), False),
-    "mfcc": _PLAIN_WORDS | {"steady_decibels": 0.0, "even_level": False},
+    "mfcc": _PLAIN_WORDS | {"steady_decibels": 0.0, "even_level": 0.0},
     "pretrained": {"split_signs": True},
 }
 

@@ -21,7 +21,7 @@ _FEWEST_SAMPLES = _SAMPLE_RATE // 4  # a shorter sound is mostly its codec's sta
 # A fixed floor. librosa's is relative to the loudest frame it is given, which would make chunks matter.
 _POWER_FLOOR = 1e-8
 _SPAN_SAMPLES = 10 * _SAMPLE_RATE
-_EVEN_LEVEL = 1e-4  # a mean power at which the floor hides the faintest background, which differs most between copies
+_USUAL_LEVEL = 1e-3  # a mean power
 _LOUDEST_HISS = 1e-3  # a louder steady sound, such as an engine, was recorded on purpose
 
 
@@ -38,7 +38,7 @@ class Mfcc(CodebookModality):
     hop_seconds: float = Field(0.01, ge=0.002, le=0.1)
     silence_decibels: float = Field(-90.0, le=0)
     steady_decibels: float = Field(0.7, ge=0)
-    even_level: bool = True
+    even_level: float = Field(0.5, ge=0, le=1)  # not all the way, since loudness also tells classes apart
 
     def consumer(self, emit: Emit) -> SoundConsumer:
         return _MfccConsumer(self, emit)
@@ -76,8 +76,7 @@ class _MfccConsumer(SoundConsumer):
         level = max(float(powers.mean()), 1e-12)
         if level < _LOUDEST_HISS and _fluctuation(bands, self._hop) < settings.steady_decibels:
             return
-        if settings.even_level:
-            bands *= _EVEN_LEVEL / level
+        bands *= (_USUAL_LEVEL / level) ** settings.even_level
         descriptors = _with_deltas(_decibels(bands) @ filters["cosines"])
         centres = np.arange(len(descriptors)) + _DELTA_FRAMES // 2
         audible = powers[centres] > 10 ** (settings.silence_decibels / 10)

@@ -21,7 +21,7 @@ from pipeline.storage.cache import entry_in, missing
 from pipeline.storage.descriptors import writing_descriptors
 from pipeline.storage.files import key_of, signature_of
 
-DECODER_VERSION = 2  # raise it when the same file would give consumers other frames, or another verdict
+DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 

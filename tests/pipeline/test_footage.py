@@ -59,6 +59,20 @@ def test_each_step_brings_the_motion_of_an_altered_copy_nearer_to_the_original(t
     assert with_step < (1 if step == "blend_repeats" else 0.6) * without  # what moves here moves too fast to follow
 
 
+@pytest.mark.parametrize("fading", [1, 12])
+def test_a_black_start_does_not_bleach_the_scene_after_it(fading):
+    grey = FRAMES[:24, ..., 1].clip(0, 255)
+    gains = np.r_[np.zeros(60), np.arange(fading) / fading]
+    evened = steadying.even_contrast(np.concatenate([gains[:, None, None] * grey[0], grey]).astype(np.uint8))
+    assert np.abs(evened[-24:] - steadying.even_contrast(grey.astype(np.uint8)).astype(int)).mean() < 3
+
+
+def test_a_night_scene_is_brightened_beside_a_day_scene():
+    day = FRAMES[:24, ..., 1].clip(0, 255).astype(np.uint8)
+    evened = steadying.even_contrast(np.concatenate([day, day, day // 6]))
+    np.testing.assert_array_equal(evened[-24:], steadying.even_contrast(day // 6))
+
+
 def test_the_cameras_shifts_are_found_whatever_moves_in_the_scene():
     path = wobble(5, 0.9)
     frames = moved(FRAMES, path)[..., 1].clip(0, 255).astype(np.uint8)
@@ -91,12 +105,12 @@ def test_sensor_noise_has_no_look(tmp_path):
     assert len(descriptors_of(path, Sift())) == 0 < len(descriptors_of(path, Sift(min_structure=0)))
 
 
-def test_a_recordings_level_matters_little(tmp_path):
-    loud, quiet = (
-        descriptors_of(encode(tmp_path / f"{gain}.mkv", sound=gain * tune(), sound_codec="flac"), Mfcc())
-        for gain in (1, 0.05)
-    )
-    assert np.abs(loud - quiet).mean() < 0.2  # 26 decibels would move the first coefficient alone by 165
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_a_share_of_a_recordings_level_is_taken_out(tmp_path, share):
+    paths = (encode(tmp_path / f"{gain}.mkv", sound=gain * tune(), sound_codec="flac") for gain in (1, 0.1))
+    changes = np.subtract(*(descriptors_of(path, Mfcc(even_level=share)) for path in paths), dtype=float)
+    assert changes[:, 0].mean() / 40**0.5 == pytest.approx(20 * (1 - share), abs=0.5)  # in decibels
+    assert np.abs(changes[:, 1:]).mean() < 0.2
 
 
 @pytest.mark.parametrize(("hiss", "hum", "heard"), [(0.01, 0, False), (1e-4, 0.02, False), (0.2, 0, True)])

@@ -10,7 +10,7 @@ SOUND = demo.play_sound(1, seed=0, seconds=2, sample_rate=16_000)
 
 def describe(samples, piece):
     emitted = [(np.zeros(0), np.zeros((0, 39)))]
-    consumer = mfcc.Mfcc(even_level=False).consumer(lambda *block: emitted.append(block))
+    consumer = mfcc.Mfcc(even_level=0).consumer(lambda *block: emitted.append(block))
     for start in range(0, len(samples), piece):
         consumer.hear(start / 16_000, samples[start : start + piece])
     consumer.flush()

@@ -17,6 +17,7 @@ _LONGEST_BLEND = 6  # frames on either side; a longer hold is a scene that stand
 _SMALLEST_FOR_FLOW = 32  # pixels
 _CONTRAST = 60.0  # standard deviation, in grey levels
 _HIGHEST_GAIN = 8.0  # more would make motion of the steps by which a codec refreshes a dark scene
+_OTHER_LIGHT = 2.0  # times the contrast, or that many standard deviations of brightness
 _LOUDEST_NOISE = 4.0  # grey levels, after the gain
 _PATH_FRAMES = 20  # the standard deviation of the smoothing
 _FURTHEST = 0.125  # of the short side
@@ -43,7 +44,7 @@ def blend_repeats(frames: np.ndarray, since: np.ndarray) -> np.ndarray:
 
 def _in_between(first: np.ndarray, last: np.ndarray, shares: list[float]) -> Iterator[np.ndarray]:
     """Both frames are moved along the optical flow to meet, since a plain cross-fade would show things twice."""
-    grid = np.dstack(np.indices(first.shape, np.float32)[::-1])
+    grid = np.stack(list(np.indices(first.shape, np.float32))[::-1], axis=-1)
     flow = np.zeros_like(grid)
     if min(first.shape) >= _SMALLEST_FOR_FLOW:
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
@@ -59,9 +60,20 @@ def _read_at(frame: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def even_contrast(frames: np.ndarray) -> np.ndarray:
-    """Bring the frames to a fixed contrast, or as near as their noise allows."""
-    some = frames[:: 1 + len(frames) // 8]
-    mean, deviation = np.median([np.ravel(cv2.meanStdDev(frame)) for frame in some], axis=0)
+    """Bring the frames to a fixed contrast, or as near as their noise allows.
+
+    The gain holds from one sudden change of light to the next, so that it adds no flicker.
+    """
+    moments = np.array([np.ravel(cv2.meanStdDev(frame)) for frame in frames])
+    means, spreads = moments[:, 0], np.maximum(moments[:, 1], _CONTRAST / _HIGHEST_GAIN)
+    lower, higher = np.sort([spreads[:-1], spreads[1:]], axis=0)
+    cuts = 1 + np.flatnonzero(np.maximum(higher, np.abs(np.diff(means))) > _OTHER_LIGHT * lower)
+    return np.concatenate(list(map(_stretch, np.split(frames, cuts), np.split(moments, cuts))))
+
+
+def _stretch(frames: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """By the (mean, deviation) of the clearer frames, so that a dark start does not bleach what fades in."""
+    mean, deviation = np.median(moments[_OTHER_LIGHT * moments[:, 1] >= moments[:, 1].max()], axis=0)
     gain = min(_CONTRAST / max(deviation, 1e-3), _HIGHEST_GAIN, max(1, _LOUDEST_NOISE / max(_noise(frames), 1e-3)))
     # The mean moves towards mid-grey only as far as makes room, so that a bright or dark scene is not clipped.
     new_mean = np.clip(127.5, *sorted((gain * mean, 255 - gain * (255 - mean))))
