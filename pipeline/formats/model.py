@@ -26,11 +26,11 @@ _HDF5_SIGNATURE = b"\x89HDF"
 # The values that models of format 1 were trained with, of the settings that they do not name.
 _PLAIN_WORDS: dict[str, Any] = {"candidates": 0, "gaussians": 0, "neighbours": 4}
 _FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
-    "sift": _PLAIN_WORDS | {"min_structure": 0.0, "crop_bars": False, "mirror": False},
+    "sift": _PLAIN_WORDS | {"crop_bars": False},
     "stip": _PLAIN_WORDS
     | {"scales_per_octave": 2, "smoothing_frames": 0.0}
     | dict.fromkeys(("crop_bars", "blend_repeats", "even_contrast", "stabilise", "mirror"), False),
-    "mfcc": _PLAIN_WORDS | {"steady_decibels": 0.0, "even_level": 0.0},
+    "mfcc": _PLAIN_WORDS | {"coefficients": 13, "steady_decibels": 0.0, "even_level": False},
     "pretrained": {"split_signs": True},
 }
 

@@ -1,4 +1,4 @@
-"""Sound: 13 mel-frequency cepstral coefficients with first and second deltas, as librosa defines them."""
+"""Sound: mel-frequency cepstral coefficients with first and second deltas, as librosa defines them."""
 
 from contextlib import suppress
 from functools import cache
@@ -14,14 +14,13 @@ from pipeline.modalities.base import CodebookModality, Emit
 from pipeline.storage.archive import read_arrays, write_arrays
 
 _SAMPLE_RATE = SoundConsumer.sample_rate
-_COEFFICIENTS = 13
 _BANDS = 40
 _DELTA_FRAMES = 9
 _FEWEST_SAMPLES = _SAMPLE_RATE // 4  # a shorter sound is mostly its codec's start-up
 # A fixed floor. librosa's is relative to the loudest frame it is given, which would make chunks matter.
 _POWER_FLOOR = 1e-8
 _SPAN_SAMPLES = 10 * _SAMPLE_RATE
-_USUAL_LEVEL = 1e-3  # a mean power
+_EVEN_LEVEL = 1e-4  # a mean power at which the floor hides the faintest background, which differs most between copies
 _LOUDEST_HISS = 1e-3  # a louder steady sound, such as an engine, was recorded on purpose
 
 
@@ -31,14 +30,15 @@ class Mfcc(CodebookModality):
 
     words: int = Field(4000, ge=1, le=100_000)
     sample: int = Field(100_000, ge=1, le=10_000_000)
-    dimensions: int = Field(3 * _COEFFICIENTS, ge=1)
+    dimensions: int = Field(60, ge=1)
     candidates: int = Field(1024, ge=0)  # standardised cepstra cluster less than pictures do
     gaussians: int = Field(16, ge=0, le=1024)
-    window_seconds: float = Field(0.032, ge=0.016, le=1)
+    coefficients: int = Field(20, ge=1, le=_BANDS)  # seven more than is usual make up for what `even_level` takes out
+    window_seconds: float = Field(0.064, ge=0.016, le=1)
     hop_seconds: float = Field(0.01, ge=0.002, le=0.1)
     silence_decibels: float = Field(-90.0, le=0)
     steady_decibels: float = Field(0.7, ge=0)
-    even_level: float = Field(0.5, ge=0, le=1)  # not all the way, since loudness also tells classes apart
+    even_level: bool = True
 
     def consumer(self, emit: Emit) -> SoundConsumer:
         return _MfccConsumer(self, emit)
@@ -69,14 +69,15 @@ class _MfccConsumer(SoundConsumer):
         self._held = self._held[:0]
 
     def _describe(self, samples: np.ndarray) -> None:
-        settings, filters = self._settings, _filters(self._window)
+        settings, filters = self._settings, _filters(self._window, self._settings.coefficients)
         frames = sliding_window_view(samples, self._window)[:: self._hop]
         bands = np.square(np.abs(np.fft.rfft(frames * filters["window"]))) @ filters["mel"]
         powers = frames.var(axis=1)
         level = max(float(powers.mean()), 1e-12)
         if level < _LOUDEST_HISS and _fluctuation(bands, self._hop) < settings.steady_decibels:
             return
-        bands *= (_USUAL_LEVEL / level) ** settings.even_level
+        if settings.even_level:
+            bands *= _EVEN_LEVEL / level
         descriptors = _with_deltas(_decibels(bands) @ filters["cosines"])
         centres = np.arange(len(descriptors)) + _DELTA_FRAMES // 2
         audible = powers[centres] > 10 ** (settings.silence_decibels / 10)
@@ -106,9 +107,9 @@ def _with_deltas(cepstra: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _filters(window: int) -> dict[str, np.ndarray]:
+def _filters(window: int, coefficients: int) -> dict[str, np.ndarray]:
     """librosa's filters, kept on disk like a compiled kernel: importing it costs each worker seconds."""
-    file = user_cache_path("video-rtm") / f"mfcc-{Mfcc.version}-{window}.npz"
+    file = user_cache_path("video-rtm") / f"mfcc-{Mfcc.version}-{window}-{coefficients}.npz"
     with suppress(DamagedCacheError):
         return read_arrays(file)
     import librosa
@@ -116,7 +117,7 @@ def _filters(window: int) -> dict[str, np.ndarray]:
     filters = {
         "window": librosa.filters.get_window("hann", window),
         "mel": librosa.filters.mel(sr=_SAMPLE_RATE, n_fft=window, n_mels=_BANDS).T,
-        "cosines": librosa.feature.mfcc(S=np.eye(_BANDS), n_mfcc=_COEFFICIENTS).T,
+        "cosines": librosa.feature.mfcc(S=np.eye(_BANDS), n_mfcc=coefficients).T,
     }
     filters = {name: np.ascontiguousarray(values, np.float32) for name, values in filters.items()}
     with suppress(PipelineError):

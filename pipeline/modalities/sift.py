@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from pipeline.encoders.base import Permutation
 from pipeline.media.consumers import PictureConsumer
-from pipeline.modalities.base import CodebookModality, Emit, mirrored_cells
+from pipeline.modalities.base import CodebookModality, Emit
 
 if TYPE_CHECKING:
     from pipeline.media.picture import Picture
@@ -19,20 +18,13 @@ if TYPE_CHECKING:
 
 class Sift(CodebookModality):
     title = "look"
-    encoder_settings = CodebookModality.encoder_settings | {"mirror"}
 
     short_side: int = Field(120, ge=32, le=1080)
     frames_per_second: float = Field(1.0, gt=0, le=60)
     grid: int = Field(12, ge=2, le=100)
     patch: float = Field(0.15, ge=0.02, le=1)
     min_contrast: float = Field(1.0, ge=0)
-    min_structure: float = Field(0.12, ge=0, le=1)  # of a patch's variance, what the blur leaves: 0.035 for white noise
     crop_bars: bool = True
-    mirror: bool = True
-
-    def mirror_order(self) -> Permutation:
-        """Four by four cells of eight directions, anticlockwise from the right."""
-        return mirrored_cells((4, 4), [4, 3, 2, 1, 0, 7, 6, 5]) if self.mirror else ()
 
     def consumer(self, emit: Emit) -> PictureConsumer:
         return _SiftConsumer(self, emit)
@@ -54,18 +46,13 @@ class _SiftConsumer(PictureConsumer):
         settings = self._settings
         grey = (self._crop(picture) if settings.crop_bars else picture).grey(settings.short_side)
         rows, columns = (_grid_line(side, settings.short_side / settings.grid) for side in grey.shape)
-        blurred = blur(grey)
-        textured = self._textured(grey, blurred, np.ix_(rows, columns))
+        # SIFT normalises away contrast, so it would make words of the noise on a blank patch.
+        textured = _patch_variances(grey, self._patch, np.ix_(rows, columns)) > settings.min_contrast**2
         if textured.any():
-            descriptors = describe_grid(blurred, rows, columns, self._patch).swapaxes(0, 1)[textured.T]
+            descriptors = describe_grid(blur(grey), rows, columns, self._patch).swapaxes(0, 1)[textured.T]
             shares = descriptors / np.maximum(descriptors.sum(axis=1, keepdims=True), 1)
             # SIFT clips its peaks, so a root stays below ½ and fills a byte at this scale.
             self._emit(np.full(len(shares), time), np.rint(512 * np.sqrt(shares)).clip(0, 255).astype(np.uint8))
-
-    def _textured(self, grey: np.ndarray, blurred: np.ndarray, grid: tuple[np.ndarray, ...]) -> np.ndarray:
-        """SIFT normalises away contrast, so it would make words of the noise on a blank patch."""
-        sharp, smooth = (_patch_variances(image, self._patch, grid) for image in (grey, blurred))
-        return (sharp > self._settings.min_contrast**2) & (smooth.clip(0) >= self._settings.min_structure * sharp)
 
 
 def _patch_variances(image: np.ndarray, patch: int, grid: tuple[np.ndarray, ...]) -> np.ndarray:

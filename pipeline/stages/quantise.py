@@ -121,7 +121,7 @@ def _entries_of(row: int, entries: np.ndarray) -> np.ndarray:
     return entries[bisect_left(entries["row"], row) : bisect_left(entries["row"], row + 1)]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=40)  # blocks are used in turn, so with more than this every video loads them all again
 def _load(encoder: Encoder, codebook: Path) -> Encode:
     fitted = read_arrays(codebook)
     return encoder.load(fitted) if fitted else lambda _: np.zeros(encoder.width)

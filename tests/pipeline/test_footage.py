@@ -6,7 +6,6 @@ import pytest
 
 from pipeline.modalities.kernels import steadying
 from pipeline.modalities.mfcc import Mfcc
-from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
 from tests.videos import descriptors_of, encode, scene, tune
 
@@ -100,17 +99,12 @@ def test_a_still_scene_with_sensor_noise_has_no_motion(tmp_path, gain, noise):
     assert len(descriptors_of(write(tmp_path / "a.mp4", 25 + gain * FRAMES[0] + noise * NOISE), Stip())) == 0
 
 
-def test_sensor_noise_has_no_look(tmp_path):
-    path = write(tmp_path / "a.mp4", (25 + 5 * NOISE[:4]).repeat(3, axis=3))
-    assert len(descriptors_of(path, Sift())) == 0 < len(descriptors_of(path, Sift(min_structure=0)))
-
-
-@pytest.mark.parametrize("share", [0.5, 1])
-def test_a_share_of_a_recordings_level_is_taken_out(tmp_path, share):
-    paths = (encode(tmp_path / f"{gain}.mkv", sound=gain * tune(), sound_codec="flac") for gain in (1, 0.1))
-    changes = np.subtract(*(descriptors_of(path, Mfcc(even_level=share)) for path in paths), dtype=float)
-    assert changes[:, 0].mean() / 40**0.5 == pytest.approx(20 * (1 - share), abs=0.5)  # in decibels
-    assert np.abs(changes[:, 1:]).mean() < 0.2
+def test_a_recordings_level_matters_little(tmp_path):
+    loud, quiet = (
+        descriptors_of(encode(tmp_path / f"{gain}.mkv", sound=gain * tune(), sound_codec="flac"), Mfcc())
+        for gain in (1, 0.05)
+    )
+    assert np.abs(loud - quiet).mean() < 0.2  # 26 decibels would move the first coefficient alone by 165
 
 
 @pytest.mark.parametrize(("hiss", "hum", "heard"), [(0.01, 0, False), (1e-4, 0.02, False), (0.2, 0, True)])

@@ -25,9 +25,9 @@ MODALITIES = {name: modality for name, modality in Settings() if hasattr(modalit
 FEW_WORDS = {"words": 30, "iterations": 3}
 BLOCKS = Settings(
     modalities=(*MODALITIES, "mirrored"),
-    sift=FEW_WORDS | {"mirror": False},
+    sift=FEW_WORDS,
     stip=FEW_WORDS | {"mirror": False},
-    mfcc=FEW_WORDS,
+    mfcc=FEW_WORDS | {"dimensions": 39},
     mirrored=FEW_WORDS | {"kind": "stip", "candidates": 10},
 ).blocks
 
@@ -52,7 +52,8 @@ def extracted(name, **settings):
 
 def extracted_for_format_1(name):
     """No change of the decoder may move these: stored models depend on them."""
-    return [MODALITIES[name].version], extracted(name, **_FORMAT_1_SETTINGS[name])[1]
+    named = {"window_seconds": 0.032} if name == "mfcc" else {}  # the models state this one themselves
+    return [MODALITIES[name].version], extracted(name, **_FORMAT_1_SETTINGS[name], **named)[1]
 
 
 def encoded(name):

@@ -1,26 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from pipeline.modalities.kernels.hog_hof import describe_points
-from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
 
 
 def texture(*shape):
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 2)
     return (128 + 40 * noise / noise.std()).clip(0, 255).astype(np.uint8)
-
-
-def test_the_order_for_look_gives_the_descriptor_of_the_mirrored_patch():
-    def describe(image):
-        return cv2.SIFT.create().compute(image, [cv2.KeyPoint(30, 30, 5, 0)])[1][0]
-
-    image = texture(61, 61)
-    assert describe(image[:, ::-1].copy()) == pytest.approx(describe(image).take(Sift().mirror_order()), abs=1)
 
 
 def test_the_order_for_motion_gives_the_descriptor_of_the_mirrored_volume():
@@ -43,5 +33,4 @@ def test_mirrored_descriptors_give_the_same_block_unless_the_setting_is_off(key,
 
 def test_turning_the_mirror_off_changes_every_encoder_and_needs_no_decoding():
     assert not set(Stip(mirror=False).encoders.values()) & set(Stip().encoders.values())
-    assert Sift(mirror=False).identity() == Sift().identity()
     assert Stip(mirror=False, gaussians=0, candidates=0).identity() == Stip().identity()
