@@ -1,6 +1,6 @@
 """Extraction of long and of large videos: time, memory and the cache's size. Needs the ffmpeg program.
 
-python -m benchmarks.long_videos time|memory FOLDER_OF_MP4_FILES
+python -m benchmarks.long_videos time|large|memory FOLDER_OF_MP4_FILES
 """
 
 import subprocess
@@ -10,35 +10,43 @@ from pathlib import Path
 
 from benchmarks.measuring import bare_decode, cpu_seconds, measure, measure_task, print_table
 
+# Encoding is dear, so some seconds of each video are encoded, and then looped until start-up matters little.
+LOOPS = 12
+LARGE = {
+    "1080p H.264": ("1920:1080", 4, "-c:v libx264 -preset veryfast -b:v 6M"),
+    "4K HEVC": ("3840:2160", 1, "-c:v libx265 -preset ultrafast -x265-params log-level=error -b:v 25M"),
+}
+
 
 def ffmpeg(*words):
     subprocess.run(["ffmpeg", "-nostdin", "-v", "fatal", *map(str, words)], check=True)
     return words[-1]
 
 
-def to_full_hd(paths, folder):
-    folder.mkdir()
-    scale = "scale=1920:1080:force_original_aspect_ratio=increase,crop=1920:1080"
-    return [ffmpeg("-i", path, "-vf", scale, "-preset", "veryfast", "-b:v", "6M", folder / path.name) for path in paths]
-
-
 def show_time(folder, scratch):
-    paths = sorted(folder.glob("*.mp4"))
     manifest = scratch / "labels.csv"
-    manifest.write_text("".join(f"{line}\n" for line in ["path", *paths]))
-    full_hd = to_full_hd(paths, scratch / "1080p")
+    manifest.write_text("".join(f"{line}\n" for line in ["path", *sorted(folder.glob("*.mp4"))]))
     baseline = measure([sys.executable, "-m", "benchmarks.textbook", manifest, "--extract-only"]).cpu
-    ours = measure_task("Extract", scratch / "as they are", collection=folder).cpu
-    floor = sum(cpu_seconds(bare_decode, path) for path in full_hd)
-    large = measure_task("Extract", scratch / "large", collection=scratch / "1080p")
-    print_table(
-        ("Videos", "Compared with", "Its CPU, s", "Extract's CPU, s", "Extract's share"),
-        [
-            ("As they are", "the textbook's extraction", baseline, ours, f"1/{baseline / ours:.1f}"),
-            ("As 1080p H.264", "bare decoding", floor, large.cpu, f"{large.cpu / floor:.2f}"),
-        ],
-    )
-    print(f"Largest process on 1080p: {large.largest_process_mb:.0f} MB")
+    ours = measure_task("Extract", scratch, collection=folder).cpu
+    print_table(("The textbook's CPU, s", "Extract's CPU, s", "Share"), [(baseline, ours, f"1/{baseline / ours:.1f}")])
+
+
+def show_large(folder, scratch):
+    rows = []
+    for name, (size, seconds, encoding) in LARGE.items():
+        pieces, videos = scratch / name / "pieces", scratch / name / "videos"
+        pieces.mkdir(parents=True), videos.mkdir()
+        scale = f"scale={size}:force_original_aspect_ratio=increase,crop={size}"
+        for path in folder.glob("*.mp4"):
+            piece = ffmpeg("-ss", 5, "-i", path, "-t", seconds, "-vf", scale, *encoding.split(), pieces / path.name)
+            ffmpeg("-stream_loop", LOOPS - 1, "-i", piece, "-c", "copy", videos / path.name)
+        floor = sum(cpu_seconds(bare_decode, path) for path in videos.iterdir())
+        short, long = (measure_task("Extract", scratch / name, collection=own, jobs=1) for own in (pieces, videos))
+        rows.append(
+            (name, floor, long.cpu, f"{long.cpu / floor:.2f}", short.largest_process_mb, long.largest_process_mb)
+        )
+    memory = "Largest process, MB", f"At {LOOPS} times the length"
+    print_table(("Videos", "Bare decoding's CPU, s", "Extract's CPU, s", "Ratio", *memory), rows)
 
 
 def show_memory(folder, scratch):
@@ -55,4 +63,5 @@ def show_memory(folder, scratch):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         measure_task("Extract", Path(name, "compiling"))
-        {"time": show_time, "memory": show_memory}[sys.argv[1]](Path(sys.argv[2]).resolve(), Path(name))
+        show = {"time": show_time, "large": show_large, "memory": show_memory}[sys.argv[1]]
+        show(Path(sys.argv[2]).resolve(), Path(name))
