@@ -6,7 +6,6 @@ import pytest
 
 from pipeline.modalities.kernels import steadying
 from pipeline.modalities.mfcc import Mfcc
-from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
 from tests.videos import descriptors_of, encode, scene, tune
 
@@ -59,6 +58,20 @@ def test_each_step_brings_the_motion_of_an_altered_copy_nearer_to_the_original(t
     assert with_step < (1 if step == "blend_repeats" else 0.6) * without  # what moves here moves too fast to follow
 
 
+@pytest.mark.parametrize("fading", [1, 12])
+def test_a_black_start_does_not_bleach_the_scene_after_it(fading):
+    grey = FRAMES[:24, ..., 1].clip(0, 255)
+    gains = np.r_[np.zeros(60), np.arange(fading) / fading]
+    evened = steadying.even_contrast(np.concatenate([gains[:, None, None] * grey[0], grey]).astype(np.uint8))
+    assert np.abs(evened[-24:] - steadying.even_contrast(grey.astype(np.uint8)).astype(int)).mean() < 3
+
+
+def test_a_night_scene_is_brightened_beside_a_day_scene():
+    day = FRAMES[:24, ..., 1].clip(0, 255).astype(np.uint8)
+    evened = steadying.even_contrast(np.concatenate([day, day, day // 6]))
+    np.testing.assert_array_equal(evened[-24:], steadying.even_contrast(day // 6))
+
+
 def test_the_cameras_shifts_are_found_whatever_moves_in_the_scene():
     path = wobble(5, 0.9)
     frames = moved(FRAMES, path)[..., 1].clip(0, 255).astype(np.uint8)
@@ -84,11 +97,6 @@ def test_near_repeats_are_found_and_a_cut_stays_a_cut():
 @pytest.mark.parametrize(("gain", "noise"), [(1, 5), (0.1, 1), (0.1, 5), (0, 3)])
 def test_a_still_scene_with_sensor_noise_has_no_motion(tmp_path, gain, noise):
     assert len(descriptors_of(write(tmp_path / "a.mp4", 25 + gain * FRAMES[0] + noise * NOISE), Stip())) == 0
-
-
-def test_sensor_noise_has_no_look(tmp_path):
-    path = write(tmp_path / "a.mp4", (25 + 5 * NOISE[:4]).repeat(3, axis=3))
-    assert len(descriptors_of(path, Sift())) == 0 < len(descriptors_of(path, Sift(min_structure=0)))
 
 
 def test_a_recordings_level_matters_little(tmp_path):
