@@ -17,7 +17,7 @@ from pipeline.modalities.sift import Sift
 
 
 def main():
-    sift, threads = Sift(mirror=False, candidates=0), ThreadPoolExecutor(1)
+    sift, threads = Sift(candidates=0), ThreadPoolExecutor(1)
     points = np.random.default_rng(0).normal(size=(sift.sample, sift.dimensions)).astype(np.float32)
     words = points[: sift.words]
     WordSearch(words).nearest(points[:1], 1)  # loads the kernel
