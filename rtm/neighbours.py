@@ -3,6 +3,8 @@
 Nothing here sees a label, so the rows may be of any classes, in any shares.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -15,20 +17,38 @@ ONE_SIDED = 0.1
 DIFFUSION = 0.85
 """The share of a row's smoothed features that comes from its neighbours."""
 DIFFUSION_STEPS = 20
+KEPT = (0.09, 0.135)
+"""The squared length that this leaves of unit rows of pure noise, and the least that it leaves of real collections."""
+AXES = 24
+"""Of each block, by which neighbours are found. The weaker ones mostly tell scenes apart."""
 DIRECTIONS = 48
+EVEN_DIRECTIONS = 8
+"""About this many of the strongest are brought to one size, so that a few large clusters do not hide the rest."""
 RIDGE = 0.3
 
 
-def smooth_directions(features: Array, groups: Array) -> Array:
-    """Return the linear map, (features, directions), that best predicts centred rows as their neighbours see them."""
-    features = unit_rows(features).astype(np.float32)
-    graph, smoothed = neighbour_graph(features, groups), features
+def smooth_directions(blocks: Sequence[Array], groups: Array) -> tuple[Array, float]:
+    """Return the linear map, (features, directions), that best predicts centred rows as their neighbours see them.
+
+    With it comes how clearly there are neighbourhoods at all, from 0 to 1.
+    """
+    outlines = [unit_rows(block @ _leading(block, AXES)[1]) * np.linalg.norm(block) for block in blocks]
+    features, outline = (unit_rows(np.hstack(parts)).astype(np.float32) for parts in (blocks, outlines))
+    graph, smoothed = neighbour_graph(outline, groups), outline
     for _ in range(DIFFUSION_STEPS):
-        smoothed = DIFFUSION * (graph @ smoothed) + (1 - DIFFUSION) * features
+        smoothed = DIFFUSION * (graph @ smoothed) + (1 - DIFFUSION) * outline
+    clarity = float(np.interp(np.square(smoothed).sum(axis=1).mean(), KEPT, (0, 1)))
     smoothed = unit_rows(smoothed - smoothed.mean(axis=0))
-    leading = linalg.eigh(smoothed.T @ smoothed, driver="evd")[1][:, -DIRECTIONS:]
+    variances, axes = _leading(smoothed, DIRECTIONS)
+    evened = smoothed @ axes / np.sqrt(variances + variances[: EVEN_DIRECTIONS + 1].min() + 1e-3)
     scatter = (features.T @ features).astype(np.float64) + RIDGE * np.eye(features.shape[1])
-    return linalg.solve(scatter, features.T @ (smoothed @ leading), assume_a="pos")
+    return linalg.solve(scatter, features.T @ evened, assume_a="pos"), clarity
+
+
+def _leading(rows: Array, count: int) -> tuple[Array, Array]:
+    """Return the largest eigenvalues of the rows' scatter, and their axes."""
+    variances, axes = linalg.eigh(rows.T @ rows, driver="evd")
+    return variances[::-1][:count], axes[:, ::-1][:, :count]
 
 
 def neighbour_graph(features: Array, groups: Array) -> sparse.csr_array:

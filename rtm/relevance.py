@@ -21,7 +21,7 @@ SCORE_VARIANCE = 10.0
 """The prior variance of a class score, times the ridge regression's noise."""
 FIRMNESS = 1.0
 """The hyperprior's shape, for each class that shares a precision."""
-NEIGHBOURHOOD_SHARE = 0.4
+NEIGHBOURHOOD_SHARE = 0.5
 """Of the prior variance, until labels say otherwise."""
 NOISE = 0.4
 BLOCK_WIDTH, NEIGHBOURHOOD_WIDTH, NOISE_WIDTH, SCALE_WIDTH = 0.7, 3.0, 1.0, 0.3
@@ -46,8 +46,9 @@ def relevance_prior(
     expected, widths = np.maximum(scales > 0, 1e-9) / max(np.count_nonzero(scales), 1), np.full(n_blocks, BLOCK_WIDTH)
     alone = choose_variances(kernels, judges, groups[judges.rows], expected, widths)
     emphasis = np.repeat(scales * np.sqrt(alone), n_topics)
-    directions = emphasis[:, None] * smooth_directions(np.hstack(around) * emphasis, groups[sample])
-    directions *= _unit_scale(np.hstack(around) @ directions)
+    directions, clarity = smooth_directions(np.hsplit(np.hstack(around) * emphasis, n_blocks), groups[sample])
+    directions *= emphasis[:, None]
+    directions *= clarity * _unit_scale(np.hstack(around) @ directions)
     smooth = features @ directions
     variances = SCORE_VARIANCE * choose_variances(
         [*kernels, smooth @ smooth.T],

@@ -85,7 +85,7 @@ def test_a_strip_thinner_than_a_patch_is_embedded(tiny, frames):
 
 
 def test_frames_are_described_at_their_times_across_batches_and_changes_of_shape(tiny, tmp_path):
-    wide, tall = (encode(tmp_path / f"{size[0]}.ts", scene(size=size)) for size in [(320, 240), (120, 200)])
+    wide, tall = (encode(tmp_path / f"{size[0]}.ts", scene(size=size)) for size in [(200, 150), (120, 200)])
     _, alone = describe(tall, weights=str(tiny), frames_per_second=8)
     times, descriptors = describe(joined(tmp_path / "both.ts", wide, tall), weights=str(tiny), frames_per_second=8)
     np.testing.assert_allclose(times - times[0], np.arange(24) / 8, atol=1e-6)

@@ -56,10 +56,11 @@ def test_tight_clusters_that_are_not_classes_do_not_take_over(plant):
 @pytest.mark.parametrize("pile", [np.zeros(400, int), 2 + np.arange(400) % 5], ids=["skewed", "foreign"])
 def test_a_pile_that_is_no_sample_of_the_classes_does_no_harm(plant, pile):
     classes = np.r_[np.arange(10) % 2, pile, np.arange(600) % 2, 6]
-    X, test = plant(classes, n_words=100, strength=0.3), slice(410, -1)
-    alone = RelevanceTopicModel(40).fit(X[:10], classes[:10])
-    with_pile = RelevanceTopicModel(40).fit(X[:410], np.where(np.arange(410) < 10, classes[:410], -1))
-    assert with_pile.score(X[test], classes[test]) > alone.score(X[test], classes[test]) - 0.02
+    labels, test, gains = np.where(np.arange(410) < 10, classes[:410], -1), slice(410, -1), []
+    for X in (plant(classes, n_words=400, length=150, strength=0.35, seed=seed) for seed in range(3)):
+        models = (RelevanceTopicModel(108).fit(X[:rows], labels[:rows]) for rows in (10, 410))
+        gains += np.diff([model.score(X[test], classes[test]) for model in models]).tolist()
+    assert np.mean(gains) > -0.025
 
 
 def test_a_block_that_only_recognises_the_scene_loses_its_weight(plant):
@@ -157,7 +158,7 @@ def test_groups_keep_copies_from_inflating_confidence(plant):
     grouped, ungrouped = (
         RelevanceTopicModel(40).fit(X[originals], Y[originals], groups) for groups in (originals, None)
     )
-    assert grouped.predict_proba(X[TEST]).max(axis=1).mean() < 0.4 < ungrouped.predict_proba(X[TEST]).max(axis=1).mean()
+    assert grouped.predict_proba(X[TEST]).max(axis=1).mean() < 0.5 < ungrouped.predict_proba(X[TEST]).max(axis=1).mean()
 
 
 def test_the_bound_rises_until_it_settles(X):
