@@ -8,18 +8,13 @@ from unittest.mock import patch
 import numpy as np
 from model_data import LABELS_PER_CLASS, Counts, print_row
 
-
-def equal_weights(blocks, targets):
-    return np.full(len(blocks), 1 / len(blocks))
-
+from rtm.relevance import NOISE
 
 PATCHES = {
-    "no soft labels": patch("rtm.presets.SOFT_LABEL_CREDIT", -np.inf),
-    "no contrastive divergence": patch("rtm.pretraining.STEP", 0.0),
-    "no supervised M-step": patch("rtm.supervised.STEP", 0.0),
-    "no relevance per weight": patch("rtm.presets.HYPERPRIOR_SHAPE", 1e6),
-    "no modality weights": patch("rtm.presets.modality_weights", equal_weights),
-    "no inner validation": patch("rtm.folds.N_FOLDS", 0),
+    "no neighbourhoods": patch("rtm.neighbours.KEPT", (9, 10)),
+    "equal blocks": patch("rtm.relevance.BLOCK_WIDTH", 1e-3),
+    "nothing judged by other groups": patch("rtm.relevance.choose_variances", lambda *given: given[3] / NOISE),
+    "no supervised M-step": patch("rtm.supervised.MAX_ROUNDS", 0),
 }
 VARIANTS = ("default", "with a noise modality", *PATCHES, "paper preset")
 

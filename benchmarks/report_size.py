@@ -19,6 +19,7 @@ from pipeline.collection.entries import TEST, TRAIN, Entry
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import Predictions
+from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import write_prediction_page
 from pipeline.stages.ready_counts import ReadyCounts
 from pipeline.workflows.evaluate import evaluate
@@ -68,7 +69,7 @@ def prediction_page(folder, classes, windows_per_video):
         whole=whole,
         windows=windows,
         suggested=suggest(whole, lambda chosen: rng.random((len(chosen), 20))),
-        thumbnails=lambda video: [NOISE],
+        pictures=Pictures(lambda video: [NOISE], folder),
     )
     return folder / "predicted.html"
 

@@ -105,6 +105,7 @@ def title_of(block: str) -> str:
 
 
 class Videos(Section):
+    find_near_copies: bool = True
     max_unreadable: float = Field(0.1, ge=0, le=1)
     time_limit_seconds: float = Field(120, gt=0)
     time_limit_per_second: float = Field(10, ge=0)
@@ -122,7 +123,7 @@ class Model(Section):
 
 class Evaluation(Section):
     test_share: float = Field(0.3, gt=0, lt=1)
-    folds: int = Field(1, ge=1, le=100)
+    folds: int | None = Field(None, ge=1, le=100)
 
 
 class Prediction(Section):

@@ -38,11 +38,19 @@ def smooth_directions(blocks: Sequence[Array], groups: Array) -> tuple[Array, fl
     for _ in range(DIFFUSION_STEPS):
         smoothed = DIFFUSION * (graph @ smoothed) + (1 - DIFFUSION) * outline
     clarity = float(np.interp(np.square(smoothed).sum(axis=1).mean(), KEPT, (0, 1)))
-    smoothed = unit_rows(smoothed - smoothed.mean(axis=0))
-    variances, axes = _leading(smoothed, DIRECTIONS)
-    evened = smoothed @ axes / np.sqrt(variances + variances[: EVEN_DIRECTIONS + 1].min() + 1e-3)
+    targets = _evened(smoothed - smoothed.mean(axis=0), outline)
     scatter = (features.T @ features).astype(np.float64) + RIDGE * np.eye(features.shape[1])
-    return linalg.solve(scatter, features.T @ evened, assume_a="pos"), clarity
+    return linalg.solve(scatter, features.T @ targets, assume_a="pos"), clarity
+
+
+def _evened(smoothed: Array, outline: Array) -> Array:
+    """Return the rows' leading coordinates, each faded as far as smoothing has worn it down like the median one."""
+    variances, axes = _leading(smoothed, min(smoothed.shape))
+    kept = variances / (np.square(outline @ axes).sum(axis=0) + 1e-6)
+    trust = np.maximum(1 - np.median(kept) * reciprocal(kept[:DIRECTIONS]), 0)
+    coordinates = unit_rows(smoothed) @ axes[:, :DIRECTIONS]
+    sizes = np.square(coordinates).sum(axis=0)
+    return coordinates * trust / np.sqrt(sizes + sizes[: EVEN_DIRECTIONS + 1].min() + 1e-3)
 
 
 def _leading(rows: Array, count: int) -> tuple[Array, Array]:

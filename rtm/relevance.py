@@ -24,7 +24,7 @@ FIRMNESS = 1.0
 NEIGHBOURHOOD_SHARE = 0.5
 """Of the prior variance, until labels say otherwise."""
 NOISE = 0.4
-BLOCK_WIDTH, NEIGHBOURHOOD_WIDTH, NOISE_WIDTH, SCALE_WIDTH = 0.7, 3.0, 1.0, 0.3
+BLOCK_WIDTH, NEIGHBOURHOOD_WIDTH, NOISE_WIDTH, SCALE_WIDTH = 0.9, 3.0, 1.0, 0.3
 """Prior standard deviations of logarithms. They keep a few lucky labels from deciding."""
 JUDGING_ROWS = 400
 GRAPH_ROWS = 3000
@@ -33,7 +33,7 @@ GRAPH_ROWS = 3000
 def relevance_prior(
     blocks: Sequence[Array], targets: Targets, groups: Array, rng: np.random.Generator
 ) -> tuple[Prior, Array]:
-    """Return the prior and the blocks' shares of it, given every row's topics. Each block's last topic is constant."""
+    """Return the prior and the blocks' weights, given every row's topics. Each block's last topic is constant."""
     n_blocks, n_topics = len(blocks), blocks[0].shape[1]
     sample = rng.permutation(len(groups))[:GRAPH_ROWS]
     around = [centred(block[sample]) for block in blocks]
@@ -61,8 +61,7 @@ def relevance_prior(
     basis = centring @ np.hstack([np.diag(np.repeat(scales, n_topics)), directions])
     shape = FIRMNESS * targets.values.shape[1]
     hyperprior = Gamma(shape, shape * np.repeat(variances, [n_topics] * n_blocks + [directions.shape[1]])[None])
-    by_block = variances[:-1] + variances[-1] * _block_parts(directions, scales)
-    return Prior(basis, hyperprior), by_block / by_block.sum()
+    return Prior(basis, hyperprior), alone / alone.sum()
 
 
 def choose_variances(
@@ -124,9 +123,3 @@ def _judging_rows(targets: Targets, rng: np.random.Generator) -> Array:
     ranks = np.where(values, values.cumsum(axis=0), len(order)).min(axis=1)
     kept = np.lexsort((values.argmax(axis=1), (ranks - 1) // 4)) if targets.likelihood.exclusive else np.argsort(order)
     return np.sort(order[kept[:JUDGING_ROWS]])
-
-
-def _block_parts(directions: Array, scales: Array) -> Array:
-    """Return each block's part in the directions, measured on features of unit length."""
-    parts = np.square(directions).reshape(len(scales), -1).sum(axis=1) * reciprocal(scales) ** 2
-    return parts / (parts.sum() or 1)

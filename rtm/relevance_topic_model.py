@@ -49,7 +49,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         threshold_: the probability from which `predict` gives a tag.
         relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
         topic_modality_: the index of each topic's modality.
-        modality_weights_: each modality's share of the prior variance; they sum to 1.
+        modality_weights_: how much each modality counts, as held-out groups judge it; they sum to 1.
         layers_: W, a and b of each modality.
         bound_history_: the variational bound after each update of the whole posterior.
         n_iter_: the number of those updates.
@@ -60,7 +60,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         *("coef_", "intercept_", "threshold_", "relevance_", "modality_weights_"),
         *("bound_history_", "n_iter_", "converged_", "has_tags_", "_moments", "_known_likeness"),
     )
-    # What a model of format 1 or 2 lacks.
+    # What a model of format 1 lacks.
     intercept_: Array | float = 0.0
     has_tags_ = False
     _moments: Moments | None = None
@@ -123,7 +123,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.threshold_: float = solution.threshold
         self.relevance_ = solution.relevance[columns]
         self.layers_, self.resting_activation_ = solution.topics.layers(), solution.topics.resting
-        self.modality_weights_ = solution.modality_weights
+        self.modality_weights_: Array = solution.modality_weights
         self.bound_history_: Array = np.array(solution.bounds)
         self.n_iter_ = len(solution.bounds)
         self.converged_ = solution.converged
@@ -166,7 +166,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def score_samples(self, X: ArrayLike) -> Array:
-        """Return how like the labelled classes each row is, from -1 to 1. A model of format 1 or 2 gives 0."""
+        """Return how like the labelled classes each row is, from -1 to 1. A model of format 1 gives 0."""
         blocks = self._topic_blocks(X)
         return np.zeros(len(blocks[0])) if self._moments is None else self._moments.likeness(blocks)
 

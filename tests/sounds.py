@@ -11,7 +11,16 @@ from pipeline.workflows import demo
 from tests.support import luigi, read_json
 from tests.videos import tune
 
-SETTINGS = 'modalities = ["mfcc"]\n[mfcc]\nwords = 40\n[model]\ntopics = 6\n[retraining]\nheld_out_share = 0.5\n'
+SETTINGS = """modalities = ["mfcc"]
+videos.find_near_copies = false
+evaluation.folds = 1
+[mfcc]
+words = 40
+[model]
+topics = 6
+[retraining]
+held_out_share = 0.5
+"""
 
 
 @dataclass(frozen=True)

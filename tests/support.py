@@ -21,6 +21,7 @@ from pipeline.workflows.running import Options, open_workspace, run
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 SMALL_SETTINGS = """
+videos.find_near_copies = false
 [sift]
 words = 60
 [stip]

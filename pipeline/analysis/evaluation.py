@@ -7,19 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.labels import Doubt, review_labels
 from pipeline.analysis.scores import accuracy_interval, presence_predicts_class, score_classes
+from pipeline.collection.clips import ClipSet, distinct
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
-from pipeline.collection.splitting import Split, group_numbers
+from pipeline.collection.near_copies import Copy, list_copies
+from pipeline.collection.splitting import Split, group_numbers, leaked_classes, recordings_by_class
 from pipeline.encoders.blocks import Blocks
+from pipeline.errors import name_some
 from pipeline.execution.process import one_thread
 from pipeline.formats.model import Model
 from pipeline.formats.predictions import NO_EVIDENCE, Predictions, joined
-from pipeline.settings import title_of
+from pipeline.settings import Prediction, title_of
 from pipeline.stages.baselines import Fitted
 from pipeline.stages.fit import Rows, read_fitted
 from pipeline.storage.archive import read_arrays
 
 BASELINES = {"hellinger_svm": "Hellinger SVM", "chi2_svm": "chi-squared SVM"}
+_CLEAR_DOUBT = 0.75
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,12 @@ class Assessment:
     split: Split  # the first, with its model and its blocks of every clip
     model: Model
     blocks: Blocks
+    copies: list[Copy]
+    doubts: list[Doubt]
 
 
 def assess(
-    splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted], min_familiarity: float
+    clip_set: ClipSet, splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted], rules: Prediction
 ) -> Assessment:
     clips, classes = splits[0].clips, classes_of(splits[0].clips)
     row_of = {clip.key: row for row, clip in enumerate(clips)}
@@ -59,6 +66,14 @@ def assess(
     predictions = joined(tested, classes)
     labels, predicted = [clip.label for clip in predictions.clips], predictions.predicted
     correct = np.array(labels) == np.array(predicted)
+    cautious = replace(predictions, min_familiarity=rules.min_familiarity)
+    labelled = [clip for clip in distinct(clips) if clip.label]
+    topics = first_model.topics(first_blocks.rows([row_of[clip.key] for clip in labelled]))
+    with one_thread():
+        review = review_labels(labelled, topics, first_model.classifier.modality_weights_)
+    copies, by_class = list_copies(clips, clip_set.links), score_classes(labels, predicted, classes)
+    for name, count in recordings_by_class(clips).items():
+        by_class["per_class"][name]["n_recordings"] = count
     metrics = {
         "accuracy": float(correct.mean()),
         "accuracy_interval": accuracy_interval(correct, group_numbers(predictions.clips)),
@@ -66,12 +81,16 @@ def assess(
         "n_unlabelled": sum(not clip.label for clip in splits[0].train),
         "n_test": len(labels),
         "n_no_evidence": predicted.count(""),
-        "n_declined": int(
-            np.sum(np.array(replace(predictions, min_familiarity=min_familiarity).predicted) != predicted)
-        ),
+        "n_declined": sum(one != other for one, other in zip(cautious.predicted, predicted, strict=True)),
+        "n_copies": len(copies),
+        "n_left_out": sum(not clip.split for clip in distinct(clips)),
+        "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in review.doubts),
+        "leaked_classes": leaked_classes(splits[0]),
+        "too_alike": clip_set.too_alike,
         "folds": len(splits),
         "baselines": {name: float(np.mean(hits[name])) for name in BASELINES},
-        **score_classes(labels, predicted, classes),
+        **by_class,
+        "learning_curve": [{"labels": size, "accuracy": accuracy} for size, accuracy in review.curve],
         "modalities": {
             name: _block_figures(
                 first_blocks.block(name), class_numbers(clips, classes), hits["svm", name], hits["rtm", name]
@@ -79,7 +98,7 @@ def assess(
             for name in first_blocks.widths
         },
     }
-    return Assessment(metrics, predictions, splits[0], first_model, first_blocks)
+    return Assessment(metrics, predictions, splits[0], first_model, first_blocks, copies, review.doubts)
 
 
 def describe(metrics: dict[str, Any]) -> list[str]:
@@ -94,20 +113,28 @@ def describe(metrics: dict[str, Any]) -> list[str]:
         f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
         *(f"  {title:16}{metrics['baselines'][name]:7.1%}" for name, title in BASELINES.items()),
     ]
-    if metrics["n_declined"]:
-        lines.append(f"Predict would have declined {metrics['n_declined']} of them, as unlike every class.")
-    return lines + cautions(metrics)
+    notes = {
+        "n_declined": "Predict would have declined {} of them, as unlike every class.",
+        "n_copies": "{} video(s) repeat another or come from the same take; copies.csv names them.",
+    }
+    return lines + [text.format(metrics[key]) for key, text in notes.items() if metrics[key]] + cautions(metrics)
 
 
 def cautions(metrics: dict[str, Any]) -> list[str]:
-    lines = []
-    if metrics["n_no_evidence"]:
-        lines.append(
-            f"{metrics['n_no_evidence']} test video(s) had {NO_EVIDENCE}, and count as wrong for every method."
-        )
-    return lines + [
+    untested = [name for name, own in metrics["per_class"].items() if own["n_recordings"] == 1 and not own["n_test"]]
+    cases = {
+        "Caution: nearly every class seems to come from one recording, so the test videos are near-copies of the "
+        "training videos. This accuracy says nothing about other recordings.": metrics["too_alike"],
+        "Caution: {} could only be trained on near-copies of test videos, so the accuracy is too high.": name_some(
+            metrics["leaked_classes"]
+        ),
+        "Not tested, as all their videos come from one recording: {}.": name_some(untested),
+        "{} training video(s) were left out, as near-copies of test videos.": metrics["n_left_out"],
+        f"{{}} test video(s) had {NO_EVIDENCE}, and count as wrong for every method.": metrics["n_no_evidence"],
+    }
+    return [text.format(value) for text, value in cases.items() if value] + [
         f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack it), "
-        "so the accuracy may not carry over to other videos."
+        "so the SVMs' accuracy may not carry over to other videos."
         for name, figures in metrics["modalities"].items()
         # A modality's further blocks are lacking where its first one is.
         if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]

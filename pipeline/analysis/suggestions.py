@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.columns import SUGGESTION_COLUMNS
+from pipeline.collection.splitting import group_numbers
 from pipeline.formats.predictions import Predictions
 from pipeline.storage.text import write_csv
 
@@ -27,8 +28,8 @@ def suggest(
     rows = np.array([evident[clip] for clip in originals if not clip.label], int)
     if len(rows) > 1:
         rows, weights = _sample(rows, _weights(predictions.probabilities[rows]))
-        topics = topics_of([clips[row] for row in rows] + labelled)
-        rows = rows[_cover(topics, weights, count)]
+        compared = [clips[row] for row in rows] + labelled
+        rows = rows[_cover(topics_of(compared), group_numbers(compared), weights, count)]
     return replace(predictions.rows(rows), min_familiarity=0)
 
 
@@ -70,10 +71,11 @@ def _sample(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return rows[drawn], np.maximum(weights[drawn], weights.sum() / _MOST_COMPARED)
 
 
-def _cover(topics: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+def _cover(topics: np.ndarray, groups: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
     """Greedily maximise Σ weight × likeness to the nearest labelled or chosen video (facility location).
 
-    `topics` has a row for each candidate, and then one for each labelled video.
+    `topics` has a row for each candidate, and then one for each labelled video. A recording that has a label, or a
+    chosen video, gets another only when no other recording is left.
     """
     from sklearn.metrics.pairwise import cosine_similarity
 
@@ -84,7 +86,8 @@ def _cover(topics: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
     chosen: list[int] = []
     for _ in range(min(count, candidates)):
         gains = np.maximum(likeness[:candidates] - covered, 0) @ weights
-        gains[chosen] = -1
+        gains[np.isin(groups[:candidates], [*groups[candidates:], *groups[chosen]])] -= gains.max() + 1
+        gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[chosen[-1]])
     return chosen

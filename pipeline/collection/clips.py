@@ -1,7 +1,7 @@
 """Videos, which are content, and clips, which are the rows of everything after the scan."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -34,14 +34,21 @@ class Clip(Entry):
 
     @classmethod
     def of(cls, entry: Entry, video: Video) -> Self:
-        return cls(
-            entry.name, entry.path, entry.label, entry.group, entry.split, entry.attributes, entry.row, video=video
-        )
+        return cls(**{column.name: getattr(entry, column.name) for column in fields(Entry)}, video=video)
 
     @property
     def key(self) -> str:
         """Equal for clips of the same content."""
         return self.video.digest if self.span is None else f"{self.video.digest} {self.span.start} {self.span.end}"
+
+
+class Link(NamedTuple):
+    """Two videos, by their digests, that seem to come from one recording."""
+
+    one: str
+    other: str
+    found_by: str  # picture or sound
+    is_copy: bool  # they hold the same moments, and not just the same scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,8 @@ class ClipSet:
     collection: Collection
     clips: list[Clip]
     skipped: list[Note]
+    links: Sequence[Link] = ()
+    too_alike: bool = False  # the links would leave no recordings to test on, so they tie nothing
 
     def without(self, failures: Mapping[Video, str]) -> "ClipSet":
         notes = [Note(clip, failures[clip.video]) for clip in self.clips if clip.video in failures]
@@ -59,7 +68,7 @@ class ClipSet:
 
     def identity(self) -> list[object]:
         """JSON values that tell these clips from any others."""
-        clips = [(clip.name, clip.key, clip.label, clip.group, clip.split, clip.attributes) for clip in self.clips]
+        clips = [(c.name, c.key, c.label, c.group, c.take, c.split, c.attributes) for c in self.clips]
         return [str(self.collection.source), clips, self.warnings()]
 
     def warnings(self) -> list[str]:

@@ -22,6 +22,7 @@ class Entry:
     split: str = ""
     attributes: tuple[int, ...] = ()
     row: int | None = None  # its line in the manifest
+    take: str = ""  # shared with its near-copies, once they are found
 
     def __str__(self) -> str:
         return self.name if self.row is None else f"row {self.row} ({self.name})"

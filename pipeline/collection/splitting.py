@@ -1,7 +1,7 @@
-"""Training and test sides that keep each group, and identical videos, together."""
+"""Training and test sides that keep each group, and copies and near-copies, together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +15,13 @@ from pipeline.errors import PipelineError, name_some
 from pipeline.storage.files import KEY_LENGTH, key_of
 
 Unit = list[Clip]
+_ENOUGH_TEST_RECORDINGS = 40  # with fewer, the interval is wider than 25 points
+_USUAL_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Split:
-    """Every clip with its side filled in, in the collection's order."""
+    """Every clip with its side filled in, in the collection's order. One with none is a near-copy of a test clip."""
 
     clips: list[Clip]
 
@@ -34,27 +36,42 @@ class Split:
         return [clip for clip in self.clips if id(clip) in scored]
 
 
+class Partition:
+    """Names, joined into sets. The least name of each set leads it."""
+
+    def __init__(self) -> None:
+        self._above: dict[str, str] = {}
+
+    def leader(self, name: str) -> str:
+        while (above := self._above.setdefault(name, name)) != name:
+            self._above[name] = name = self._above[above]
+        return name
+
+    def join(self, one: str, other: str) -> bool:
+        """Whether they were apart."""
+        first, second = sorted((self.leader(one), self.leader(other)))
+        self._above[second] = first
+        return first != second
+
+
 def ties_of(clip: Clip) -> list[str]:
-    """Clips that share a tie are not independent."""
-    return [f"group {clip.group.casefold()}", clip.video.digest] if clip.group else [clip.video.digest]
+    """Clips that share a tie are not independent. A take is named by the digest of one of its videos."""
+    return list(filter(None, (clip.group and f"group {clip.group.casefold()}", clip.take, clip.video.digest)))
 
 
 def units_of(clips: Sequence[Clip]) -> list[Unit]:
-    """The sets of clips that ties join, directly or through others."""
-    leaders: dict[str, str] = {}
-
-    def leader(tie: str) -> str:
-        while (above := leaders.setdefault(tie, tie)) != tie:
-            leaders[tie] = tie = leaders[above]
-        return tie
-
+    """The recordings: sets of clips that ties join, directly or through others."""
+    partition, units = Partition(), defaultdict(list)
     for clip in clips:
-        first, *others = map(leader, ties_of(clip))
-        leaders.update(dict.fromkeys(others, first))
-    units = defaultdict(list)
+        for tie in ties_of(clip):
+            partition.join(tie, clip.video.digest)
     for clip in clips:
-        units[leader(clip.video.digest)].append(clip)
+        units[partition.leader(clip.video.digest)].append(clip)
     return list(units.values())
+
+
+def recordings_by_class(clips: Sequence[Clip]) -> Counter[str]:
+    return Counter(label for unit in units_of(clips) for label in classes_of(unit))
 
 
 def group_numbers(clips: Sequence[Clip]) -> np.ndarray:
@@ -62,9 +79,22 @@ def group_numbers(clips: Sequence[Clip]) -> np.ndarray:
     return np.array([numbers[clip.video] for clip in clips], int)
 
 
+def evaluation_splits(
+    source: Path, clips: Sequence[Clip], *, folds: int | None, test_share: float, seed: int
+) -> list[Split]:
+    """Unless `folds` says otherwise, one split if it is given or has enough test recordings, and else several."""
+    if (folds or 1) > 1:
+        return fold_splits(source, clips, folds=folds or 1, seed=seed)
+    split = single_split(source, clips, test_share=test_share, seed=seed)
+    if folds or not split.test or _has_given_split(clips) or len(units_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
+        return [split]
+    splits = fold_splits(source, clips, folds=min(_USUAL_FOLDS, len(_testable_units(clips, seed))), seed=seed)
+    return splits if all(len(classes_of(own.train)) > 1 for own in splits) else [split]
+
+
 def single_split(source: Path, clips: Sequence[Clip], *, test_share: float, seed: int) -> Split:
     """The collection's own split if it marks any labelled video as test, or else a stratified one."""
-    if any(clip.split == TEST and clip.label for clip in clips):
+    if _has_given_split(clips):
         return _given_split(source, clips)
     totals = _label_counts(clips)
     wanted = {label: max(1, round(test_share * total)) for label, total in totals.items()}
@@ -82,11 +112,11 @@ def single_split(source: Path, clips: Sequence[Clip], *, test_share: float, seed
 
 
 def fold_splits(source: Path, clips: Sequence[Clip], *, folds: int, seed: int) -> list[Split]:
-    """Grouped, stratified k-fold: each labelled video is tested once."""
-    units = [unit for unit in _shuffled(clips, seed) if classes_of(unit)]
+    """Grouped, stratified k-fold: each labelled video is tested once, unless it is of a class's only recording."""
+    units = _testable_units(clips, seed)
     if len(units) < folds:
         raise PipelineError(
-            f"{source} has {len(units)} labelled groups or videos, too few for evaluation.folds = {folds}"
+            f"{source} has {len(units)} labelled recordings to test on, too few for evaluation.folds = {folds}"
         )
     tests: list[list[Unit]] = [[] for _ in range(folds)]
     taken: list[Counter[str]] = [Counter() for _ in range(folds)]
@@ -99,20 +129,33 @@ def fold_splits(source: Path, clips: Sequence[Clip], *, folds: int, seed: int) -
     return [_with_test(clips, test) for test in tests]
 
 
-def held_out_split(source: Path, clips: Sequence[Clip], *, share: float) -> Split:
-    """A side that depends on a video's group alone (its bytes, if it has none), so it holds as the collection grows."""
+def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier: Mapping[str, str] = {}) -> Split:
+    """Sides that hold as the collection grows. They go by a video's group, or else by its bytes.
 
-    def is_held_out(clip: Clip) -> bool:
-        return int(key_of("held out", ties_of(clip)[0]), 16) < share * 16**KEY_LENGTH
+    A take can gain videos, so it keeps the side that its own had `earlier`, by digest. No take that is a class's only
+    recording is held out.
+    """
+    recordings = recordings_by_class(clips)
 
-    split = _with_test(clips, [unit for unit in units_of(clips) if any(map(is_held_out, unit))])
+    def by_lot(tie: str) -> bool:
+        return int(key_of("held out", tie), 16) < share * 16**KEY_LENGTH
+
+    def is_held_out(unit: Unit) -> bool:
+        if not any(clip.take for clip in unit):
+            return any(by_lot(ties_of(clip)[0]) for clip in unit)
+        if any(recordings[label] == 1 for label in classes_of(unit)):
+            return False
+        sides = {earlier[clip.video.digest] for clip in unit if clip.video.digest in earlier}
+        return sides == {TEST} if len(sides) == 1 else by_lot(min(ties_of(clip)[0] for clip in unit))
+
+    split = _with_test(clips, list(filter(is_held_out, units_of(clips))))
     if len(classes_of(split.train)) < 2:
         raise PipelineError(f"{source}: under two classes are left once videos are held out; add groups or videos")
     return split
 
 
 def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
-    test = [unit for unit in units_of(clips) if _is_marked(unit, TEST)]
+    test = [unit for unit in units_of([replace(clip, take="") for clip in clips]) if _is_marked(unit, TEST)]
     overlaps = [_describe_overlap(unit) for unit in test if _is_marked(unit, TRAIN)]
     if overlaps:
         raise PipelineError(
@@ -126,7 +169,27 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
         raise PipelineError(
             f"{source}: a class is only in test: {name_some(strangers)}; give it training videos or remove it"
         )
-    return split
+    tested_takes = {clip.take for clip in split.test} - {""}
+    leaks = {clip.video for clip in split.train if clip.take in tested_takes}
+    # A class must keep something to train on. `leaked_classes` then names it.
+    emptied = trained - set(classes_of(clip for clip in split.train if clip.video not in leaks))
+    leaks -= {clip.video for clip in split.train if clip.label in emptied}
+    return Split([replace(clip, split="") if clip.video in leaks else clip for clip in split.clips])
+
+
+def leaked_classes(split: Split) -> list[str]:
+    """Those that were trained on near-copies of test clips, for lack of anything else."""
+    tested_takes = {clip.take for clip in split.test} - {""}
+    return classes_of(clip for clip in split.train if clip.take in tested_takes)
+
+
+def _has_given_split(clips: Sequence[Clip]) -> bool:
+    return any(clip.split == TEST and clip.label for clip in clips)
+
+
+def _testable_units(clips: Sequence[Clip], seed: int) -> list[Unit]:
+    recordings = recordings_by_class(clips)
+    return [u for u in _shuffled(clips, seed) if min((recordings[label] for label in classes_of(u)), default=0) > 1]
 
 
 def _describe_overlap(unit: Unit) -> str:

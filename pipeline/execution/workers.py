@@ -46,13 +46,15 @@ class Workers:
             self.close()  # the caller gave up, so queued calls must not go on
             raise
 
-    def run_all(self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call]) -> None:
-        """As `map`, for calls that write their results and of which none may fail."""
+    def run_all(self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call]) -> dict[Key, Any]:
+        """The results of calls of which none may fail."""
+        results = {}
         for key, future in self.map(title, function, calls):
             try:
-                future.result()
+                results[key] = future.result()
             except WorkerLostError as error:
                 raise PipelineError(f"{key}: {error}; free some memory or lower --jobs, and run again") from None
+        return results
 
     def close(self) -> None:
         self._submit = None

@@ -33,6 +33,7 @@ def write_bow(path: Path, entries: Sequence[Entry], blocks: Blocks, attribute_na
         write_strings(file, "label", (entry.label for entry in entries))
         write_strings(file, "split", (entry.split for entry in entries))
         write_strings(file, "group", (entry.group for entry in entries))
+        write_strings(file, "take", (entry.take for entry in entries))
         if attribute_names:
             write_strings(file, "attribute_names", attribute_names)
             file["attributes"] = np.array([entry.attributes for entry in entries], np.uint8)
@@ -54,7 +55,7 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
         labels = read_strings(file, "label")
         columns = {
             name: read_strings(file, name) if name in file else [""] * len(labels)
-            for name in ("path", "group", "split")
+            for name in ("path", "group", "take", "split")
         }
         attribute_names = read_strings(file, "attribute_names") if "attributes" in file else []
         attributes = file["attributes"][:] if attribute_names else np.zeros((len(labels), 0), int)
@@ -68,6 +69,7 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
             path=path,
             label=label,
             group=columns["group"][row],
+            take=columns["take"][row],
             split=parse_split(columns["split"][row], f"{path}, row {row + 1}"),
             attributes=tuple(attributes[row].tolist()),
         )

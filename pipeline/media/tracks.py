@@ -92,6 +92,7 @@ class SoundTrack:
     def __init__(self, media: Media, consumers: Sequence[SoundConsumer]) -> None:
         self.clock = Clock(media)
         self._consumers = consumers
+        self._by_rate = {c.sample_rate: [o for o in consumers if o.sample_rate == c.sample_rate] for c in consumers}
         self._feeds: list[_Feed] = []
         self._format: tuple[str, str, int] | None = None
         self._held = av.AudioFifo()  # resampling a second at a time costs half as much as a packet at a time
@@ -102,7 +103,7 @@ class SoundTrack:
         sound_format = frame.format.name, frame.layout.name, frame.sample_rate
         if sound_format != self._format or time - expected > _LONGEST_SOUND_GAP:
             self.flush()
-            self._format, self._feeds = sound_format, [_Feed(consumer, time) for consumer in self._consumers]
+            self._format, self._feeds = sound_format, [_Feed(own, time) for own in self._by_rate.values()]
         frame.pts = None
         self._held.write(frame if _can_mix(sound_format[1]) else _first_channel(frame))
         if self._held.samples >= frame.sample_rate:
@@ -122,20 +123,22 @@ class SoundTrack:
 
 
 class _Feed:
-    """One unbroken stretch of sound, at one consumer's sample rate."""
+    """One unbroken stretch of sound, for consumers of one sample rate."""
 
-    def __init__(self, consumer: SoundConsumer, time: float) -> None:
-        self._consumer, self._time = consumer, time
+    def __init__(self, consumers: Sequence[SoundConsumer], time: float) -> None:
+        self._consumers, self._time = consumers, time
         self._resampler: av.AudioResampler | None = None
 
     def play(self, frame: av.AudioFrame | None) -> None:
-        rate = self._consumer.sample_rate
+        rate = self._consumers[0].sample_rate
         if self._resampler is None:
             # Integer output makes FFmpeg normalise the mix, so that 5.1 is as loud as stereo.
             layout = "mono" if frame and frame.layout.nb_channels == 1 else "stereo"
             self._resampler = av.AudioResampler("s16p", layout, rate, frame_size=rate, threads=1)
         for resampled in self._resampler.resample(frame):
-            self._consumer.hear(self._time, _mix(resampled.to_ndarray() * np.float32(1 / 32768)))
+            samples = _mix(resampled.to_ndarray() * np.float32(1 / 32768))
+            for consumer in self._consumers:
+                consumer.hear(self._time, samples.copy())
             self._time += resampled.samples / rate
 
 

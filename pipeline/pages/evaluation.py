@@ -10,20 +10,22 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from pipeline.analysis.advice import next_steps
 from pipeline.analysis.evaluation import BASELINES, Assessment, cautions
 from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
 from pipeline.collection.clips import Clip
 from pipeline.encoders.blocks import Blocks
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
-from pipeline.pages.page import Pictures, Thumbnails, write_page
+from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.topics import class_topics
 
 _MOST_CLASSES_WITH_TOPICS = 40
+_MOST_DOUBTS = 12
 _GREY = 9
 
 
 def write_evaluation_page(
-    path: Path, title: str, assessment: Assessment, notices: list[str], thumbnails: Thumbnails
+    path: Path, title: str, assessment: Assessment, notices: list[str], pictures: Pictures
 ) -> None:
     metrics, model, split, blocks = assessment.metrics, assessment.model, assessment.split, assessment.blocks
     calibration, per_class = calibration_of(assessment.predictions), metrics["per_class"]
@@ -40,6 +42,10 @@ def write_evaluation_page(
         confusion=confusion_of(metrics),
         weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
         mistakes=confident_mistakes(assessment.predictions),
+        next_steps=next_steps(metrics),
+        learning_chart=_learning_chart(metrics["learning_curve"]),
+        doubts=[doubt for doubt in assessment.doubts[:_MOST_DOUBTS] if doubt.doubt > 0.5],
+        copies=assessment.copies,
         calibration=calibration,
         calibration_chart=calibration and _calibration_chart(calibration),
         lacking={name: _lacking(split.clips, blocks.block(name)) for name in blocks.widths},
@@ -47,13 +53,21 @@ def write_evaluation_page(
         model=model.classifier,
         bound_chart=_bound_chart(model.classifier.bound_history_),
         settings=_flattened(metrics["settings"]),
-        pictures=Pictures(thumbnails),
+        pictures=pictures,
     )
 
 
 def _lacking(clips: Sequence[Clip], block: Blocks) -> dict[str, Any]:
     lacking = list(compress(clips, ~block.has_evidence()))
     return {"videos": lacking, "by_label": Counter(clip.label for clip in lacking).most_common()}
+
+
+def _learning_chart(curve: Sequence[dict[str, float]]) -> Markup | None:
+    if len(curve) < 2:
+        return None
+    sizes, accuracies = ([point[key] for point in curve] for key in ("labels", "accuracy"))
+    x, y = Axis("Labels", round_ticks(0, sizes[-1])), Axis("Accuracy", round_ticks(min(accuracies), 1), "{:.0%}")
+    return line_chart([Series("Accuracy", sizes, accuracies)], x=x, y=y)
 
 
 def _calibration_chart(calibration: Calibration) -> Markup:

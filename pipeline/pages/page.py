@@ -1,8 +1,10 @@
 """Filling the templates. Whatever a user named comes out as text."""
 
+import os
 from base64 import b64encode
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -19,9 +21,14 @@ _PAGE_ALLOWANCE = 2_500_000  # bytes
 class Pictures:
     """Thumbnails, up to an allowance. Templates ask from the top down, so it is the last cards that go without."""
 
-    def __init__(self, thumbnails: Thumbnails) -> None:
-        self._thumbnails = thumbnails
+    def __init__(self, thumbnails: Thumbnails, folder: Path | None) -> None:
+        """`folder` is where the page will be, or None if the clips have no files to link to."""
+        self._thumbnails, self._folder = thumbnails, folder
         self._bytes_left = _PAGE_ALLOWANCE
+
+    def link(self, clip: Clip) -> str:
+        """Relative, so that it survives a move of both folders and tells less about the machine."""
+        return f"./{quote(os.fsencode(os.path.relpath(clip.path, self._folder)))}" if self._folder else ""
 
     def of(self, clip: Clip) -> str:
         """The middle thumbnail as a data address, or "" if there is none or no room for it."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.analysis.suggestions import runners_up
 from pipeline.formats.predictions import DECLINED, Answer, Predictions
-from pipeline.pages.page import Pictures, Thumbnails, write_page
+from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.timelines import timelines_of
 
 _MOST_CLASSES = 50
@@ -24,7 +24,7 @@ class Gallery:
 
 
 def write_prediction_page(
-    path: Path, title: str, whole: Predictions, windows: Predictions, suggested: Predictions, thumbnails: Thumbnails
+    path: Path, title: str, whole: Predictions, windows: Predictions, suggested: Predictions, pictures: Pictures
 ) -> None:
     """`whole` has a row per video. `windows` has a row per window, or is `whole` again."""
     answers = list(whole)
@@ -47,7 +47,7 @@ def write_prediction_page(
         declined=declined,
         unanswered=[answer.clip for answer in unanswered if answer.note != DECLINED],
         skipped=[{"path": note.entry.name, "reason": note.reason} for note in windows.skipped],
-        pictures=Pictures(thumbnails),
+        pictures=pictures,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ from pipeline.collection.clips import Clip
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import progress_bar
 from pipeline.formats.model import Model
-from pipeline.settings import title_of
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import write_arrays
@@ -23,17 +23,31 @@ _MEDIANS_PER_VIDEO_AT_MOST = 4
 
 def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Codebooks:
     videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)
-    seed, digests, codebooks = workspace.settings.seed, [video.digest for video in videos], {}
-    for name, (modality, encoder) in descriptors.features.blocks.items():
-        key = key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests)
-        codebooks[name] = file = workspace.cache.file("codebooks", key)
-        if not file.exists():
-            with workspace.working(Stage.Codebook), progress_bar(f"Codebook for {title_of(name)}", 2) as bar:
-                files = [descriptors.file(modality, video) for video in videos]
-                sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed))
-                bar.update()
-                with one_thread(), ThreadPoolExecutor(workspace.workers.jobs) as threads:
-                    write_arrays(file, encoder.fit(sample, seed=seed, threads=threads) if len(sample) else {})
+    seed, digests, blocks = workspace.settings.seed, [video.digest for video in videos], descriptors.features.blocks
+    codebooks = {
+        name: workspace.cache.file(
+            "codebooks", key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests)
+        )
+        for name, (modality, encoder) in blocks.items()
+    }
+
+    def fit_one(name: str) -> None:
+        modality, encoder = blocks[name]
+        files = [descriptors.file(modality, video) for video in videos]
+        sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed))
+        write_arrays(codebooks[name], encoder.fit(sample, seed=seed, threads=threads) if len(sample) else {})
+
+    if pending := [name for name, file in codebooks.items() if not file.exists()]:
+        jobs = workspace.workers.jobs
+        # Parts of a fit use one core, so several blocks are fitted at once. A pool's threads do not hold up Ctrl-C.
+        with (
+            workspace.working(Stage.Codebook),
+            progress_bar("Codebook", len(pending)) as bar,
+            one_thread(),
+            ThreadPoolExecutor(jobs) as threads,
+            ThreadPool(jobs) as pool,
+        ):
+            for _ in pool.imap_unordered(fit_one, pending):
                 bar.update()
     return codebooks
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from pipeline.storage.descriptors import writing_descriptors
 from pipeline.storage.files import key_of, signature_of
 
 DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
+_SUMMARY_VERSION = 3  # of the thumbnails and fingerprints
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 
@@ -49,6 +50,7 @@ class Descriptors:
         with Archive(self.summary_file(clip.video)) as archive:
             return [archive[name].tobytes() for name in archive.names if name.startswith("thumbnail")]
 
+    @cached_property
     def partial(self) -> list[Note]:
         """The clips of whose video only a part could be decoded."""
         damage = ((clip, read_value(self.summary_file(clip.video))["damage"]) for clip in self.clip_set.clips)
@@ -62,13 +64,16 @@ def decoder_key() -> str:
 
 
 @once
-def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, then_classify: bool = True) -> Descriptors:
+def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, preload: str = "rtm") -> Descriptors:
+    """`preload` is a module that a later stage needs. Importing it takes a second, and this process only waits."""
     features, cache = features.resolved(), workspace.cache
     folders = {
         name: cache.folder("descriptors", key_of(decoder_key(), modality.identity()))
         for name, modality in features.active.items()
     }
-    wanted = Descriptors(clip_set, features, folders, cache.folder("summaries", decoder_key()))
+    wanted = Descriptors(
+        clip_set, features, folders, cache.folder("summaries", key_of(decoder_key(), _SUMMARY_VERSION))
+    )
     verdict_folder = cache.folder("verdicts", decoder_key())
     verdicts = {clip.video: entry_in(verdict_folder, clip.video.digest) for clip in clip_set.clips}
     files = {v: [wanted.summary_file(v), *(wanted.file(name, v) for name in folders)] for v in verdicts}
@@ -77,8 +82,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, then
     failures |= {video: reason for video, reason in workspace.failures.items() if video in files}
     if pending := [video for video, own in files.items() if video not in failures and not absent.isdisjoint(own)]:
         with workspace.working(Stage.Extract), ThreadPoolExecutor(1) as meanwhile:
-            if then_classify:
-                meanwhile.submit(import_module, "rtm")  # a second's work, while this process only waits
+            meanwhile.submit(import_module, preload)
             for video, error in _decode_all(workspace, wanted, pending):
                 failures[video] = explain(error)
                 if isinstance(error, UnreadableVideoError) and _is_unchanged(video):
@@ -114,14 +118,14 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
     """Decode once, and write each modality's descriptors to its file. Nothing is written if the video changes."""
     from pipeline.media.container import open_media
     from pipeline.media.decoding import decode
-    from pipeline.media.thumbnails import Thumbnails
+    from pipeline.media.fingerprints import PicturePrinter, SoundPrinter
 
     with open_media(video.path) as media, ExitStack() as files:
         consumers: list[Consumer] = [
             modality.consumer(files.enter_context(writing_descriptors(file))) for modality, file in targets
         ]
-        thumbnails = Thumbnails(media.stated_seconds)
-        consumers += [thumbnails] if summary_file else []
+        picture, sound = PicturePrinter(media.stated_seconds), SoundPrinter(media.stated_seconds)
+        consumers += [picture, sound] if summary_file else []
         # A summary covers both streams, whichever of them these modalities want.
         decoded = decode(media, consumers, both_streams=bool(summary_file))
         if not _is_unchanged(video):
@@ -129,8 +133,10 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
         if summary_file:
             if decoded.seconds == 0:
                 raise UnreadableVideoError("none of its frames could be decoded")
-            jpegs = {f"thumbnail{index}": jpeg for index, jpeg in enumerate(thumbnails.jpegs)}
-            write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **jpegs)
+            arrays = {f"thumbnail{index}": jpeg for index, jpeg in enumerate(picture.thumbnails())}
+            for sense, own in (("picture", picture.finish()), ("sound", sound.finish())):
+                arrays |= {f"{sense}.{name}": values for name, values in own.items()}
+            write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **arrays)
 
 
 def _decode_all(

@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from pipeline.storage.cache import entry_in, missing
 from pipeline.storage.descriptors import reading_descriptors
 from pipeline.storage.files import digest_of, key_of
 
+_VIDEOS_KEPT = 500
 _ENTRY = np.dtype([("row", "<i4"), ("column", "<i4"), ("value", "<f4")])
 _WHOLE = -1  # the row of a dense block of the whole video, beside those of its spans
 
@@ -47,7 +48,7 @@ class Quantised:
         dense = frozenset(name for name, encoder in encoders.items() if encoder.kind == "dense")
         lengths, columns, values = [0], [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
         for video, own in groupby(clips, lambda clip: clip.video):
-            parts = [read_arrays(file)["entries"] for file in self.files[video]]
+            parts = self._stored(video)
             for clip in own:
                 row = self.rows[video].get(clip.span, _WHOLE)
                 chosen = [
@@ -63,6 +64,12 @@ class Quantised:
         matrix = sparse.csr_array((np.concatenate(values), np.concatenate(columns), ends), (len(clips), offsets[-1]))
         matrix.sum_duplicates()
         return Blocks(matrix, {name: encoder.width for name, encoder in encoders.items()}, dense)
+
+    @cached_property
+    def _stored(self) -> Callable[[Video], list[np.ndarray]]:
+        """The fit, the baselines and the scoring each read the same videos."""
+        files = self.files
+        return lru_cache(_VIDEOS_KEPT)(lambda video: [read_arrays(file)["entries"] for file in files[video]])
 
     def encoders(self) -> dict[str, Arrays]:
         return {name: read_arrays(file) for name, file in self.codebooks.items()}

@@ -43,6 +43,7 @@ class ReadyCounts:
     def thumbnails(self, clip: Clip) -> list[bytes]:
         return []
 
+    @property
     def partial(self) -> list[Note]:
         return []
 

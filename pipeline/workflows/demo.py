@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pipeline.execution.progress import progress_bar
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import writing
+from pipeline.storage.text import write_csv
 
 NOTICE = "This is the demo. Its videos are synthetic, so its accuracy says nothing about real ones."
 CLASSES = ("bouncing", "orbiting", "pulsing", "swaying")
@@ -27,15 +29,19 @@ def folder_in(cache: Cache) -> Path:
 def generate(workspace: Workspace) -> None:
     folder = folder_in(workspace.cache)
     files = [folder / name / f"{name}-{index:02}.mp4" for name in CLASSES for index in range(VIDEOS_PER_CLASS)]
-    if all(file.exists() for file in files):
+    if all(file.exists() for file in (*files, folder / "labels.csv")):
         return
     # A second run must not replace files that the first is reading.
     with workspace.working(Stage.Scan), workspace.cache.lock("demo"), progress_bar("Make the demo", len(files)) as bar:
         for seed, file in enumerate(files):
             if not file.exists():
                 kind = seed // VIDEOS_PER_CLASS
-                write_video(file, draw_frames(look=kind, motion=kind, seed=seed), play_sound(kind, seed=seed))
+                sound = _in_a_room(play_sound(kind, seed=seed), seed)
+                write_video(file, draw_frames(look=kind, motion=kind, seed=seed), sound)
             bar.update()
+        sides = cycle(("train", "train", "test"))
+        rows = [(file.relative_to(folder).as_posix(), file.parent.name, next(sides)) for file in files]
+        write_csv(folder / "labels.csv", ("path", "label", "split"), rows)
 
 
 def draw_frames(
@@ -92,6 +98,12 @@ def write_video(path: Path, frames: Iterable[np.ndarray], sound: np.ndarray | No
         for frame in frames:
             container.mux(picture.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(picture.encode(None))
+
+
+def _in_a_room(sound: np.ndarray, seed: int) -> np.ndarray:
+    """With echoes of its own, since sounds of one kind would otherwise pass for cuts of one recording."""
+    echoes = np.random.default_rng(seed).normal(0, 0.1, 200)
+    return (0.5 * np.convolve(sound, [1, *echoes], "same")).astype(np.float32)
 
 
 def _move(motion: int, angle: float) -> tuple[float, float, float]:

@@ -8,26 +8,29 @@ from pipeline.analysis.evaluation import Assessment, assess, describe
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
 from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of
-from pipeline.collection.splitting import Split, fold_splits, single_split
+from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import write_predictions
 from pipeline.pages.evaluation import write_evaluation_page
+from pipeline.pages.page import Pictures
 from pipeline.settings import Settings
 from pipeline.stages.baselines import Fitted, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.fit import Rows
+from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import quantise
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts, read_ready_counts
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
+from pipeline.storage.text import write_csv
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
 
-FILES = ("metrics.json", "predictions.csv", "bow.h5", "model.h5", "report.html")
+FILES = ("metrics.json", "predictions.csv", "copies.csv", "doubts.csv", "bow.h5", "model.h5", "report.html")
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,12 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         attribute_names = folds.source.clip_set.collection.attribute_names
         write_json(folder / "metrics.json", assessment.metrics)
         write_predictions(folder / "predictions.csv", assessment.predictions)
+        _write_reviews(folder, assessment)
         write_bow(folder / "bow.h5", assessment.split.clips, assessment.blocks, attribute_names)
         (folder / "model.h5").write_bytes(assessment.model.content)
         notices = [demo.NOTICE] if is_demo else []
-        write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, folds.source.thumbnails)
+        pictures = Pictures(folds.source.thumbnails, results.path if isinstance(folds.source, Descriptors) else None)
+        write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, pictures)
         return Outcome(notices + describe(assessment.metrics), warnings_of(folds.source))
 
     return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.model.name for f in fitted]], write)
@@ -72,8 +77,9 @@ def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
     clip_set = scan(workspace, collection)
     if not clip_set.skipped:  # refuse a collection that cannot be divided before it is decoded
         _divide(clip_set, settings)
-    descriptors = extract(workspace, clip_set, settings)
+    descriptors = extract(workspace, clip_set, settings, preload="rtm.baselines")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
+    descriptors = find_near_copies(workspace, descriptors)
     splits = _divide(descriptors.clip_set, settings)
     codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
     return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
@@ -85,8 +91,8 @@ def fit_folds(workspace: Workspace, folds: Folds) -> list[Fitted]:
 
 def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *, synthetic: bool = False) -> Assessment:
     with workspace.working(Stage.Results, "Evaluate"):
-        assessment = assess(folds.splits, folds.rows, fitted, workspace.settings.prediction.min_familiarity)
-    notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial()}
+        assessment = assess(folds.source.clip_set, folds.splits, folds.rows, fitted, workspace.settings.prediction)
+    notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial}
     about_the_run = {
         "synthetic": synthetic,
         **{kind: [{"path": note.entry.name, "reason": note.reason} for note in own] for kind, own in notes.items()},
@@ -96,14 +102,18 @@ def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *,
     return replace(assessment, metrics=assessment.metrics | about_the_run)
 
 
+def _write_reviews(folder: Path, assessment: Assessment) -> None:
+    copies = [(copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in assessment.copies]
+    write_csv(folder / "copies.csv", ("path", "copy_of", "kind", "found_by"), copies)
+    doubts = [(clip.name, clip.label, rival, round(doubt, 3)) for clip, rival, doubt in assessment.doubts]
+    write_csv(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
+
+
 def _divide(clip_set: ClipSet, settings: Settings) -> list[Split]:
     source, clips = clip_set.collection.source, clip_set.clips
     check_classes(clip_set.collection, clips)
     check_copies(source, clips)
-    if settings.evaluation.folds > 1:
-        splits = fold_splits(source, clips, folds=settings.evaluation.folds, seed=settings.seed)
-    else:
-        splits = [single_split(source, clips, test_share=settings.evaluation.test_share, seed=settings.seed)]
+    splits = evaluation_splits(source, clips, **settings.evaluation.model_dump(), seed=settings.seed)
     if any(not split.test or len(classes_of(split.train)) < 2 for split in splits):
         raise PipelineError(
             f"{source} has too few labels to train and test on; give each class at least two videos "

@@ -11,6 +11,7 @@ from pipeline.formats.model import read_model
 from pipeline.settings import Settings, title_of
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
 from pipeline.stages.extract import check_readable, extract
+from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
@@ -27,8 +28,9 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     if not model or not collection.entries:  # with a model, labels are only copied
         check_labels(collection)
     clip_set = scan(workspace, collection)
-    descriptors = extract(workspace, clip_set, model.features if model else settings, then_classify=False)
+    descriptors = extract(workspace, clip_set, model.features if model else settings, preload="scipy.sparse")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
+    descriptors = find_near_copies(workspace, descriptors)
     split = Split(descriptors.clip_set.clips) if model else _divide(descriptors.clip_set, settings)
     codebooks = codebooks_of(workspace, model) if model else fit_codebooks(workspace, descriptors, split.train)
     rows = quantise(workspace, descriptors, codebooks, split.clips)

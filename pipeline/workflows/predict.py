@@ -12,9 +12,11 @@ from pipeline.collection.clips import Clip, ClipSet, windows_of
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Predictions, joined, write_predictions, write_skipped
+from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import write_prediction_page
 from pipeline.stages.codebook import codebooks_of
 from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
@@ -32,18 +34,18 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
     model = workspace.remember(read_model, options.model)
     clip_set = scan(workspace, list_videos(workspace, options.source))
     descriptors, clips, rows = encode(workspace, model, clip_set, window, workspace.settings.videos.max_unreadable)
-    videos, skipped = descriptors.clip_set.clips, descriptors.clip_set.skipped
+    videos, skipped = find_near_copies(workspace, descriptors).clip_set.clips, descriptors.clip_set.skipped
     least = workspace.settings.prediction.min_familiarity
 
     def write(folder: Path) -> Outcome:
         predictions = replace(classify(model, rows, clips, least), skipped=skipped)
-        whole = classify(model, rows, videos, least) if window else predictions
+        whole = classify(model, rows, videos, least) if window else replace(predictions, clips=videos)
         suggested = suggest(whole, lambda some: np.vstack([model.topics(rows.read(part)) for part in _batches(some)]))
         write_predictions(folder / "predictions.csv", predictions, with_times=bool(window))
         write_skipped(folder / "skipped.csv", skipped)
         write_suggestions(folder / "to_label.csv", suggested)
-        title, thumbnails = options.source.name, descriptors.thumbnails
-        write_prediction_page(folder / "report.html", title, whole, predictions, suggested, thumbnails)
+        title, pictures = options.source.name, Pictures(descriptors.thumbnails, results.path)
+        write_prediction_page(folder / "report.html", title, whole, predictions, suggested, pictures)
         tally = Counter(answer.predicted or answer.note for answer in predictions).most_common()
         line = f"Labelled {f'{len(clips)} windows of ' if window else ''}{len(videos)} video(s)"
         found = f": {name_some([f'{name} {count}' for name, count in tally])}" if tally else ""

@@ -66,7 +66,10 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     """The verdict, the candidate's version if one was trained, and warnings."""
     rules, state = workspace.settings.retraining, registry.state
     descriptors = extract_for_training(workspace, list_videos(workspace, options.source))
-    split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share)
+    earlier = (
+        {row["digest"]: row["split"] for row in registry.record(registry.current).videos} if registry.current else {}
+    )
+    split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share, earlier=earlier)
     warnings, inputs = warnings_of(descriptors), _key_of_inputs(workspace, descriptors)
     loss = promotion.describe_loss(class_sizes(_rows_of(split)), state.class_sizes, state.most_labelled, rules)
     if loss and inputs != state.inputs and not options.accept_loss:
@@ -104,7 +107,7 @@ def _gaps(split: Split, answers: Predictions, unrunnable: list[int]) -> list[str
 
 
 def _key_of_inputs(workspace: Workspace, descriptors: Descriptors) -> str:
-    clips = sorted((clip.key, clip.label, clip.group) for clip in descriptors.clip_set.clips)
+    clips = sorted((clip.key, clip.label, clip.group, clip.take) for clip in descriptors.clip_set.clips)
     extractors = [folder.name for folder in descriptors.folders.values()]
     encoders = [block.encoder.identity() for block in descriptors.features.blocks.values()]
     return key_of(clips, _settings_that_matter(workspace, descriptors.features), extractors, encoders, MODEL_VERSION)

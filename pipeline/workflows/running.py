@@ -136,4 +136,4 @@ def publish(
 
 
 def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:
-    return source.clip_set.warnings() + [f"used only part of {note}" for note in source.partial()]
+    return source.clip_set.warnings() + [f"used only part of {note}" for note in source.partial]

@@ -8,6 +8,7 @@ from pipeline.collection.labels import check_classes, check_copies, check_traina
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.fit import fit, read_fitted
+from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
@@ -47,4 +48,4 @@ def extract_for_training(workspace: Workspace, collection: Collection) -> Descri
     descriptors = extract(workspace, clip_set, workspace.settings)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
     check_classes(collection, descriptors.clip_set.clips)
-    return descriptors
+    return find_near_copies(workspace, descriptors)

@@ -13,6 +13,7 @@ from pipeline.collection.clips import Span
 from pipeline.collection.entries import Entry
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
+from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import write_prediction_page
 from pipeline.storage.text import unescape
 from pipeline.workflows import demo
@@ -50,7 +51,9 @@ def run_predict(project, folder, **options):
 
 def page_of(folder, whole, windows):
     page, none = folder / "report.html", predictions_of([], whole.classes, whole.probabilities[:0])
-    write_prediction_page(page, title="", whole=whole, windows=windows, suggested=none, thumbnails=lambda _: [])
+    write_prediction_page(
+        page, title="", whole=whole, windows=windows, suggested=none, pictures=Pictures(lambda _: [], folder)
+    )
     return page
 
 

@@ -116,7 +116,7 @@ decoding.decode = decode
 
 def test_sleep_does_not_count_against_the_time_limit(sounds, monkeypatch):
     sounds.add(0, [100])
-    sounds.flags["config"].write_text(SETTINGS + "[videos]\ntime_limit_seconds = 6\ntime_limit_per_second = 0")
+    sounds.flags["config"].write_text("videos.time_limit_seconds = 6\nvideos.time_limit_per_second = 0\n" + SETTINGS)
     started = sounds.root / "started"
     monkeypatch.setenv("PYTHONPATH", sounds.starting_with(BUSY.format(started=str(started)))["PYTHONPATH"])
     with watching(sounds.flags["workdir"]) as written, start("Extract", jobs=1, **sounds.flags) as run:

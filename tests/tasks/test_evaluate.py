@@ -18,7 +18,7 @@ def test_the_demo_runs_from_any_folder_with_default_settings(tmp_path):
     assert "synthetic" in done.stdout
     assert f"{metrics['accuracy']:.1%}  (95% interval" in done.stdout
     assert "left" in done.stderr
-    assert metrics["accuracy"] >= 0.9
+    assert (metrics["accuracy"] >= 0.9, metrics["n_copies"], metrics["folds"]) == (True, 0, 1)
     assert all(figures["accuracy"] >= 0.6 for figures in metrics["modalities"].values())
     counts = next(iter(read_counts(results / "bow.h5").values()))
     assert {name: len(row) for name, row in counts.items()} == {"sift": 5000, "stip": 5000, "mfcc": 4000}

@@ -163,7 +163,7 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
     write_clip(project.collection / "test/pulsing/new.mp4", 2, seed=80)
     if fault is hang:
         project.flags["config"].write_text(
-            f"{SMALL_SETTINGS}[videos]\ntime_limit_seconds = 7.5\ntime_limit_per_second = 1"
+            f"videos.time_limit_seconds = 7.5\nvideos.time_limit_per_second = 1{SMALL_SETTINGS}"
         )
     with monkeypatch.context() as patch, watching(project.flags["workdir"]) as written:
         patch.setattr(extract, "extract_video", fault)

@@ -1,0 +1,53 @@
+"""What to do next, in plain words, from the figures of an evaluation."""
+
+from typing import Any
+
+from pipeline.errors import name_some
+
+_FEW_RECORDINGS = 5
+_WEAK_F1 = 0.75
+_GAIN = 0.02  # from doubling the labels
+_GOOD_ACCURACY = 0.95
+_MOTION_LEAD = 0.2
+
+
+def next_steps(metrics: dict[str, Any]) -> list[str]:
+    return list(
+        filter(None, (_on_classes(metrics), _on_more_labels(metrics), _on_doubts(metrics), _on_pretrained(metrics)))
+    )
+
+
+def _on_classes(metrics: dict[str, Any]) -> str:
+    classes = metrics["per_class"]
+    few = [name for name in classes if classes[name]["n_recordings"] < _FEW_RECORDINGS]
+    weak = [name for name in classes if classes[name]["n_test"] and (classes[name]["f1"] or 0) < _WEAK_F1]
+    weak.sort(key=lambda name: classes[name]["f1"] or 0)
+    reasons = {f"which come from fewer than {_FEW_RECORDINGS} recordings": few, "which are confused most": weak}
+    wanted = [f"{name_some(names)}, {reason}" for reason, names in reasons.items() if names]
+    return f"Label more videos of {'; and of '.join(wanted)}." if wanted else "No class stands out as needing labels."
+
+
+def _on_more_labels(metrics: dict[str, Any]) -> str:
+    if len(curve := metrics["learning_curve"]) < 2:
+        return "There are too few labels to draw a learning curve, so more will almost surely help."
+    (fewer, before), (more, after) = ((point["labels"], point["accuracy"]) for point in curve[-2:])
+    step = f"going from {fewer:,.0f} to {more:,.0f} changed the accuracy by {100 * (after - before):+z.0f} points"
+    if after - before >= _GAIN:
+        return f"More labels are still helping: {step}."
+    return f"More labels of the same kind add little: {step}."
+
+
+def _on_doubts(metrics: dict[str, Any]) -> str:
+    count = metrics["n_doubtful"]
+    return f"Check the top of doubts.csv: the other videos speak clearly against {count} of the labels." * bool(count)
+
+
+def _on_pretrained(metrics: dict[str, Any]) -> str:
+    look, motion = (metrics["modalities"].get(name, {}).get("accuracy") for name in ("sift", "stip"))
+    if look is None or "pretrained" in metrics["modalities"]:
+        return ""
+    if metrics["accuracy"] >= _GOOD_ACCURACY:
+        return "The pretrained preset has little left to add."
+    if motion is not None and motion - look > _MOTION_LEAD:
+        return "The pretrained preset may add little: it sees still pictures, and these classes differ most in motion."
+    return "Try --config pretrained. It is likely to help, since these classes differ in look."

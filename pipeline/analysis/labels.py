@@ -1,0 +1,79 @@
+"""Which labels are probably wrong, and whether more would help.
+
+Both need many fits, so a ridge regression on the model's topics stands in for its classifier.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.suggestions import centre
+from pipeline.collection.clips import Clip
+from pipeline.collection.labels import class_numbers, classes_of
+from pipeline.collection.splitting import group_numbers
+
+_FOLDS = 5
+_SHARES = (0.125, 0.25, 0.5, 1.0)
+_RIDGE = 0.4
+
+
+class Doubt(NamedTuple):
+    clip: Clip
+    rival: str  # the likeliest of the other classes
+    doubt: float  # from 0 to 1; above ½ the rival is likelier than the label
+
+
+@dataclass(frozen=True)
+class LabelReview:
+    doubts: list[Doubt]  # the strongest first
+    curve: list[tuple[float, float]]  # the labels trained on, and the accuracy on other groups
+
+
+def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.ndarray) -> LabelReview:
+    """Of labelled clips, with a row of `topics` each. Each is judged by regressions that saw none of its group."""
+    from sklearn.linear_model import Ridge
+    from sklearn.preprocessing import normalize
+
+    classes = classes_of(clips)
+    labels, groups = class_numbers(clips, classes), group_numbers(clips)
+    blocks = np.hsplit(centre(topics), len(block_weights))
+    features = np.hstack([normalize(block) * weight**0.5 for block, weight in zip(blocks, block_weights, strict=True)])
+    places = _places_in_class(labels, groups)
+    folds = (places + labels[np.unique(groups, return_index=True)[1]][groups]) % _FOLDS
+    scores, sizes = np.zeros((len(_SHARES), len(clips), len(classes))), np.zeros((len(_SHARES), len(clips)))
+    for fold in np.unique(folds):
+        for step, share in enumerate(_SHARES):
+            if len(train := _first_of_each_class(np.flatnonzero(folds != fold), labels, places, share)):
+                weights = len(train) / len(classes) / np.bincount(labels[train])[labels[train]]
+                ridge = Ridge(_RIDGE).fit(features[train], np.eye(len(classes))[labels[train]], weights)
+                scores[step, folds == fold], sizes[step, folds == fold] = (
+                    ridge.predict(features[folds == fold]),
+                    len(train),
+                )
+
+    accuracies = (scores.argmax(axis=2) == labels).mean(axis=1)
+    curve = sorted(dict(zip(sizes.mean(axis=1).round(1).tolist(), accuracies.tolist(), strict=True)).items())
+    others = np.where(np.eye(len(classes), dtype=bool)[labels], -np.inf, scores[-1])
+    margins = others.max(axis=1) - scores[-1][np.arange(len(clips)), labels]
+    # Nothing speaks for or against the label of a class's only recording, or of a video with no evidence.
+    judged = features.any(axis=1) & np.isin(labels, [c for c in range(len(classes)) if np.ptp(folds[labels == c])])
+    doubts = np.clip(0.5 + 0.5 * margins * judged, 0, 1)
+    ranked = np.argsort(-margins * judged, kind="stable")
+    return LabelReview([Doubt(clips[r], classes[others[r].argmax()], float(doubts[r])) for r in ranked], curve)
+
+
+def _places_in_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each clip, its group's place among those that begin with the same class."""
+    first_labels = labels[np.unique(groups, return_index=True)[1]]
+    places = np.zeros_like(first_labels)
+    for label in np.unique(first_labels):
+        places[first_labels == label] = np.arange(np.sum(first_labels == label))
+    return places[groups]
+
+
+def _first_of_each_class(rows: np.ndarray, labels: np.ndarray, places: np.ndarray, share: float) -> np.ndarray:
+    rows = rows[np.argsort(places[rows], kind="stable")]
+    by_class = (rows[labels[rows] == label] for label in np.unique(labels[rows]))
+    return np.concatenate([rows[:0], *(own[: max(1, round(share * len(own)))] for own in by_class)])

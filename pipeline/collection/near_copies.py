@@ -1,0 +1,60 @@
+"""Takes: the videos that links join into one recording, whether or not the collection says so."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pipeline.collection.clips import Clip, Link, distinct
+from pipeline.collection.splitting import Partition, recordings_by_class
+
+_STRAY_LABELS = 2  # a take may hold this many of other classes than its own, by mistake
+
+
+class Copy(NamedTuple):
+    clip: Clip
+    original: Clip
+    kind: str
+    found_by: str
+
+
+def join_takes(clips: Sequence[Clip], links: Sequence[Link]) -> tuple[list[Clip], list[Link]]:
+    """The clips with their takes, and just enough of the `links`, which come best first, to join them.
+
+    A scene that holds several classes is a fixed camera's. It gives no label away, so only true copies join there,
+    unless they too hold several classes, as videos with one soundtrack can.
+    """
+    of_one_class = {*_of_one_class(clips, links), *_of_one_class(clips, [link for link in links if link.is_copy])}
+    takes = Partition()
+    kept = [link for link in links if link in of_one_class and takes.join(link.one, link.other)]
+    names = {digest: takes.leader(digest) for link in kept for digest in (link.one, link.other)}
+    return [replace(clip, take=names.get(clip.video.digest, "")) for clip in clips], kept
+
+
+def _of_one_class(clips: Sequence[Clip], links: Sequence[Link]) -> list[Link]:
+    """The links whose chains hold one class, but for a few strays."""
+    chains, labels = Partition(), defaultdict[str, Counter[str]](Counter)
+    for link in links:
+        chains.join(link.one, link.other)
+    for clip in distinct(clips):
+        if clip.label:
+            labels[chains.leader(clip.video.digest)][clip.label] += 1
+    mixed = {chain for chain, sizes in labels.items() if sizes.total() - max(sizes.values()) > _STRAY_LABELS}
+    return [link for link in links if chains.leader(link.one) not in mixed]
+
+
+def can_be_tested(clips: Sequence[Clip]) -> bool:
+    return sum(count > 1 for count in recordings_by_class(clips).values()) > 1
+
+
+def list_copies(clips: Sequence[Clip], links: Sequence[Link]) -> list[Copy]:
+    first: dict[str, Clip] = {}
+    identical = [
+        Copy(clip, original, "identical", "bytes")
+        for clip in clips
+        if (original := first.setdefault(clip.video.digest, clip)).name != clip.name
+    ]
+    return identical + [
+        Copy(first[link.one], first[link.other], "near-copy" if link.is_copy else "same take", link.found_by)
+        for link in links
+    ]

@@ -1,0 +1,100 @@
+"""From links to takes and splits, and what is made of the labels."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline.analysis.advice import next_steps
+from pipeline.analysis.labels import review_labels
+from pipeline.collection.clips import Link
+from pipeline.collection.near_copies import join_takes
+from pipeline.collection.splitting import evaluation_splits, held_out_split, leaked_classes, units_of
+from tests.support import make_clip
+
+SOURCE = Path("labels.csv")
+
+
+def clips_of(labels, **columns):
+    return [make_clip(f"{row:03}", label, **columns) for row, label in enumerate(labels)]
+
+
+def chain(rows, *, is_copy=False):
+    return [Link(f"{row:03}", f"{row + 1:03}", "picture", is_copy) for row in rows]
+
+
+def splits_of(clips, folds=None):
+    return evaluation_splits(SOURCE, clips, folds=folds, test_share=0.3, seed=0)
+
+
+def test_a_take_may_hold_a_wrong_label_and_is_joined_by_the_fewest_links():
+    clips, links = join_takes(clips_of("aabaab"), [*chain(range(3)), Link("000", "003", "sound", False)])
+    assert [len(unit) for unit in units_of(clips)] == [4, 1, 1]
+    assert links == chain(range(3))
+
+
+@pytest.mark.parametrize("shared", [chain(range(11)), chain(range(11), is_copy=True)], ids=["camera", "soundtrack"])
+def test_what_all_classes_share_joins_nothing(shared):
+    assert len(units_of(join_takes(clips_of("abc" * 4), shared)[0])) == 12
+
+
+def test_a_true_copy_joins_even_before_a_fixed_camera():
+    copy = Link("000", "003", "picture", True)
+    assert join_takes(clips_of("abc" * 4), [copy, *chain(range(11))])[1] == [copy]
+
+
+def test_a_given_split_trains_without_near_copies_of_its_test_videos_unless_a_class_needs_them():
+    clips = [replace(c, split="test" if c.name in ("000", "003") else "train") for c in clips_of("aaabb")]
+    (split,) = splits_of(join_takes(clips, chain([0, 3]))[0])
+    assert [clip.split for clip in split.clips] == ["test", "", "train", "test", "train"]
+    assert leaked_classes(split) == ["b"]
+
+
+def test_few_recordings_are_cross_validated_and_a_class_of_one_is_not_tested():
+    clips = join_takes(clips_of("a" * 10 + "b" * 10 + "ccc"), chain([20, 21]))[0]
+    splits = splits_of(clips)
+    assert len(splits) == 5
+    assert sorted(clip.label for split in splits for clip in split.test) == list("a" * 10 + "b" * 10)
+    assert len(splits_of(clips, folds=1)) == len(splits_of(clips_of("ab" * 70))) == 1
+
+
+def test_a_take_keeps_its_side_of_retraining_as_it_grows():
+    clips = clips_of("ab" * 50)
+    sides = {clip.key: clip.split for clip in held_out_split(SOURCE, clips, share=0.3).clips}
+    newcomers = [make_clip(f" {clip.name}", clip.label) for clip in clips]
+    links = [Link(new.name, old.name, "picture", True) for new, old in zip(newcomers, clips, strict=True)]
+    grown = held_out_split(SOURCE, join_takes(clips + newcomers, links)[0], share=0.3, earlier=sides)
+    assert [clip.split for clip in grown.clips] == [*sides.values()] * 2
+
+
+def test_wrong_labels_come_first_and_the_curve_rises():
+    rng, truth = np.random.default_rng(0), np.arange(120) % 3
+    topics = 5 + np.eye(60)[truth] + 0.25 * rng.normal(size=(120, 60))
+    labels = np.where(np.arange(120) < 4, (truth + 1) % 3, truth)
+    review = review_labels(clips_of(map(str, labels)), topics, np.ones(1))
+    assert {(int(doubt.clip.name), int(doubt.rival)) for doubt in review.doubts[:6]} >= {(r, r % 3) for r in range(4)}
+    assert len(review.doubts) == 120
+    assert review.curve[-1][0] == 96
+    assert review.curve[0][1] < review.curve[-1][1] - 0.1
+
+
+def test_the_advice_follows_the_figures():
+    def advice(curve, look):
+        figures = {"a": (9, 0.9), "rare": (2, 0.9), "weak": (9, 0.4)}
+        return " ".join(
+            next_steps(
+                {
+                    "accuracy": 0.8,
+                    "n_doubtful": 0,
+                    "per_class": {c: {"n_recordings": n, "n_test": 3, "f1": f1} for c, (n, f1) in figures.items()},
+                    "learning_curve": [{"labels": 10, "accuracy": curve[0]}, {"labels": 20, "accuracy": curve[1]}],
+                    "modalities": {"sift": {"accuracy": look}, "stip": {"accuracy": 0.7}},
+                }
+            )
+        )
+
+    rising, flat = advice((0.7, 0.8), look=0.7), advice((0.8, 0.8), look=0.2)
+    assert "videos of rare, which come from fewer than 5 recordings; and of weak, which are confused" in rising
+    assert ("still helping" in rising, "likely to help" in rising) == (True, True)
+    assert ("of the same kind add little" in flat, "may add little" in flat) == (True, True)
