@@ -2,18 +2,16 @@
 
 import argparse
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 from model_data import LABELS_PER_CLASS, Counts, print_row
 
-from rtm.relevance import NOISE
-
 PATCHES = {
     "no neighbourhoods": patch("rtm.neighbours.KEPT", (9, 10)),
     "equal blocks": patch("rtm.relevance.BLOCK_WIDTH", 1e-3),
-    "nothing judged by other groups": patch("rtm.relevance.choose_variances", lambda *given: given[3] / NOISE),
     "no supervised M-step": patch("rtm.supervised.MAX_ROUNDS", 0),
 }
 VARIANTS = ("default", "with a noise modality", *PATCHES, "paper preset")
@@ -35,8 +33,11 @@ def main():
     parser.add_argument("files", nargs="+", type=Path, help="counts in the layout of bow.h5")
     parser.add_argument("--draws", type=int, default=1, help="draws of labels for each few-label row")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
+    parser.add_argument("--no-groups", action="store_true", help="take every row for a recording of its own")
     args = parser.parse_args()
     sets = [Counts.load(path) for path in args.files]
+    if args.no_groups:
+        sets = [replace(counts, groups=np.arange(len(counts.y))) for counts in sets]
     print_row("variant", [*(f"{per_class or 'all'} labels" for per_class in LABELS_PER_CLASS), "mean", "ECE"])
     for variant in args.variants:
         accuracies, errors = np.mean([scores(counts, variant, args.draws) for counts in sets], axis=0).T
