@@ -130,7 +130,7 @@ class RowSpace:
         result = coefficients * (self.lengths > 0)[:, None]  # a row has unit length
         for rows in members_of(groups):
             centred = self._centred(rows)
-            result[rows] = centred @ centred.T @ coefficients[rows]
+            result[rows] = np.linalg.multi_dot([centred, centred.T, coefficients[rows]])  # linear in a large group
         return result
 
     def _centred(self, indices: Array) -> Array:
