@@ -33,14 +33,30 @@ def join_takes(clips: Sequence[Clip], links: Sequence[Link]) -> tuple[list[Clip]
 
 def _of_one_class(clips: Sequence[Clip], links: Sequence[Link]) -> list[Link]:
     """The links whose chains hold one class, but for a few strays."""
-    chains, labels = Partition(), defaultdict[str, Counter[str]](Counter)
+    chains, label_of = Partition(), {clip.video.digest: clip.label for clip in distinct(clips)}
     for link in links:
         chains.join(link.one, link.other)
-    for clip in distinct(clips):
-        if clip.label:
-            labels[chains.leader(clip.video.digest)][clip.label] += 1
-    mixed = {chain for chain, sizes in labels.items() if sizes.total() - max(sizes.values()) > _STRAY_LABELS}
-    return [link for link in links if chains.leader(link.one) not in mixed]
+    members = defaultdict[str, list[str]](list)
+    for digest, label in label_of.items():
+        members[chains.leader(digest)].append(label)
+    mixed = {chain for chain, labels in members.items() if _is_mixed(labels, len(label_of))}
+    ends = [(link, chains.leader(link.one), label_of[link.one], label_of[link.other]) for link in links]
+    # A false link or two between takes of different classes must not undo those takes.
+    crossings = Counter(chain for _, chain, one, other in ends if one and other and one != other)
+    bridged = {
+        chain
+        for chain, count in crossings.items()
+        if count <= _STRAY_LABELS and 2 * len(members[chain]) <= len(label_of)
+    }
+    return [link for link, chain, one, other in ends if chain not in mixed or (chain in bridged and one == other != "")]
+
+
+def _is_mixed(labels: Sequence[str], n_videos: int) -> bool:
+    """Few labels cannot show a fixed camera, so a chain of most of the videos must be of just one class."""
+    sizes = Counter(filter(None, labels))
+    if 2 * len(labels) > n_videos:
+        return len(sizes) != 1
+    return sizes.total() - max(sizes.values(), default=0) > _STRAY_LABELS
 
 
 def can_be_tested(clips: Sequence[Clip]) -> bool:
