@@ -89,7 +89,7 @@ def evaluation_splits(
     if folds or not split.test or _has_given_split(clips) or len(units_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
         return [split]
     splits = fold_splits(source, clips, folds=min(_USUAL_FOLDS, len(_testable_units(clips, seed))), seed=seed)
-    return splits if all(len(classes_of(own.train)) > 1 for own in splits) else [split]
+    return splits if splits and all(len(classes_of(own.train)) > 1 for own in splits) else [split]
 
 
 def single_split(source: Path, clips: Sequence[Clip], *, test_share: float, seed: int) -> Split:
@@ -132,8 +132,8 @@ def fold_splits(source: Path, clips: Sequence[Clip], *, folds: int, seed: int) -
 def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier: Mapping[str, str] = {}) -> Split:
     """Sides that hold as the collection grows. They go by a video's group, or else by its bytes.
 
-    A take can gain videos, so it keeps the side that its own had `earlier`, by digest. No take that is a class's only
-    recording is held out.
+    A take can gain and lose videos, so they keep the side that they had `earlier`, by digest. No take that is a class's
+    only recording is held out.
     """
     recordings = recordings_by_class(clips)
 
@@ -141,10 +141,11 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
         return int(key_of("held out", tie), 16) < share * 16**KEY_LENGTH
 
     def is_held_out(unit: Unit) -> bool:
-        if not any(clip.take for clip in unit):
+        if any(clip.take for clip in unit):
+            if any(recordings[label] == 1 for label in classes_of(unit)):
+                return False
+        elif any(clip.group for clip in unit):
             return any(by_lot(ties_of(clip)[0]) for clip in unit)
-        if any(recordings[label] == 1 for label in classes_of(unit)):
-            return False
         sides = {earlier[clip.video.digest] for clip in unit if clip.video.digest in earlier}
         return sides == {TEST} if len(sides) == 1 else by_lot(min(ties_of(clip)[0] for clip in unit))
 

@@ -66,9 +66,7 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     """The verdict, the candidate's version if one was trained, and warnings."""
     rules, state = workspace.settings.retraining, registry.state
     descriptors = extract_for_training(workspace, list_videos(workspace, options.source))
-    earlier = (
-        {row["digest"]: row["split"] for row in registry.record(registry.current).videos} if registry.current else {}
-    )
+    earlier = _earlier_sides(registry, rules.held_out_share)
     split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share, earlier=earlier)
     warnings, inputs = warnings_of(descriptors), _key_of_inputs(workspace, descriptors)
     loss = promotion.describe_loss(class_sizes(_rows_of(split)), state.class_sizes, state.most_labelled, rules)
@@ -94,6 +92,14 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     version = registry.add(candidate, record, inputs, unmatched=verdict.unmatched, accept_loss=options.accept_loss)
     registry.delete_rejected_models(keep=rules.keep_rejected)
     return verdict, version, warnings + _gaps(split, answers, sorted(state.rivals.keys() - rivals.keys()))
+
+
+def _earlier_sides(registry: Registry, share: float) -> dict[str, str]:
+    """Each video's side under the current model, by digest. Another `share` draws the sides afresh."""
+    record = registry.record(registry.current) if registry.current else None
+    if not record or record.settings["retraining"]["held_out_share"] != share:
+        return {}
+    return {row["digest"]: row["split"] for row in record.videos}
 
 
 def _gaps(split: Split, answers: Predictions, unrunnable: list[int]) -> list[str]:
