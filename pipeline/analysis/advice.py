@@ -1,5 +1,6 @@
 """What to do next, in plain words, from the figures of an evaluation."""
 
+from statistics import median
 from typing import Any
 
 from pipeline.errors import name_some
@@ -17,6 +18,11 @@ def next_steps(metrics: dict[str, Any]) -> list[str]:
     )
 
 
+def _has_few_labels(metrics: dict[str, Any]) -> bool:
+    """The learning curve and the doubts are then mostly noise."""
+    return median(own["n_recordings"] for own in metrics["per_class"].values()) < _FEW_RECORDINGS
+
+
 def _on_classes(metrics: dict[str, Any]) -> str:
     classes = metrics["per_class"]
     few = [name for name in classes if classes[name]["n_recordings"] < _FEW_RECORDINGS]
@@ -28,8 +34,8 @@ def _on_classes(metrics: dict[str, Any]) -> str:
 
 
 def _on_more_labels(metrics: dict[str, Any]) -> str:
-    if len(curve := metrics["learning_curve"]) < 2:
-        return "There are too few labels to draw a learning curve, so more will almost surely help."
+    if len(curve := metrics["learning_curve"]) < 2 or _has_few_labels(metrics):
+        return "There are too few labels for a learning curve to mean much, so more will almost surely help."
     (fewer, before), (more, after) = ((point["labels"], point["accuracy"]) for point in curve[-2:])
     step = f"going from {fewer:,.0f} to {more:,.0f} changed the accuracy by {100 * (after - before):+z.0f} points"
     if after - before >= _GAIN:
@@ -38,7 +44,7 @@ def _on_more_labels(metrics: dict[str, Any]) -> str:
 
 
 def _on_doubts(metrics: dict[str, Any]) -> str:
-    count = metrics["n_doubtful"]
+    count = 0 if _has_few_labels(metrics) else metrics["n_doubtful"]
     return f"Check the top of doubts.csv: the other videos speak clearly against {count} of the labels." * bool(count)
 
 

@@ -29,14 +29,26 @@ def splits_of(clips, folds=None):
 
 
 def test_a_take_may_hold_a_wrong_label_and_is_joined_by_the_fewest_links():
-    clips, links = join_takes(clips_of("aabaab"), [*chain(range(3)), Link("000", "003", "sound", False)])
-    assert [len(unit) for unit in units_of(clips)] == [4, 1, 1]
+    clips, links = join_takes(clips_of("aabaabab"), [*chain(range(3)), Link("000", "003", "sound", False)])
+    assert [len(unit) for unit in units_of(clips)] == [4, 1, 1, 1, 1]
     assert links == chain(range(3))
 
 
 @pytest.mark.parametrize("shared", [chain(range(11)), chain(range(11), is_copy=True)], ids=["camera", "soundtrack"])
 def test_what_all_classes_share_joins_nothing(shared):
     assert len(units_of(join_takes(clips_of("abc" * 4), shared)[0])) == 12
+
+
+@pytest.mark.parametrize(
+    "labels", [[""] * 12, [*"aaaaaaaaaabb"], [*"abc", *[""] * 9]], ids=["none", "rare", "one each"]
+)
+def test_a_fixed_camera_with_few_labels_is_not_one_take(labels):
+    assert len(units_of(join_takes(clips_of(labels), chain(range(11)))[0])) == 12
+
+
+def test_one_false_link_does_not_undo_two_takes():
+    clips, _ = join_takes(clips_of("aaabbbabababab"), chain(range(5)))
+    assert [len(unit) for unit in units_of(clips)[:2]] == [3, 3]
 
 
 def test_a_true_copy_joins_even_before_a_fixed_camera():
@@ -59,6 +71,11 @@ def test_few_recordings_are_cross_validated_and_a_class_of_one_is_not_tested():
     assert len(splits_of(clips, folds=1)) == len(splits_of(clips_of("ab" * 70))) == 1
 
 
+def test_a_test_mark_on_a_class_of_one_recording_leaves_a_split():
+    clips = [make_clip("0", "a", group="g"), make_clip("1", "", group="g", split="test"), make_clip("2", "b")]
+    assert len(splits_of(clips)) == 1
+
+
 def test_a_take_keeps_its_side_of_retraining_as_it_grows():
     clips = clips_of("ab" * 50)
     sides = {clip.key: clip.split for clip in held_out_split(SOURCE, clips, share=0.3).clips}
@@ -66,6 +83,9 @@ def test_a_take_keeps_its_side_of_retraining_as_it_grows():
     links = [Link(new.name, old.name, "picture", True) for new, old in zip(newcomers, clips, strict=True)]
     grown = held_out_split(SOURCE, join_takes(clips + newcomers, links)[0], share=0.3, earlier=sides)
     assert [clip.split for clip in grown.clips] == [*sides.values()] * 2
+
+    sides = {clip.key: clip.split for clip in grown.clips}
+    assert {c.key: c.split for c in held_out_split(SOURCE, clips + newcomers, share=0.3, earlier=sides).clips} == sides
 
 
 def test_wrong_labels_come_first_and_the_curve_rises():
@@ -80,13 +100,13 @@ def test_wrong_labels_come_first_and_the_curve_rises():
 
 
 def test_the_advice_follows_the_figures():
-    def advice(curve, look):
-        figures = {"a": (9, 0.9), "rare": (2, 0.9), "weak": (9, 0.4)}
+    def advice(curve, look, recordings=9):
+        figures = {"a": (recordings, 0.9), "rare": (2, 0.9), "weak": (recordings, 0.4)}
         return " ".join(
             next_steps(
                 {
                     "accuracy": 0.8,
-                    "n_doubtful": 0,
+                    "n_doubtful": 1,
                     "per_class": {c: {"n_recordings": n, "n_test": 3, "f1": f1} for c, (n, f1) in figures.items()},
                     "learning_curve": [{"labels": 10, "accuracy": curve[0]}, {"labels": 20, "accuracy": curve[1]}],
                     "modalities": {"sift": {"accuracy": look}, "stip": {"accuracy": 0.7}},
@@ -98,3 +118,5 @@ def test_the_advice_follows_the_figures():
     assert "videos of rare, which come from fewer than 5 recordings; and of weak, which are confused" in rising
     assert ("still helping" in rising, "likely to help" in rising) == (True, True)
     assert ("of the same kind add little" in flat, "may add little" in flat) == (True, True)
+    tiny = advice((0.8, 0.4), look=0.7, recordings=2)
+    assert ("almost surely help" in tiny, "doubts.csv" in tiny, "doubts.csv" in flat) == (True, False, True)
