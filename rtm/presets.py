@@ -80,6 +80,7 @@ def fit_default(problem: Problem) -> Solution:
     scale = selection.calibration.scale * float(validated / (np.linalg.norm(run.scores(run.rows)) + 1e-9))
     solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)
     solution.intercept[:] += selection.calibration.shifts
+    solution.relevance[:, problem.n_topics - 1 :: problem.n_topics] = 0  # the constant topics only centre the others
     if targets.likelihood.exclusive:
         return _without_intercept(solution)
     return solution._replace(threshold=best_threshold(selection.probabilities, selection.held_out.values))

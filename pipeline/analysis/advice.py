@@ -56,4 +56,4 @@ def _on_pretrained(metrics: dict[str, Any]) -> str:
         return "The pretrained preset has little left to add."
     if motion is not None and motion - look > _MOTION_LEAD:
         return "The pretrained preset may add little: it sees still pictures, and these classes differ most in motion."
-    return "Try --config pretrained. It is likely to help, since these classes differ in look."
+    return "Try --config pretrained. It is likely to help wherever classes differ in look."

@@ -1,4 +1,4 @@
-"""Compare: the paper's two tables, on the split that `Evaluate` would use."""
+"""Compare: the paper's two tables, on one split, or on as many folds as the settings ask for."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ FILES = ("comparison.csv", "comparison.html")
 
 def compare(workspace: Workspace, options: Options) -> Outcome:
     output = open_results(options, FILES)
-    folds = prepare_folds(workspace, options.source)
+    folds = prepare_folds(workspace, options.source, usual_folds=1)  # its many fits take long enough on one split
     cells = list_cells(workspace.settings.comparison, list(folds.rows[0].read([]).widths), folds.splits)
     if not cells:
         raise PipelineError(f"{options.source} has no attributes, which every listed method needs; add attr_ columns")

@@ -65,22 +65,23 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
     return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.model.name for f in fitted]], write)
 
 
-def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
+def prepare_folds(workspace: Workspace, collection: Path | Collection, *, usual_folds: int | None = None) -> Folds:
     settings = workspace.settings
+    folds = settings.evaluation.folds or usual_folds
     if isinstance(collection, Path) and holds_ready_counts(collection):
         ready = workspace.remember(read_ready_counts, collection)
         check_trainable(ready.clip_set.collection)
-        splits = _divide(ready.clip_set, settings)
+        splits = _divide(ready.clip_set, settings, folds)
         return Folds(ready, splits, [ready] * len(splits))
     collection = list_videos(workspace, collection)
     check_trainable(collection)
     clip_set = scan(workspace, collection)
     if not clip_set.skipped:  # refuse a collection that cannot be divided before it is decoded
-        _divide(clip_set, settings)
+        _divide(clip_set, settings, folds)
     descriptors = extract(workspace, clip_set, settings, preload="rtm.baselines")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
     descriptors = find_near_copies(workspace, descriptors)
-    splits = _divide(descriptors.clip_set, settings)
+    splits = _divide(descriptors.clip_set, settings, folds)
     codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
     return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
 
@@ -109,11 +110,13 @@ def _write_reviews(folder: Path, assessment: Assessment) -> None:
     write_csv(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
 
 
-def _divide(clip_set: ClipSet, settings: Settings) -> list[Split]:
+def _divide(clip_set: ClipSet, settings: Settings, folds: int | None) -> list[Split]:
     source, clips = clip_set.collection.source, clip_set.clips
     check_classes(clip_set.collection, clips)
     check_copies(source, clips)
-    splits = evaluation_splits(source, clips, **settings.evaluation.model_dump(), seed=settings.seed)
+    splits = evaluation_splits(
+        source, clips, folds=folds, test_share=settings.evaluation.test_share, seed=settings.seed
+    )
     if any(not split.test or len(classes_of(split.train)) < 2 for split in splits):
         raise PipelineError(
             f"{source} has too few labels to train and test on; give each class at least two videos "
