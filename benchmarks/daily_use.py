@@ -41,11 +41,12 @@ def main(manifest, scratch):
     measure_task("Evaluate", ours, collection=manifest)
     measure_task("Train", ours, collection=train)
     model = ours / "Train/model.h5"
-    two_cores = measure_task("Predict", elsewhere, collection=test, model=model, jobs=2)
+    (never := scratch / "never.toml").write_text("prediction.min_familiarity = 0")  # as in Evaluate's table
+    two_cores = measure_task("Predict", elsewhere, collection=test, model=model, config=never, jobs=2)
     rows, evaluated = read_rows(elsewhere / "Predict/predictions.csv"), read_rows(ours / "Evaluate/predictions.csv")
     for name, table in (("Evaluate", evaluated), ("Train, then Predict", rows)):
         print(f"{name}: {np.mean([row['label'] == row['predicted'] for row in table]):.1%}")
-    measure_task("Predict", elsewhere, collection=test, model=ours / "Evaluate/model.h5")
+    measure_task("Predict", elsewhere, collection=test, model=ours / "Evaluate/model.h5", config=never)
     rows = read_rows(elsewhere / "Predict/predictions.csv")
     same = sum(row | {"path": ""} == other | {"path": ""} for row, other in zip(rows, evaluated, strict=True))
     print(f"Predict with Evaluate's model repeats {same} of {len(rows)} rows, in {two_cores.wall:.1f} s")

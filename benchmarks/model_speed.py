@@ -12,6 +12,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 from threadpoolctl import threadpool_limits
 
 from rtm import RelevanceTopicModel
+from rtm.likelihoods import SOFTMAX
 from rtm.validation import split_modalities
 from rtm.weight_posterior import weight_posterior
 
@@ -39,7 +40,7 @@ def weight_update(args):
     n_classes, n_topics, rng = 8, 540, np.random.default_rng(0)
     topics = np.maximum(rng.normal(size=(800, n_topics)), 0)
     scatter, precisions = topics.T @ topics, rng.uniform(1, 100, (n_classes, n_topics))
-    structured = cpu_seconds(weight_posterior, scatter, precisions, rng.normal(size=precisions.shape))
+    structured = cpu_seconds(weight_posterior, scatter, precisions, rng.normal(size=precisions.shape), SOFTMAX)
     precision = np.kron(0.5 * (np.eye(n_classes) - 1 / n_classes), scatter) + np.diag(precisions.ravel())
     dense = cpu_seconds(np.linalg.inv, precision)
     cholesky = cpu_seconds(lambda: linalg.lapack.dpotri(linalg.cholesky(precision)))
