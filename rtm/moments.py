@@ -20,8 +20,12 @@ IMPUTING_RIDGE = 0.4
 
 def centred(topics: Array, mean: Array | None = None) -> Array:
     """Return one block's topics less their mean. A row that lacks the block stays 0."""
-    present = topics.any(axis=1, keepdims=True)
-    return present * (topics - (topics.sum(axis=0) / max(present.sum(), 1) if mean is None else mean))
+    return topics.any(axis=1, keepdims=True) * (topics - (_mean(topics) if mean is None else mean))
+
+
+def _mean(topics: Array) -> Array:
+    """Over the rows that have the block."""
+    return topics.sum(axis=0) / max(topics.any(axis=1).sum(), 1)
 
 
 class Moments(NamedTuple):
@@ -36,7 +40,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, blocks: list[Array], members: Array) -> Self:
         """`members` is 1 where a row is known to be of a class, (M, C)."""
-        mean = np.array([block.sum(axis=0) / max(block.any(axis=1).sum(), 1) for block in blocks])
+        mean = np.array([_mean(block) for block in blocks])
         deviations = np.hstack(list(map(centred, blocks, mean))).astype(np.float32)
         return cls(mean, deviations.T @ deviations, members.T @ deviations, len(deviations))
 

@@ -40,8 +40,9 @@ def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.n
     labels, groups = class_numbers(clips, classes), group_numbers(clips)
     blocks = np.hsplit(centre(topics), len(block_weights))
     features = np.hstack([normalize(block) * weight**0.5 for block, weight in zip(blocks, block_weights, strict=True)])
-    places = _places_in_class(labels, groups)
-    folds = (places + labels[np.unique(groups, return_index=True)[1]][groups]) % _FOLDS
+    first_labels = labels[np.unique(groups, return_index=True)[1]]
+    places = _places_in_class(first_labels)[groups]
+    folds = (places + first_labels[groups]) % _FOLDS
     scores, sizes = np.zeros((len(_SHARES), len(clips), len(classes))), np.zeros((len(_SHARES), len(clips)))
     for fold in np.unique(folds):
         for step, share in enumerate(_SHARES):
@@ -64,13 +65,12 @@ def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.n
     return LabelReview([Doubt(clips[r], classes[others[r].argmax()], float(doubts[r])) for r in ranked], curve)
 
 
-def _places_in_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each clip, its group's place among those that begin with the same class."""
-    first_labels = labels[np.unique(groups, return_index=True)[1]]
+def _places_in_class(first_labels: np.ndarray) -> np.ndarray:
+    """Each group's place among those that begin with the same class."""
     places = np.zeros_like(first_labels)
     for label in np.unique(first_labels):
         places[first_labels == label] = np.arange(np.sum(first_labels == label))
-    return places[groups]
+    return places
 
 
 def _first_of_each_class(rows: np.ndarray, labels: np.ndarray, places: np.ndarray, share: float) -> np.ndarray:

@@ -170,8 +170,7 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
         raise PipelineError(
             f"{source}: a class is only in test: {name_some(strangers)}; give it training videos or remove it"
         )
-    tested_takes = {clip.take for clip in split.test} - {""}
-    leaks = {clip.video for clip in split.train if clip.take in tested_takes}
+    leaks = {clip.video for clip in _near_copies_of_test(split)}
     # A class must keep something to train on. `leaked_classes` then names it.
     emptied = trained - set(classes_of(clip for clip in split.train if clip.video not in leaks))
     leaks -= {clip.video for clip in split.train if clip.label in emptied}
@@ -180,8 +179,12 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
 
 def leaked_classes(split: Split) -> list[str]:
     """Those that were trained on near-copies of test clips, for lack of anything else."""
+    return classes_of(_near_copies_of_test(split))
+
+
+def _near_copies_of_test(split: Split) -> list[Clip]:
     tested_takes = {clip.take for clip in split.test} - {""}
-    return classes_of(clip for clip in split.train if clip.take in tested_takes)
+    return [clip for clip in split.train if clip.take in tested_takes]
 
 
 def _has_given_split(clips: Sequence[Clip]) -> bool:

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 FORMAT = "video-rtm model"
 VERSION = 2
 _HDF5_SIGNATURE = b"\x89HDF"
-# The values that models of format 1 were trained with, of the settings that they do not name.
 _PLAIN_WORDS: dict[str, Any] = {"candidates": 0, "gaussians": 0, "neighbours": 4}
+# The values that models of format 1 were trained with, of the settings that they do not name.
 _FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "sift": _PLAIN_WORDS | {"crop_bars": False},
     "stip": _PLAIN_WORDS
