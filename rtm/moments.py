@@ -44,6 +44,15 @@ class Moments(NamedTuple):
         deviations = np.hstack(list(map(centred, blocks, mean))).astype(np.float32)
         return cls(mean, deviations.T @ deviations, members.T @ deviations, len(deviations))
 
+    def scaled(self, factors: Array) -> Self:
+        """Return the moments of topics that are multiplied by a factor for each block."""
+        each = np.repeat(factors, self.mean.shape[1])
+        return self._replace(
+            mean=self.mean * factors[:, None],
+            scatter=self.scatter * np.outer(each, each),
+            class_sums=self.class_sums * each,
+        )
+
     def likeness(self, blocks: list[Array], own_class: Array | None = None, own_sums: Array | None = None) -> Array:
         """Return each row's cosine with the nearest class, (M,), or −1 for a row with no block.
 

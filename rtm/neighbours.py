@@ -25,6 +25,7 @@ DIRECTIONS = 48
 EVEN_DIRECTIONS = 8
 """About this many of the strongest are brought to one size, so that a few large clusters do not hide the rest."""
 RIDGE = 0.3
+CHUNK_ROWS = 500
 
 
 def smooth_directions(blocks: Sequence[Array], groups: Array) -> tuple[Array, float]:
@@ -34,13 +35,19 @@ def smooth_directions(blocks: Sequence[Array], groups: Array) -> tuple[Array, fl
     """
     outlines = [unit_rows(block @ _leading(block, AXES)[1]) * np.linalg.norm(block) for block in blocks]
     features, outline = (unit_rows(np.hstack(parts)).astype(np.float32) for parts in (blocks, outlines))
-    graph, smoothed = neighbour_graph(outline, groups), outline
-    for _ in range(DIFFUSION_STEPS):
-        smoothed = DIFFUSION * (graph @ smoothed) + (1 - DIFFUSION) * outline
+    smoothed = smooth_rows(outline, groups)
     clarity = float(np.interp(np.square(smoothed).sum(axis=1).mean(), KEPT, (0, 1)))
     targets = _evened(smoothed - smoothed.mean(axis=0), outline)
     scatter = (features.T @ features).astype(np.float64) + RIDGE * np.eye(features.shape[1])
     return linalg.solve(scatter, features.T @ targets, assume_a="pos"), clarity
+
+
+def smooth_rows(rows: Array, groups: Array) -> Array:
+    """Return unit rows as their neighbours, and theirs in turn, see them."""
+    graph, smoothed = neighbour_graph(rows, groups), rows
+    for _ in range(DIFFUSION_STEPS):
+        smoothed = DIFFUSION * (graph @ smoothed) + (1 - DIFFUSION) * rows
+    return smoothed
 
 
 def _evened(smoothed: Array, outline: Array) -> Array:
@@ -65,11 +72,15 @@ def neighbour_graph(features: Array, groups: Array) -> sparse.csr_array:
     Rows of one group share a scene, and would otherwise be each other's only neighbours.
     """
     n_rows, n_neighbours = len(features), min(NEIGHBOURS, len(features))
-    cosines = features @ features.T
-    cosines[groups[:, None] == groups] = 0
-    nearest = np.argpartition(cosines, -n_neighbours, axis=1)[:, -n_neighbours:]
-    strengths = np.maximum(np.take_along_axis(cosines, nearest, axis=1), 0)
-    asked = sparse.csr_array((strengths.ravel(), nearest.ravel(), n_neighbours * np.arange(n_rows + 1)), cosines.shape)
+    nearest, strengths = np.empty((n_rows, n_neighbours), int), np.empty((n_rows, n_neighbours), features.dtype)
+    for rows in (slice(start, start + CHUNK_ROWS) for start in range(0, n_rows, CHUNK_ROWS)):
+        cosines = features[rows] @ features.T
+        cosines[groups[rows, None] == groups] = 0
+        nearest[rows] = np.argpartition(cosines, -n_neighbours, axis=1)[:, -n_neighbours:]
+        strengths[rows] = np.maximum(np.take_along_axis(cosines, nearest[rows], axis=1), 0)
+    asked = sparse.csr_array(
+        (strengths.ravel(), nearest.ravel(), n_neighbours * np.arange(n_rows + 1)), (n_rows, n_rows)
+    )
     graph = asked.minimum(asked.T) + ONE_SIDED * (asked + asked.T)
     scale = sparse.diags_array(np.sqrt(reciprocal(graph.sum(axis=1))))
     return (scale @ graph @ scale).tocsr()

@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     held_out_masks: Sequence[Array]
     n_topics: int
     """Per modality"""
+    modality_prior: Array
     max_iter: int
     tol: float
     rng: np.random.Generator
@@ -45,6 +46,8 @@ class Solution(NamedTuple):
     threshold: float
     bounds: list[float]
     converged: bool
+    validated: Array
+    """The labelled rows' scores as if each were new"""
 
 
 def fit_default(problem: Problem) -> Solution:
@@ -58,7 +61,7 @@ def fit_default(problem: Problem) -> Solution:
         start_layer(space, rotated_weights(space, problem.n_topics, emphasis, rng), units, rng) for space in spaces
     ]
     topics = SupervisedTopics(spaces, layers, SINGLE_RESTING_ACTIVATION)
-    prior, modality_weights = relevance_prior(topics.blocks(), targets, problem.groups, rng)
+    prior, modality_weights = relevance_prior(topics.blocks(), targets, problem.groups, problem.modality_prior, rng)
     own_parts = topics.own_parts(problem.groups, emphasis)
 
     run = Run(topics, targets.smoothed(), targets.weights(), prior, prior.hyperprior)
@@ -78,12 +81,13 @@ def fit_default(problem: Problem) -> Solution:
         bounds.append(run.posterior.bound())
     # Settling changes the scores' size, for which the calibration was made.
     scale = selection.calibration.scale * float(validated / (np.linalg.norm(run.scores(run.rows)) + 1e-9))
-    solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)
+    solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)._replace(validated=selection.scores)
     solution.intercept[:] += selection.calibration.shifts
     solution.relevance[:, problem.n_topics - 1 :: problem.n_topics] = 0  # the constant topics only centre the others
     if targets.likelihood.exclusive:
         return _without_intercept(solution)
-    return solution._replace(threshold=best_threshold(selection.probabilities, selection.held_out.values))
+    probabilities = targets.likelihood.probabilities(selection.scores[selection.held_out])
+    return solution._replace(threshold=best_threshold(probabilities, targets.values[selection.held_out]))
 
 
 def fit_paper(problem: Problem) -> Solution:
@@ -130,15 +134,14 @@ def _solution(
     posterior = run.posterior
     coef = scale * posterior.weights
     relevance = np.zeros_like(coef) + scale**2 / posterior.precisions.mean @ np.square(posterior.prior.basis.T)
-    settled = _settled(bounds, problem)
-    return Solution(
-        run.topics, own_parts, coef, posterior.offsets.copy(), relevance, modality_weights, 0.5, bounds, settled
-    )
+    settled, offsets = _settled(bounds, problem), posterior.offsets.copy()
+    resting = np.tile(problem.targets.resting_scores(), (len(run.rows), 1))
+    return Solution(run.topics, own_parts, coef, offsets, relevance, modality_weights, 0.5, bounds, settled, resting)
 
 
 def _without_intercept(solution: Solution) -> Solution:
     """Move the classes' intercepts onto the constant topics, so that their scores stay ⟨η⟩·E[r] [27]."""
-    constants = np.array([block[:, -1].max() for block in solution.topics.blocks()])
+    constants = np.array([space.present.any() * solution.topics.resting for space in solution.topics.spaces])
     coef = solution.coef.reshape(len(solution.coef), len(constants), -1)
-    coef[:, :, -1] += np.outer(solution.intercept, constants) / max(constants @ constants, 1e-9)
+    coef[:, :, -1] += np.outer(solution.intercept, constants) / max(float(constants @ constants), 1e-9)
     return solution._replace(coef=coef.reshape(solution.coef.shape), intercept=0 * solution.intercept)

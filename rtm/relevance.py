@@ -31,7 +31,7 @@ GRAPH_ROWS = 3000
 
 
 def relevance_prior(
-    blocks: Sequence[Array], targets: Targets, groups: Array, rng: np.random.Generator
+    blocks: Sequence[Array], targets: Targets, groups: Array, trust: Array, rng: np.random.Generator
 ) -> tuple[Prior, Array]:
     """Return the prior and the blocks' weights, given every row's topics. Each block's last topic is constant."""
     n_blocks, n_topics = len(blocks), blocks[0].shape[1]
@@ -43,7 +43,10 @@ def relevance_prior(
     features = np.hstack([block[judges.rows] for block in blocks]) @ centring
     kernels = [part @ part.T for part in np.hsplit(features * np.repeat(scales, n_topics), n_blocks)]
 
-    expected, widths = np.maximum(scales > 0, 1e-9) / max(np.count_nonzero(scales), 1), np.full(n_blocks, BLOCK_WIDTH)
+    expected, widths = (
+        np.maximum(trust * (scales > 0), 1e-9) / (trust @ (scales > 0) or 1),
+        np.full(n_blocks, BLOCK_WIDTH),
+    )
     alone = choose_variances(kernels, judges, groups[judges.rows], expected, widths)
     emphasis = np.repeat(scales * np.sqrt(alone), n_topics)
     directions, clarity = smooth_directions(np.hsplit(np.hstack(around) * emphasis, n_blocks), groups[sample])

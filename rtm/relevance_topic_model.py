@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from rtm.folds import held_out_masks
+from rtm.hints import Hint, weigh_hint
 from rtm.likelihoods import SIGMOID, SOFTMAX, Likelihood, Targets
 from rtm.moments import Moments, familiarity
-from rtm.presets import PRESETS, Problem
+from rtm.presets import PRESETS, Problem, Solution
 from rtm.replicated_softmax import TopicsMixin
+from rtm.row_space import normalise
 from rtm.validation import (
     UNLABELLED,
     Array,
@@ -36,6 +38,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         n_components: topics per modality.
         modality_sizes: the width of each modality, in column order. None means one modality.
         dense_modalities: the indices of those that hold signed real values in place of counts.
+        modality_prior: how much each modality counts until the labels say otherwise. None means equally.
         preset: "default", or "paper" for the printed priors and unweighted objective.
         other_class: the label, if any, of a mixed bag of rows that are of none of the other classes.
         max_iter: the most updates of the whole posterior.
@@ -50,6 +53,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
         topic_modality_: the index of each topic's modality.
         modality_weights_: how much each modality counts, as held-out groups judge it; they sum to 1.
+        hint_coef_: the hint of `fit` at the weight that the labels gave it, or None.
         layers_: W, a and b of each modality.
         bound_history_: the variational bound after each update of the whole posterior.
         n_iter_: the number of those updates.
@@ -59,7 +63,10 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
     _stored_attributes = (
         *("coef_", "intercept_", "threshold_", "relevance_", "modality_weights_"),
         *("bound_history_", "n_iter_", "converged_", "has_tags_", "_moments", "_known_likeness"),
+        *("hint_coef_", "hint_modality_"),
     )
+    hint_coef_: Array | None = None
+    hint_modality_ = 0
     # What a model of format 1 lacks.
     intercept_: Array | float = 0.0
     has_tags_ = False
@@ -72,6 +79,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         *,
         modality_sizes: Sequence[int] | None = None,
         dense_modalities: Sequence[int] = (),
+        modality_prior: Sequence[float] | None = None,
         preset: str = "default",
         other_class: object = None,
         max_iter: int = 50,
@@ -81,17 +89,21 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.n_components = n_components
         self.modality_sizes = modality_sizes
         self.dense_modalities = dense_modalities
+        self.modality_prior = modality_prior
         self.preset = preset
         self.other_class = other_class
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, hint: tuple[int, Array] | None = None
+    ) -> Self:
         """Learn from dense or sparse counts, (rows, words).
 
         `y` has a label for each row, or a 0 or 1 for each row and tag. An unlabelled row has -1. Inner validation never
-        separates rows of one group.
+        separates rows of one group. A `hint` is a modality's index and a linear classifier of it, (classes, columns),
+        whose scores count as far as the labels bear them out.
         """
         fit_preset, layer_kind = check_choice("preset", self.preset, PRESETS)
         if not isinstance(self.tol, Real) or not self.tol >= 0:
@@ -105,17 +117,13 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         strata = np.full(counts.shape[0], UNLABELLED)
         strata[targets.rows] = targets.rarest()
         masks = held_out_masks(strata, group_indices, rng)
+        trust = self._trust(len(spaces))
         solution = fit_preset(
-            Problem(spaces, targets, group_indices, masks, self.n_components, self.max_iter, self.tol, rng)
+            Problem(spaces, targets, group_indices, masks, self.n_components, trust, self.max_iter, self.tol, rng)
         )
         members = np.zeros((counts.shape[0], len(classes)), np.float32)
         members[targets.rows] = targets.values[:, columns] * [name != self.other_class for name in classes.tolist()]
-        blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
-        self._moments = Moments.of(blocks, members)
-        as_new = np.hsplit(solution.topics.as_if_new(known, solution.own_parts), len(blocks))
-        self._known_likeness = self._moments.held_out_likeness(
-            [b[known] for b in blocks], as_new, members[known], group_indices[known]
-        )
+        self._note_known_rows(solution, members, group_indices)
 
         self.classes_: Array = classes
         self.coef_: Array = solution.coef[columns]
@@ -127,6 +135,10 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.bound_history_: Array = np.array(solution.bounds)
         self.n_iter_ = len(solution.bounds)
         self.converged_ = solution.converged
+        self.hint_coef_ = None
+        if hint is not None:
+            in_order = targets._replace(values=targets.values[:, columns])
+            self._take_hint(Hint(*hint), counts, solution.validated[:, columns], in_order, group_indices)
         if not self.converged_:
             message = f"The bound did not settle within max_iter={self.max_iter}: raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -141,13 +153,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
         The modalities that a row has also speak for those that it lacks.
         """
-        blocks = self._topic_blocks(X)
-        weights = np.hsplit(self.coef_, len(blocks))
-        scores = np.stack([topics @ own.T for topics, own in zip(blocks, weights, strict=True)], axis=1)
-        # The paper's classifier is fitted to the zeros of a missing modality as they are.
-        if self._moments is not None and self.preset != "paper":
-            return self._moments.with_stand_ins(blocks, self.coef_, scores)
-        return scores
+        return self._modality_scores(X, self._topic_blocks(X))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the scores, or with two classes the log odds of the second."""
@@ -167,12 +173,60 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return how like the labelled classes each row is, from -1 to 1. A model of format 1 gives 0."""
-        blocks = self._topic_blocks(X)
-        return np.zeros(len(blocks[0])) if self._moments is None else self._moments.likeness(blocks)
+        return self._likeness(self._topic_blocks(X))
 
     def familiarity(self, X: ArrayLike) -> Array:
         """Return the share of known rows, held out in training, that scored lower. It is NaN if none could be."""
         return familiarity(self.score_samples(X), self._known_likeness)
+
+    def predict_with_familiarity(self, X: ArrayLike) -> tuple[Array, Array]:
+        """Return `predict_proba` and `familiarity`, for the cost of one."""
+        blocks = self._topic_blocks(X)
+        scores = self._modality_scores(X, blocks).sum(axis=1) + self.intercept_
+        return self._likelihood.probabilities(scores), familiarity(self._likeness(blocks), self._known_likeness)
+
+    def _trust(self, n_modalities: int) -> Array:
+        trust = np.ones(n_modalities) if self.modality_prior is None else np.array(self.modality_prior, float)
+        if trust.shape != (n_modalities,) or not np.all((trust > 0) & np.isfinite(trust)):
+            raise ValueError(f"modality_prior={self.modality_prior!r} must be {n_modalities} positive numbers.")
+        return trust
+
+    def _note_known_rows(self, solution: Solution, members: Array, groups: Array) -> None:
+        blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
+        self._moments = Moments.of(blocks, members)
+        factors = np.sqrt(self._trust(len(blocks)))
+        seen = [factor * block[known] for factor, block in zip(factors, blocks, strict=True)]
+        as_new = solution.topics.as_if_new(known, solution.own_parts) * np.repeat(factors, self.n_components)
+        self._known_likeness = self._moments.scaled(factors).held_out_likeness(
+            seen, np.hsplit(as_new, len(blocks)), members[known], groups[known]
+        )
+
+    def _take_hint(self, hint: Hint, counts: Matrix, validated: Array, targets: Targets, groups: Array) -> None:
+        rows = normalise(self._blocks(counts)[hint.modality])
+        if np.shape(hint.coef) != (len(self.classes_), rows.shape[1]):
+            raise ValueError(f"The hint has shape {np.shape(hint.coef)}, not {len(self.classes_), rows.shape[1]}.")
+        coef = hint.coef - self._likelihood.exclusive * np.mean(hint.coef, axis=0)
+        coef = coef / (np.sqrt(np.mean((rows @ coef.T) ** 2)) or 1)
+        weight, share = weigh_hint(rows[targets.rows] @ coef.T, validated, targets, groups[targets.rows])
+        self.hint_modality_, self.hint_coef_, self.coef_ = hint.modality, weight * coef, share * self.coef_
+        self.intercept_ = share * self.intercept_ + (1 - share) * targets.resting_scores()
+
+    def _modality_scores(self, X: ArrayLike, blocks: list[Array]) -> Array:
+        weights = np.hsplit(self.coef_, len(blocks))
+        scores = np.stack([topics @ own.T for topics, own in zip(blocks, weights, strict=True)], axis=1)
+        # The paper's classifier is fitted to the zeros of a missing modality as they are.
+        if self._moments is not None and self.preset != "paper":
+            scores = self._moments.with_stand_ins(blocks, self.coef_, scores)
+        if self.hint_coef_ is not None:
+            hinted = self._blocks(self._check_rows(X, reset=False))[self.hint_modality_]
+            scores[:, self.hint_modality_] += normalise(hinted) @ self.hint_coef_.T
+        return scores
+
+    def _likeness(self, blocks: list[Array]) -> Array:
+        if self._moments is None:
+            return np.zeros(len(blocks[0]))
+        factors = np.sqrt(self._trust(len(blocks)))
+        return self._moments.scaled(factors).likeness([f * block for f, block in zip(factors, blocks, strict=True)])
 
     @property
     def _likelihood(self) -> Likelihood:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from rtm.layers import EuclideanLayer, GaussianLayer, TopicLayer
 from rtm.moments import Moments
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FORMAT_1_CONSTANTS = {"activation_rms_": 5.0, "resting_activation_": 5.0}
 """What predictions depend on besides the weights. Format 1 did not store them, and had these values."""
 LAYERS = {kind.__name__: kind for kind in (TopicLayer, EuclideanLayer)}

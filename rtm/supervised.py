@@ -136,9 +136,10 @@ class Run:
 class Selection(NamedTuple):
     n_rounds: int
     calibration: Calibration
-    held_out: Targets
-    probabilities: Array
-    """Of the held-out rows"""
+    held_out: Array
+    """Places among the labelled rows"""
+    scores: Array
+    """Of every labelled row: calibrated, by the run that held it out, or else the resting ones"""
 
 
 def validate(
@@ -160,6 +161,7 @@ def validate(
         calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
         if selections and calibration.loss > selections[-1].calibration.loss - LEAST_GAIN:
             break
-        probabilities = targets.likelihood.probabilities(calibration.scale * scores + offsets + calibration.shifts)
-        selections.append(Selection(n_rounds, calibration, held_out, probabilities))
+        calibrated = np.tile(targets.resting_scores(), (len(targets.rows), 1))
+        calibrated[order] = calibration.scale * scores + offsets + calibration.shifts
+        selections.append(Selection(n_rounds, calibration, order, calibrated))
     return selections[-1]
