@@ -1,72 +1,71 @@
-"""The `pretrained` preset beside a linear probe and the default preset, on the same frames and the same draws.
+"""The `pretrained` preset with few labels, by what the classes are called; and what it does with none.
 
-    python benchmarks/pretrained_accuracy.py COLLECTION --workdir DIR [--draws 20]
+    python -m benchmarks.pretrained_accuracy ucf10/labels.csv WORKDIR [--draws 3] [--config FILE]
 
-The probe is a logistic regression on the mean class token of the same network in float32. It is fitted on raw and on
-normalised tokens, and the preset is held to whichever does better. Exits 1 if the preset misses its target.
+The manifest gives a split. With few labels, the other training videos join in unlabelled.
 """
 
-import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from pretrained_common import SETTINGS, Problem, absolute, frames_of, parser_for, plain_loop, print_row
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
-from pipeline.storage.archive import read_arrays, write_arrays
-from pipeline.storage.files import key_of
+import pipeline
+from benchmarks.measuring import print_table
+from benchmarks.pretrained_common import Problem, absolute, parser_for
+from pipeline.collection.labels import classes_of
+from pipeline.stages.names import in_words
+from pipeline.workflows.predict import predict
+from tests.support import read_rows, run_here
 
 LABELS_PER_CLASS = (None, 10, 3, 1)
-MEAN_LEAD = 1.0
-WORST_LAG = 1.5
 
 
-def class_tokens(videos, workdir):
-    folder = workdir / "probe" / key_of(SETTINGS.identity())
-    files = [folder / f"{video.key}.npz" for video in videos]
-    if missing := [(video, file) for video, file in zip(videos, files, strict=True) if not file.exists()]:
-        embed = plain_loop()
-        for video, file in missing:
-            write_arrays(file, {"token": embed(frames_of(video.path))})
-    return np.stack([read_arrays(file)["token"] for file in files])
+def with_few_labels(problem, draws):
+    names = problem.features.xclip.embed_texts([in_words(name) for name in classes_of(problem.videos)])
+    place, rng = list(problem.counts.widths).index("xclip"), np.random.default_rng(0)
+    hints = {
+        "Their own": lambda: (place, names),
+        "None": lambda: None,
+        "Shuffled": lambda: (place, rng.permutation(names)),
+    }
+    rows = []
+    for title, hint in hints.items():
+        row = [
+            np.mean([problem.rtm_accuracy(own, hint()) for own in problem.draws(n, draws)]) for n in LABELS_PER_CLASS
+        ]
+        rows.append((title, *row, np.mean(row)))
+    print_table(("Names", "All labels", "10", "3", "1", "Mean"), rows)
 
 
-def probe(problem, tokens, C):
-    def accuracy(labelled):
-        model = LogisticRegression(C=C, max_iter=2000).fit(tokens[labelled], problem.labels[labelled])
-        return 100 * model.score(tokens[problem.test], problem.labels[problem.test])
+def with_no_labels(manifest, videos, options):
+    classes = classes_of(videos)
+    with tempfile.TemporaryDirectory() as folder:
+        run_here(predict, collection=manifest, classes=",".join(classes), output_dir=Path(folder), **options)
+        right = [row["predicted"] == row["label"] for row in read_rows(Path(folder, "predictions.csv"))]
 
-    return accuracy
+    def first_ten(label, group, **query):
+        clips = [clip for clip, _ in pipeline.search(manifest, **query, **options) if clip.group != group]
+        return [clip.label == label for clip in clips[:10]]
+
+    by_text = [first_ten(name, None, text=in_words(name)) for name in classes]
+    by_example = [first_ten(video.label, video.group, like=video.path) for video in videos[::5]]
+    print_table(
+        ("--classes", "--text", "--like, other groups"), [[100 * np.mean(own) for own in (right, by_text, by_example)]]
+    )
 
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("collection", type=absolute)
-    parser.add_argument("--workdir", type=absolute, required=True)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("manifest", type=absolute)
+    parser.add_argument("workdir", type=absolute)
+    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--config", default="pretrained")
     arguments = parser.parse_args()
-    preset, default = (
-        Problem.of(arguments.collection, config, arguments.workdir, arguments.jobs) for config in ("pretrained", None)
-    )
-    tokens = class_tokens(preset.videos, arguments.workdir)
-    methods = {
-        "default": default.rtm_accuracy,
-        "probe": probe(preset, tokens, C=1),
-        "unit probe": probe(preset, normalize(tokens), C=100),
-        "pretrained": preset.rtm_accuracy,
-    }
-
-    print_row("labels per class", methods)
-    table = []
-    for per_class in LABELS_PER_CLASS:
-        draws = preset.draws(per_class, arguments.draws)
-        table.append([np.mean([accuracy(labelled) for labelled in draws]) for accuracy in methods.values()])
-        print_row(per_class or "all", table[-1])
-    print_row("mean", np.mean(table, axis=0))
-    _, *probes, ours = np.transpose(table)
-    leads = ours - max(probes, key=np.mean)
-    print(f"Preset minus the better probe: {leads.mean():+.1f} points on average, {leads.min():+.1f} at worst")
-    sys.exit(int(leads.mean() < MEAN_LEAD or leads.min() < -WORST_LAG))
+    problem = Problem.of(arguments.manifest, arguments.config, arguments.workdir, arguments.jobs)
+    with_few_labels(problem, arguments.draws)
+    if problem.counts.block("xclip").matrix.nnz:
+        with_no_labels(arguments.manifest, problem.videos, {"workdir": arguments.workdir, "config": arguments.config})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Does the pretrained modality distract the model where the look of a video says nothing of its class?
 
-    python benchmarks/pretrained_distraction.py --workdir DIR [--draws 10] [--seed 0]
+    python -m benchmarks.pretrained_distraction --workdir DIR [--draws 10] [--seed 0]
 
 Generates collections whose four classes differ only in sound, or only in motion. The two other traits are either
 alike in all videos, or mixed: each takes one of four kinds at random, which makes clusters that are not classes.
@@ -11,8 +11,8 @@ import sys
 from itertools import product
 
 import numpy as np
-from pretrained_common import Problem, absolute, parser_for, print_row
 
+from benchmarks.pretrained_common import Problem, absolute, parser_for, print_row
 from pipeline.workflows import demo
 
 TRAITS = ("look", "motion", "sound")

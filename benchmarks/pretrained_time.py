@@ -1,74 +1,71 @@
-"""The CPU time that the `pretrained` preset adds to `Evaluate`, beside a plain float32 loop over the same frames.
+"""The CPU time of each pretrained network, beside a plain float32 `transformers` loop on the same input.
 
-    python benchmarks/pretrained_time.py COLLECTION [--every N]
+    python -m benchmarks.pretrained_time ucf10/labels.csv
 
-Both runs of `Evaluate` start from an empty work folder; run the preset once beforehand, to compile kernels and fetch
-the weights. The added time includes all imports and loading. The loop's includes neither, and no decoding.
-Exits 1 if the added time is above two thirds of the loop's.
+It takes every tenth video. Neither side's time includes decoding or loading. Exits 1 above half of the loops' time.
 """
 
-import resource
-import subprocess
 import sys
-import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
-from pretrained_common import absolute, frames_of, parser_for, plain_loop, print_row
+import numpy as np
 
+from benchmarks import plain_networks
+from benchmarks.measuring import print_table
 from pipeline.collection.reading import read_collection
-from pipeline.storage.text import write_csv
-
-LARGEST_SHARE = 2 / 3
-
-
-def children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+from pipeline.media.container import open_media
+from pipeline.media.decoding import decode
+from pipeline.modalities.pretrained import image, whisper, xclip
+from pipeline.settings import load_settings
 
 
-def time_evaluate(videos, flags):
-    """CPU and wall seconds."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_csv(folder / "videos.csv", ["path", "label", "group"], [(str(v.path), v.label, v.group) for v in videos])
-        paths = ["--collection", folder / "videos.csv", "--workdir", folder / "work", "--output-dir", folder / "out"]
-        cpu, wall = children_seconds(), time.perf_counter()
-        command = [sys.executable, "-m", "luigi", "--module", "tasks", "Evaluate", *paths, *flags]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return children_seconds() - cpu, time.perf_counter() - wall
+def main(manifest):
+    features, ours, theirs = load_settings("pretrained").resolved(), Counter(), Counter()
+    stills = plain_networks.image_network(features.pretrained.weights)
+    spans, _ = plain_networks.video_and_text_networks(features.xclip.weights)
+    sounds = plain_networks.sound_network(features.whisper.weights, features.whisper.layers)
+    held = []
 
+    def timed(owner, method, name, plain):
+        """Each call of ours is followed by the plain one, so that both meet the same load on the machine."""
+        original = getattr(owner, method)
 
-def time_loop(videos):
-    """CPU seconds, and the number of frames."""
-    embed, seconds, count = plain_loop(), 0.0, 0
-    for video in videos:
-        frames = frames_of(video.path)
-        start = time.process_time()
-        embed(frames)
-        seconds += time.process_time() - start
-        count += len(frames)
-    return seconds, count
+        def both(self, *arguments):
+            start = time.process_time()
+            result = original(self, *arguments)
+            middle = time.process_time()
+            plain(arguments[-1])
+            ours[name] += middle - start
+            theirs[name] += time.process_time() - middle
+            return result
 
+        return patch.object(owner, method, both)
 
-def main():
-    parser = parser_for(__doc__)
-    parser.add_argument("collection", type=absolute)
-    parser.add_argument("--every", type=int, default=1, help="use only every Nth video")
-    arguments = parser.parse_args()
-    videos = read_collection(arguments.collection, find_videos=set).entries[:: arguments.every]
-    jobs = ["--jobs", str(arguments.jobs)] if arguments.jobs else []
-    default, preset = time_evaluate(videos, jobs), time_evaluate(videos, [*jobs, "--config", "pretrained"])
-    loop, frames = time_loop(videos)
-
-    print_row("seconds", ["CPU", "wall"])
-    print_row("Evaluate, default", default)
-    print_row("Evaluate, pretrained", preset)
-    print_row("float32 loop", [loop])
-    added = preset[0] - default[0]
-    print(f"{len(videos)} videos, {frames} frames: the preset adds {added:.1f} s, {added / loop:.2f} of the loop's")
-    sys.exit(int(added > LARGEST_SHARE * loop))
+    with (
+        timed(image.Pretrained, "embed", "pretrained", held.append),
+        timed(xclip.XClip, "embed", "xclip", lambda seen: spans([seen[i * len(seen) // 8] for i in range(8)])),
+        timed(whisper._WhisperListener, "describe", "whisper", sounds),
+    ):
+        entries = read_collection(manifest, find_videos=set).entries[::10]
+        for number, entry in enumerate([entries[-1], *entries]):
+            with open_media(entry.path) as media:
+                decode(
+                    media,
+                    [features.active[name].consumer(lambda *_: None) for name in ("pretrained", "xclip", "whisper")],
+                )
+            start = time.process_time()
+            stills(np.stack(held))  # a video's frames as one batch
+            theirs["pretrained"] += time.process_time() - start
+            held.clear()
+            if number == 0:  # it loaded the networks
+                ours.clear(), theirs.clear()
+    rows = [(name, theirs[name], ours[name]) for name in sorted(ours)] + [("All", theirs.total(), ours.total())]
+    print_table(("CPU seconds", "Plain loop", "Ours", "Share"), [(*row, f"{row[2] / row[1]:.2f}") for row in rows])
+    return ours.total() > theirs.total() / 2
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(Path(sys.argv[1]).absolute()))

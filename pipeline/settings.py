@@ -19,9 +19,11 @@ from pydantic_core import PydanticKnownError
 
 from pipeline.encoders.base import Encoder
 from pipeline.errors import PipelineError
-from pipeline.modalities.base import Modality, Section
+from pipeline.modalities.base import Device, Modality, Section
 from pipeline.modalities.mfcc import Mfcc
-from pipeline.modalities.pretrained import Pretrained
+from pipeline.modalities.pretrained.image import Pretrained
+from pipeline.modalities.pretrained.whisper import Whisper
+from pipeline.modalities.pretrained.xclip import XClip
 from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
 from pipeline.storage.text import read_text
@@ -61,6 +63,8 @@ class Features(Section):
     stip: Stip = Stip()
     mfcc: Mfcc = Mfcc()
     pretrained: Pretrained = Pretrained()
+    xclip: XClip = XClip()
+    whisper: Whisper = Whisper()
 
     modalities: tuple[str, ...] = ("sift", "stip", "mfcc")
 
@@ -90,12 +94,22 @@ class Features(Section):
             for index, (key, encoder) in enumerate(modality.encoders.items())
         }
 
+    @property
+    def trust(self) -> tuple[float, ...]:
+        """For each block."""
+        return tuple(self.active[block.modality].trust for block in self.blocks.values())
+
     def resolved(self) -> Self:
         return self.model_copy(update={name: modality.resolved() for name, modality in self.active.items()})
 
     def tables(self) -> dict[str, Any]:
         """The settings of the active modalities, as JSON values."""
         return self.model_dump(mode="json", include={"modalities", *self.modalities})
+
+
+def trust_in(block: str) -> float:
+    """By its name alone, which is all that ready counts have."""
+    return _kinds().get(block.partition(".")[0], Modality).trust
 
 
 def title_of(block: str) -> str:
@@ -109,6 +123,23 @@ class Videos(Section):
     max_unreadable: float = Field(0.1, ge=0, le=1)
     time_limit_seconds: float = Field(120, gt=0)
     time_limit_per_second: float = Field(10, ge=0)
+
+    def time_limit(self, seconds_of_video: float) -> float:
+        return self.time_limit_seconds + self.time_limit_per_second * seconds_of_video
+
+
+def _as_pairs(table: Any) -> Any:
+    if not isinstance(table, dict):
+        raise ValueError('write a table, such as { archery = "shooting a bow" }')
+    return tuple(table.items())
+
+
+class Classes(Section):
+    use_names: bool = True
+    # As pairs, since settings are hashed.
+    descriptions: Annotated[
+        tuple[tuple[str, str], ...], BeforeValidator(_as_pairs), PlainSerializer(lambda pairs: dict(pairs))
+    ] = ()
 
 
 Topics = Annotated[int, Field(ge=2, le=2000)]
@@ -168,7 +199,9 @@ class Comparison(Section):
 
 class Settings(Features):
     seed: Seed = 0
+    device: Device = "auto"
     videos: Videos = Videos()
+    classes: Classes = Classes()
     model: Model = Model()
     evaluation: Evaluation = Evaluation()
     prediction: Prediction = Prediction()

@@ -52,10 +52,15 @@ class Mean(Encoder):
     def load(self, fitted: Arrays) -> Encode:
         def direction(batches: Iterable[np.ndarray]) -> np.ndarray:
             offset = sum(((batch - fitted["mean"]).sum(axis=0) for batch in batches), np.zeros(self.dimensions))
-            offset /= np.linalg.norm(offset) or 1
+            offset = unit(offset)
             return np.maximum(np.concatenate([offset, -offset]), 0) if self.split_signs else offset
 
         return direction
+
+
+def unit(values: np.ndarray) -> np.ndarray:
+    """At length 1 along the last axis. Zeros stay zeros."""
+    return values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-12)
 
 
 def principal_axes(sample: np.ndarray, dimensions: int, *, standardise: bool = False) -> Arrays:

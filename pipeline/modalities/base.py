@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,6 +13,7 @@ from pipeline.encoders.words import Words
 from pipeline.media.consumers import Consumer
 
 Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
+Device = Literal["auto", "cpu", "cuda"]
 _FISHER_SAMPLE = 20_000  # hundreds for each Gaussian
 
 
@@ -24,6 +25,7 @@ class Section(BaseModel):
 
 class Modality(Section):
     title: ClassVar[str] = ""  # what people call this kind of evidence
+    trust: ClassVar[float] = 1.0  # how much its blocks count beside others, until labels say otherwise
     version: ClassVar[int] = 1  # raise it when the same settings would give other descriptors
     encoder_settings: ClassVar[frozenset[str]] = frozenset({"sample"})  # changing these needs no decoding
 
@@ -40,6 +42,10 @@ class Modality(Section):
 
     def resolved(self) -> Self:
         """These settings with whatever they refer to pinned down. Called before any key is made, so keep it quick."""
+        return self
+
+    def prepared(self, device: Device) -> Self:
+        """These settings as the workers get them. Called only when there are videos to decode, so it may be slow."""
         return self
 
     def identity(self) -> list[Any]:

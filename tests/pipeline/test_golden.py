@@ -22,6 +22,7 @@ from tests.videos import encode, scene, tune
 
 GOLDEN = Path(__file__).with_name("golden.json")
 MODALITIES = {name: modality for name, modality in Settings() if hasattr(modality, "consumer")}
+NETWORKS = {"pretrained": {"dimensions": 384}, "xclip": {"dimensions": 512}, "whisper": {"dimensions": 512}}
 FEW_WORDS = {"words": 30, "iterations": 3}
 BLOCKS = Settings(
     modalities=(*MODALITIES, "mirrored"),
@@ -29,6 +30,7 @@ BLOCKS = Settings(
     stip=FEW_WORDS | {"mirror": False},
     mfcc=FEW_WORDS | {"dimensions": 39},
     mirrored=FEW_WORDS | {"kind": "stip", "candidates": 10},
+    **NETWORKS,
 ).blocks
 
 
@@ -58,7 +60,7 @@ def extracted_for_format_1(name):
 
 def encoded(name):
     modality, encoder = BLOCKS[name]
-    width = {"sift": 128, "stip": 162, "mfcc": 39, "pretrained": 384, "mirrored": 162}[modality]
+    width = encoder.width if modality in NETWORKS else {"sift": 128, "stip": 162, "mfcc": 39, "mirrored": 162}[modality]
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(40, width)) * np.linspace(3, 0.5, width)
     sample, clip = (centres[rng.integers(40, size=n)] + rng.normal(size=(n, width)) for n in (3000, 200))
@@ -90,12 +92,12 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_an_output_changes_only_with_its_version(case):
     make, name = CASES[case]
-    if case == "extracted pretrained":
+    if runs_a_network := make is extracted and name in NETWORKS:
         pytest.importorskip("onnxruntime")
     (versions, output), golden = make(name), json.loads(GOLDEN.read_text())[case]
     assert versions == golden["versions"], "record the outputs of the new version"
     # Products of 8 bits round otherwise on each kind of processor.
-    tolerance = 0.3 if case == "extracted pretrained" else 0.003
+    tolerance = 0.3 if runs_a_network else 0.003
     np.testing.assert_allclose(output, golden["output"], atol=tolerance, err_msg="raise the version, and record it")
 
 

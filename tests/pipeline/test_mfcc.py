@@ -19,7 +19,7 @@ def describe(samples, piece):
 
 @pytest.mark.parametrize("piece", [300, 5000, 99_999])
 def test_any_chunking_gives_what_librosa_gives_for_the_whole(piece, monkeypatch):
-    monkeypatch.setattr(mfcc, "_SPAN_SAMPLES", 9000)
+    monkeypatch.setattr("pipeline.modalities.sound._SPAN_SAMPLES", 9000)
     sound = SOUND * np.geomspace(1, 0.01, len(SOUND), dtype=np.float32)
     power = librosa.feature.melspectrogram(y=sound, sr=16_000, n_fft=1024, hop_length=160, n_mels=40, center=False)
     cepstra = librosa.feature.mfcc(S=librosa.power_to_db(power, amin=1e-8, top_db=None), n_mfcc=20)

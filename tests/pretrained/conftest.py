@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from pipeline.modalities.pretrained.network import Graph, export_graph
 from pipeline.workflows import demo
 
-EXTRA = ("huggingface_hub", "onnx", "safetensors", "torch", "transformers")
+EXTRA = ("huggingface_hub", "onnx", "onnxscript", "torch", "transformers")
 
 
 @pytest.fixture(scope="session")
@@ -12,17 +13,19 @@ def extra():
         pytest.importorskip(module, reason='needs: pip install ".[pretrained]"')
 
 
-@pytest.fixture(scope="session")
-def save_network(extra):
+@pytest.fixture
+def save_network(extra, monkeypatch, tmp_path):
     """Saves a tiny network of random weights, as `transformers` would a trained one."""
     import torch
     import transformers
 
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 70, "patch_size": 14}
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    monkeypatch.setattr(Graph, "_export", lambda graph: export_graph(graph, graph.file))  # PyTorch is loaded here
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 70, "patch_size": 14}
     configs = {
         "Dinov2Model": transformers.Dinov2Config(**sizes),
         "ViTForImageClassification": transformers.ViTConfig(intermediate_size=64, **sizes),
-        "ResNetModel": transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1]),
+        "ResNetModel": transformers.ResNetConfig(embedding_size=8, hidden_sizes=[32], depths=[1]),
         "BertModel": transformers.BertConfig(vocab_size=10, intermediate_size=64, **sizes),
     }
 

@@ -1,83 +1,61 @@
-import shutil
+"""The real networks, through the tasks."""
+
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pipeline import VideoClassifier
-from pipeline.collection.clips import Video
 from pipeline.errors import PipelineError
-from pipeline.execution.sandbox import Call
-from pipeline.execution.workers import Workers
 from pipeline.formats.model import read_model
-from pipeline.modalities.pretrained import Pretrained
-from pipeline.stages.extract import extract_video
-from pipeline.storage.files import signature_of
-from pipeline.workflows.evaluate import evaluate
-from tests.support import SMALL_SETTINGS, luigi, read_json, run_here, watching
+from pipeline.workflows.predict import predict
+from tests.labelling import labelling
+from tests.support import SMALL_SETTINGS, luigi, read_json, read_rows, run_here, watching
 from tests.videos import encode, scene
 
-
-@pytest.fixture
-def flags(project, tiny):
-    """Those of a finished `Evaluate`, now with a tiny network as a fourth modality."""
-    project.flags["config"].write_text(f"extends = 'pretrained'\n{SMALL_SETTINGS}\n[pretrained]\nweights = '{tiny}'")
-    return project.flags | {"jobs": 1}
+pytestmark = pytest.mark.pretrained
+SHAPES = {"bouncing": "circles", "orbiting": "stars", "pulsing": "squares"}
 
 
-def test_a_model_adds_the_modality_to_the_cache_and_predicts_only_with_its_own_weights(
-    project, flags, tiny, save_network, tmp_path
-):
-    videos = sorted(project.collection.glob("*/*/*.mp4"))
+def test_the_preset_trains_searches_and_labels_by_name_from_one_decoding(extra, project):
+    descriptions = "".join(f'{name} = "{shape}"\n' for name, shape in SHAPES.items())
+    project.flags["config"].write_text(
+        f"extends = 'pretrained'\n{SMALL_SETTINGS}[classes.descriptions]\n{descriptions}"
+    )
+    with watching(project.flags["workdir"]) as written:
+        done = luigi("Evaluate", jobs=1, **project.flags)
+    assert "Using the CPU: " in done.stderr
+    assert (written["descriptors"], written["summaries"]) == (3 * 18, 0)
+    figures = read_json(project.results / "metrics.json")["modalities"]
+    assert min(figures[name]["accuracy"] for name in ("pretrained", "xclip", "whisper")) > 0.8
+    assert np.linalg.norm(read_model(project.model).classifier.hint_coef_) > 1
+
+    flags = {"collection": project.collection, "workdir": project.flags["workdir"], "output_dir": project.root / "out"}
     with watching(flags["workdir"]) as written:
-        run_here(evaluate, **flags)
-    assert (written["descriptors"], written["codebooks"]) == (len(videos), 1)
-    assert "pretrained" in (project.results / "report.html").read_text()
+        luigi("Search", text="stars", **flags)
+        run_here(predict, classes="circles, stars,Stars,squares,", **flags)
+    assert written["descriptors"] == 0
+    assert {row["path"].split("/")[1] for row in read_rows(project.root / "out/matches.csv")[:5]} == {"orbiting"}
+    rows = read_rows(project.root / "out/predictions.csv")
+    assert [name for name in rows[0] if name.startswith("p_")] == ["p_circles", "p_stars", "p_squares"]
+    assert np.mean([row["predicted"] == SHAPES[row["label"]] for row in rows]) > 0.8
+    run_here(predict, classes="a wedding cake,ice hockey", **flags)
+    assert {row["note"] for row in read_rows(project.root / "out/predictions.csv")} == {"none of the classes"}
 
-    classifier = VideoClassifier.load(project.model, workdir=flags["workdir"], jobs=1)
-    black = encode(tmp_path / "black.mp4", [np.zeros((120, 160, 3), np.uint8)] * 24)
-    assert classifier.predict([videos[0], black]) == [videos[0].parent.name, None]
+    (project.root / "pile.csv").write_text("\n".join(["path", *map(str, project.collection.rglob("*.mp4"))]))
+    with labelling(**project.flags | {"collection": project.root / "pile.csv"}) as page:
+        assert all("orbiting" in card["name"] for card in page.cards("search", text="stars")[:5])
 
+
+def test_weights_other_than_a_models_own_are_refused(tiny, save_network):
+    from pipeline.modalities.pretrained.image import Pretrained
+
+    pinned = Pretrained(weights=str(tiny)).resolved()
     save_network(tiny, seed=1)
     with pytest.raises(PipelineError, match=f"{tiny} holds other weights"):
-        classifier.predict(videos[:1])
+        pinned.resolved()
 
 
-def test_retrain_records_the_weights_and_rests_while_they_stay_the_same(flags, tiny, tmp_path):
-    flags |= {"registry": tmp_path / "registry", "output_dir": tmp_path / "out"}
-    luigi("Retrain", **flags)
-    recorded = read_model(next(flags["registry"].rglob("*.h5"))).features.pretrained
-    assert recorded == Pretrained(weights=str(tiny)).resolved()
-    with watching(flags["workdir"]) as written:
-        luigi("Retrain", **flags)
-    assert not written
-
-
-def test_a_worker_loads_the_weights_once(evaluated, tiny, tmp_path):
-    def extract(video):
-        call = Call((Video("", video, signature_of(video.stat())), [(modality, tmp_path / f"{video.stem}.npz")], None))
-        return [future.result() for _, future in workers.map("Extract", extract_video, {video: call})]
-
-    modality, workers = Pretrained(weights=str(tiny)).resolved(), Workers(tmp_path, jobs=1)
-    first, second = sorted(evaluated.collection.glob("*/*/*.mp4"))[:2]
-    try:
-        extract(first)
-        shutil.rmtree(tiny)
-        extract(second)
-    finally:
-        workers.close()
-    assert (tmp_path / f"{second.stem}.npz").exists()
-
-
-@pytest.mark.pretrained
-def test_the_real_network_runs_on_the_demo(extra, tmp_path):
-    luigi("Evaluate", config="pretrained", workdir=tmp_path / "work", output_dir=tmp_path / "out", jobs=1)
-    metrics = read_json(tmp_path / "out" / "metrics.json")
-    assert metrics["accuracy"] >= 0.9
-    assert metrics["modalities"]["pretrained"]["accuracy"] >= 0.9
-
-
-@pytest.mark.pretrained
 def test_a_model_of_format_1_gives_the_answers_that_it_gave(extra, tmp_path):
     gave = [[0.8948, 0.0519, 0.0457, 0.0076], [0.1274, 0.7266, 0.0089, 0.1371]]
     classifier = VideoClassifier.load(

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.modalities.pretrained import Pretrained
+from pipeline.modalities.pretrained.image import Pretrained
 from tests.support import luigi
 
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -18,7 +18,7 @@ def resolve(weights, **settings):
 def test_the_settings_load_none_of_the_extra():
     script = "import sys, pipeline.settings as s; s.load_settings('pretrained'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "pipeline.modalities.pretrained" in loaded
+    assert "pipeline.modalities.pretrained.xclip" in loaded
     assert not {"huggingface_hub", "onnx", "onnxruntime", "torch", "transformers"} & set(loaded)
 
 
@@ -31,7 +31,8 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
 def test_offline_without_the_weights_the_error_says_what_to_download(extra, evaluated, tmp_path):
     flags = evaluated.flags | {"workdir": tmp_path, "output_dir": tmp_path / "out", "config": "pretrained"}
     done = luigi("Evaluate", status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}, **flags)
-    assert "`hf download facebook/dinov2-small " in done.stderr.splitlines()[-1]
+    assert "(88 MB in all)" in (error := done.stderr.splitlines()[-1])
+    assert "`hf download facebook/dinov2-small config.json" in error
 
 
 def test_cached_weights_are_pinned_to_their_commit_without_a_download(tiny, tmp_path, monkeypatch):

@@ -1,74 +1,149 @@
-"""From frames to embeddings, on the fastest runtime that this machine has for the weights."""
+"""Running an exported network in ONNX Runtime, on the processor or a GPU."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import Literal
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from pipeline.errors import PipelineError
-from pipeline.modalities.pretrained.weights import Weights, find_weights, require
+from pipeline.errors import PipelineError, WorkerLostError
+from pipeline.execution.sandbox import Call, Sandboxes
+from pipeline.modalities.base import Device
+from pipeline.modalities.pretrained.weights import Weights, assets_folder, first_line, require
+from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.text import say
 
-Runtime = Literal["cpu int8", "cpu bfloat16", "cpu float32", "cuda bfloat16", "cuda float32"]
+_VERSION = 1  # raise it when the same weights would give another graph
+_CPU, _GPU = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+@dataclass(frozen=True)
+class Graph:
+    weights: Weights
+    part: Literal["image", "video", "text", "sound"]
+    in_8_bits: bool = False
+    layers: int = 0  # of a sound network
+
+    @property
+    def file(self) -> Path:
+        return (
+            assets_folder() / f"{self.part}-{key_of(_VERSION, self.weights.digest, self.in_8_bits, self.layers)}.onnx"
+        )
+
+    def exported(self) -> Path:
+        if not self.file.exists():
+            require("onnx", "onnxscript", "torch", "transformers")
+            with write_errors(self.file), FileLock(self.file.with_suffix(".lock")):
+                if not self.file.exists():
+                    self._export()
+        return self.file
+
+    def for_gpu(self) -> "Graph":
+        return replace(self, in_8_bits=False)
+
+    def _export(self) -> None:
+        say(f"Converting the {self.part} network of {self.weights.name}, which is done once")
+        try:
+            with closing(Sandboxes()) as sandboxes:  # PyTorch's memory goes with its process
+                sandboxes.run(export_graph, Call((self, self.file)))
+        except WorkerLostError as error:
+            raise PipelineError(f"{self.weights.name} cannot be converted: {error}; free some memory") from None
 
 
 class Network:
-    def __init__(self, weights: Weights, runtime: Runtime) -> None:
-        self._weights = weights
-        with _weights_errors(self._weights):
-            self._run = _start(weights, runtime)
+    """Its first batch on a GPU is a trial. By default, a GPU that fails then or later gives way to the processor."""
 
-    def embed(self, frames: Sequence[np.ndarray]) -> np.ndarray:
-        """An embedding of length 1 for each RGB frame. The frames are of one size."""
-        with _weights_errors(self._weights):
-            embeddings = self._run(self._pixels(frames))
-        if embeddings.shape != (len(frames), self._weights.dimensions) or not np.isfinite(embeddings).all():
-            raise self._weights.unusable(f"it does not turn a frame into {self._weights.dimensions} numbers")
-        return embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-12)
+    def __init__(self, graph: Graph, device: Device) -> None:
+        self._graph, self._device = graph, device
+        self._on_gpu = device == "cuda" or (device == "auto" and not _why_no_gpu() and _claim_gpu() is not None)
 
-    def _pixels(self, frames: Sequence[np.ndarray]) -> np.ndarray:
-        """Each whole frame, stretched to a whole number of patches."""
-        import cv2
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self._on_gpu:
+            try:
+                return _run(self._gpu_session, values)
+            except Exception as error:  # ONNX Runtime's have no common class
+                cause = f"the GPU cannot run {self._graph.weights.name} ({first_line(error)})"
+                if self._device == "cuda":
+                    raise PipelineError(f'{cause}; free the GPU, or set device = "cpu"') from None
+                say(f"Using the CPU: {cause}")
+                self._on_gpu = False
+                vars(self).pop("_gpu_session", None)
+        session = self._cpu_session
+        with _weights_errors(self._graph.weights):
+            return _run(session, values)
 
-        patch, levels = self._weights.config.get("patch_size", 1), self._weights.preprocessing
-        height, width = (patch * max(1, round(side / patch)) for side in frames[0].shape[:2])
-        images = np.stack([cv2.resize(frame, (width, height), interpolation=cv2.INTER_CUBIC) for frame in frames])
-        mean, deviation = (
-            255 * np.array(levels[key], np.float32).reshape(-1, 1, 1) for key in ("image_mean", "image_std")
+    @cached_property
+    def _cpu_session(self) -> Any:
+        file = self._graph.exported()
+        try:
+            return _start(file, _CPU)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise PipelineError(f"{file} cannot be loaded ({first_line(error)}); delete it and run again") from None
+
+    @cached_property
+    def _gpu_session(self) -> Any:
+        session = _start(self._graph.for_gpu().exported(), _GPU)
+        if _GPU not in session.get_providers():
+            raise RuntimeError("its CUDA libraries or its driver did not load")
+        return session
+
+
+load_network = lru_cache(maxsize=8)(Network)  # once per process; Retrain may use those of several models
+
+
+def prepare(graph: Graph, device: Device) -> None:
+    """Export what the workers will need, outside any video's time limit."""
+    if device == "cuda" and _GPU not in import_runtime().get_available_providers():
+        raise PipelineError(
+            'device = "cuda" needs onnxruntime-gpu in place of onnxruntime; install that, or use "auto"'
         )
-        return (np.ascontiguousarray(images.transpose(0, 3, 1, 2)) - mean) / deviation
+    if device != "cuda":
+        graph.exported()
+    if device == "auto" and (reason := _why_no_gpu()):
+        _say_once(f"Using the CPU: {reason}")
+    elif device != "cpu":
+        graph.for_gpu().exported()
 
 
-@lru_cache(maxsize=3)  # Retrain may use those of the settings, of the current model and of the best
-def load_network(name: str, revision: str | None, digest: str | None, runtime: Runtime) -> Network:
-    """Loads once per process. It finds the weights afresh, since a cluster's worker has a hub cache of its own."""
-    return Network(find_weights(name, revision, digest), runtime)
+def export_graph(graph: Graph, file: Path) -> None:
+    import_runtime()
+    from pipeline.modalities.pretrained.export import export
+
+    with _weights_errors(graph.weights):
+        export(graph.weights, graph.part, file, in_8_bits=graph.in_8_bits, layers=graph.layers)
 
 
-def choose_runtime(weights: Weights, precision: str) -> Runtime:
-    """The fastest that this machine has. Each gives slightly other embeddings, so it is part of their key."""
-    gpu = _has_gpu()
-    with _weights_errors(weights):
-        if precision == "fastest" and not gpu and weights.is_plain_dinov2():
-            return "cpu int8"
-    require("torch", "transformers")
-    if precision == "fastest" and _has_bfloat16(gpu=gpu):
-        return "cuda bfloat16" if gpu else "cpu bfloat16"
-    return "cuda float32" if gpu else "cpu float32"
+def import_runtime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports its use to its makers; read on import
+    import onnxruntime
+
+    return onnxruntime
 
 
-def _start(weights: Weights, runtime: Runtime) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from float32 (frames, 3, height, width) to (frames, dimensions)."""
-    if runtime == "cpu int8":
-        from pipeline.modalities.pretrained.int8_runtime import Int8Dinov2
+def _start(file: Path, provider: str) -> Any:
+    runtime = import_runtime()
+    if provider == _GPU:
+        runtime.preload_dlls()  # PyTorch's copies of CUDA's libraries will do
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1  # every core already has a video of its own
+    options.log_severity_level = 4  # errors come as exceptions too
+    return runtime.InferenceSession(file, options, providers=[provider], enable_fallback=False)
 
-        return Int8Dinov2(weights)
-    from pipeline.modalities.pretrained.torch_runtime import TorchModel
 
-    device, precision = runtime.split()
-    return TorchModel(weights, device=device, half=precision == "bfloat16")
+def _run(session: Any, values: np.ndarray) -> np.ndarray:
+    (output,) = session.run(None, {"input": values})
+    if not np.isfinite(output).all():
+        raise ValueError("it gives values that are not finite")
+    return output
 
 
 @contextmanager
@@ -79,23 +154,23 @@ def _weights_errors(weights: Weights) -> Iterator[None]:
     except (PipelineError, ImportError, MemoryError):
         raise
     except Exception as error:
-        raise weights.unusable(f"it cannot be run ({type(error).__name__}): {error}") from error
+        raise weights.unusable(f"it cannot be run ({type(error).__name__}): {error}") from None
 
 
-def _has_bfloat16(*, gpu: bool) -> bool:
-    """In hardware: emulated, it is slower than float32."""
-    import torch
-
-    if gpu:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+def _why_no_gpu() -> str:
+    if not shutil.which("nvidia-smi"):
+        return "no NVIDIA GPU was found"
+    return "" if _GPU in import_runtime().get_available_providers() else "the GPU needs the package onnxruntime-gpu"
 
 
-def _has_gpu() -> bool:
-    if not shutil.which("nvidia-smi"):  # spares the seconds that importing PyTorch takes
-        return False
-    try:
-        import torch
-    except ImportError:
-        return False
-    return torch.cuda.is_available()
+@cache
+def _claim_gpu() -> FileLock | None:
+    """The first process of a machine to ask keeps it for life. A copy of each network per core could fill it."""
+    lock = FileLock(assets_folder() / f"gpu-{socket.gethostname()}.lock", blocking=False)
+    with suppress(Timeout, OSError):
+        lock.acquire()
+        return lock
+    return None
+
+
+_say_once = cache(say)
