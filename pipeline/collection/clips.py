@@ -1,11 +1,13 @@
 """Videos, which are content, and clips, which are the rows of everything after the scan."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pipeline.collection.entries import Collection, Entry, Note
+from pipeline.collection.entries import Collection, Entry, Note, Span
+
+_CLIPS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,17 +22,12 @@ class Video:
         return str(self.path)
 
 
-class Span(NamedTuple):
-    start: float  # seconds
-    end: float
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Clip(Entry):
     """A span of a video, with all that the collection says of it."""
 
     video: Video
-    span: Span | None = None  # None is the whole video
+    stretch: str = ""  # its part of the only labelled video, which has to serve both sides of a split
 
     @classmethod
     def of(cls, entry: Entry, video: Video) -> Self:
@@ -39,7 +36,14 @@ class Clip(Entry):
     @property
     def key(self) -> str:
         """Equal for clips of the same content."""
-        return self.video.digest if self.span is None else f"{self.video.digest} {self.span.start} {self.span.end}"
+        return (
+            self.video.digest if self.span is None else f"{self.video.digest} {self.span.start:.6f} {self.span.end:.6f}"
+        )
+
+    @property
+    def recording(self) -> str:
+        """What no split divides."""
+        return f"{self.video.digest}@{self.stretch}" if self.stretch else self.video.digest
 
 
 class Link(NamedTuple):
@@ -68,7 +72,7 @@ class ClipSet:
 
     def identity(self) -> list[object]:
         """JSON values that tell these clips from any others."""
-        clips = [(c.name, c.key, c.label, c.group, c.take, c.split, c.attributes) for c in self.clips]
+        clips = [(c.name, c.key, c.label, c.group, c.take, c.split, c.attributes, c.tags) for c in self.clips]
         return [str(self.collection.source), clips, self.warnings()]
 
     def warnings(self) -> list[str]:
@@ -81,7 +85,13 @@ def distinct(clips: Iterable[Clip]) -> list[Clip]:
     return list({clip.key: clip for clip in ranked}.values())
 
 
+def batches(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+    """Few enough at a time that their blocks fit in memory."""
+    return (clips[start : start + _CLIPS_AT_ONCE] for start in range(0, len(clips), _CLIPS_AT_ONCE))
+
+
 def windows_of(clip: Clip, seconds: float, window: float) -> list[Clip]:
-    """Cut a whole video of that many `seconds`. A remainder of under half a window joins the last one."""
-    starts = [index * window for index in range(max(1, int(seconds / window + 0.5)))]
-    return [replace(clip, span=span) for span in map(Span, starts, [*starts[1:], seconds])]
+    """Cut a clip of a video of that many `seconds`. A remainder of under half a window joins the last one."""
+    first, last = clip.span or (0, seconds)
+    starts = [first + index * window for index in range(max(1, int((last - first) / window + 0.5)))]
+    return [replace(clip, span=span) for span in map(Span, starts, [*starts[1:], last])]

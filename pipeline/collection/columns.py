@@ -11,6 +11,7 @@ from pipeline.errors import PipelineError, name_some
 
 ATTRIBUTE_PREFIX = "attr_"
 SUGGESTION_COLUMNS = ("path", "label", "predicted", "confidence", "runner_up")  # of to_label.csv
+SPOT_CHECK_COLUMN = "spot_check"  # of the manifest that Label keeps
 # Without case, spaces or punctuation. Of two columns that say the same, the one that comes first here is used.
 _SPELLINGS = {
     "path": """
@@ -22,6 +23,7 @@ _SPELLINGS = {
         label labels labelname class classes classname classlabel category categories categoryname action activity
         target labelid classid classindex categoryid
     """,
+    "tags": "tags tag",
     "group": """
         group groups groupid groupname subject subjectid person personid participant participantid actor actorid
         speaker speakerid patient patientid
@@ -29,17 +31,20 @@ _SPELLINGS = {
     "split": "split splits splitname datasplit subset set partition traintest",
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_IN_SECONDS = "(?:t|time|timestamp|clip|segment|event|action)?{}(?:time|timestamp)?(?:in)?(?:s|secs?|seconds?)?"
+_SIDES = {"start": "(?:start|begin|onset|inpoint)", "end": "(?:end|stop|finish|offset|outpoint)"}
 _TIME = (
     "(?:t|time|timestamp|timecode|tc|at|idx|index|pos|position|frame|clip|segment|event|action|video"
     "|in|s|secs?|seconds?|ms|mins?|h*m+s+)*"
 )
 _SPAN = re.compile(f"{_TIME}(?:start|begin|end|stop|finish|onset|offset|inpoint|outpoint){_TIME}")
 _SPAN_PAIRS = ({"from", "to"}, {"in", "out"}, {"t0", "t1"}, {"t1", "t2"}, {"timestamp", "duration"})
+_OUR_COLUMNS = {*SUGGESTION_COLUMNS, SPOT_CHECK_COLUMN}
 _PATHS_TRIED = 20
 
 
 def roles_in(cells: Sequence[str]) -> set[str]:
-    return {_ROLES[_plain(cell)] for cell in cells if _plain(cell) in _ROLES}
+    return {_ROLES.get(name, name) for name in map(_plain, cells) if name in _ROLES or name in _SIDES}
 
 
 def as_header(cells: Sequence[str]) -> list[str]:
@@ -51,26 +56,44 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
     names = as_header(header)
     columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(header))]
     filled = [place for place, column in enumerate(columns) if any(column)]
-    plain = {_plain(header[place]): header[place] for place in filled}
-    paired = {name for pair in _SPAN_PAIRS if pair <= plain.keys() for name in pair}
-    if spans := [plain[name] for name in plain if name in paired or _SPAN.fullmatch(name)]:
-        raise PipelineError(
-            f"{path} gives times in {name_some(spans)}, but a row can only be a whole video; "
-            "cut those parts into files of their own, or delete the columns to use the whole videos"
-        )
     places = {name: place for place, name in enumerate(names) if name.startswith(ATTRIBUTE_PREFIX)}
+    places |= _time_columns(path, header, filled)
     for role in _SPELLINGS:
         if names.count(role) > 1:
             raise PipelineError(f"{path} has two columns named {role}; keep one")
         place = names.index(role) if role in names else _guess(path, role, header, columns)
         if place is not None:
             places[role] = place
+    if "label" in places and "tags" in places:  # beside a filled label, tags are notes of the user's own
+        del places["tags" if places["label"] in filled or places["tags"] not in filled else "label"]
     others = [place for place in range(len(header)) if place not in places.values()]
     for role in _SPELLINGS:
-        if role not in places:
+        if role not in places and role != "tags" and not (role == "label" and "tags" in places):
             _check_spelling(path, role, [names[place] for place in others if not roles_in([header[place]])])
-    unused = [place for place in others if place in filled and names[place] not in SUGGESTION_COLUMNS]
+    unused = [place for place in others if place in filled and names[place] not in _OUR_COLUMNS]
     return places, [header[place] or f"column {place + 1}" for place in unused]
+
+
+def _time_columns(path: Path, header: list[str], filled: list[int]) -> dict[str, int]:
+    """Times that are not plainly a start and an end in seconds are refused, or a range would pass for its video."""
+    plain = {place: _plain(name) for place, name in enumerate(header)}
+    used = {plain[place] for place in filled}
+    paired = {name for pair in _SPAN_PAIRS if pair <= used for name in pair}
+    timed = [place for place in filled if plain[place] in paired or _SPAN.fullmatch(plain[place])]
+    found = {
+        side: [place for place, name in plain.items() if name == side]
+        or [place for place, name in plain.items() if re.fullmatch(_IN_SECONDS.format(spellings), name)]
+        or [place for place in timed if plain[place] in pair_names]
+        for (side, spellings), pair_names in zip(_SIDES.items(), (("from", "in"), ("to", "out")), strict=True)
+    }
+    if all(len(places) == 1 for places in found.values()):
+        return {side: places[0] for side, places in found.items()}
+    if timed:
+        raise PipelineError(
+            f"{path} gives times in {name_some([header[place] for place in timed])}; give one column named start and "
+            "one named end, in seconds, m:ss or h:mm:ss, or delete the columns to use the whole videos"
+        )
+    return {}
 
 
 def _plain(name: str) -> str:

@@ -1,8 +1,11 @@
 """A collection as it is listed, before any of its files is read."""
 
+import math
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pipeline.errors import PipelineError
 
@@ -11,18 +14,35 @@ TRAIN, TEST = "train", "test"
 SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation", "dev"), TRAIN) | dict.fromkeys(
     ("test", "testing"), TEST
 )
+TAG_SEPARATOR = ";"
+NO_TAGS = "none"  # a row that has been looked at, and has none of the tags
+
+
+class Span(NamedTuple):
+    start: float  # seconds
+    end: float
+
+
+ALL_TIME = Span(-math.inf, math.inf)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     name: str  # as the collection spells it
     path: Path
-    label: str = ""
+    label: str = ""  # or its tags as one text; empty if it is unlabelled
     group: str = ""
     split: str = ""
     attributes: tuple[int, ...] = ()
     row: int | None = None  # its line in the manifest
     take: str = ""  # shared with its near-copies, once they are found
+    span: Span | None = None  # None is the whole video
+    tags: tuple[str, ...] | None = None  # of a labelled row of a collection with tags
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Its tags, or else its one class."""
+        return self.tags if self.tags is not None else (self.label,) if self.label else ()
 
     def __str__(self) -> str:
         return self.name if self.row is None else f"row {self.row} ({self.name})"
@@ -52,6 +72,13 @@ class Collection:
 def parse_label(text: str) -> str:
     label = unicodedata.normalize("NFC", text.strip())
     return "" if label.casefold() in ("unlabelled", "unlabeled") else label
+
+
+def parse_tags(texts: Iterable[str]) -> dict[str, Any]:
+    """An entry's `label` and `tags`."""
+    names = set(map(parse_label, texts)) - {""}
+    tags = tuple(sorted(name for name in names if name.casefold() != NO_TAGS))
+    return {"label": TAG_SEPARATOR.join(tags) or NO_TAGS, "tags": tags} if names else {"label": "", "tags": None}
 
 
 def parse_split(text: str, where: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -14,8 +15,17 @@ from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 UNLABELLED = -1  # as in scikit-learn
 
 
+class HasClasses(Protocol):
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+
 def classes_of(entries: Iterable[Entry]) -> list[str]:
-    return sorted({entry.label for entry in entries} - {""})
+    return sorted({name for entry in entries for name in entry.classes})
+
+
+def has_tags(entries: Iterable[Entry]) -> bool:
+    return any(entry.tags is not None for entry in entries)
 
 
 def other_of(classes: Iterable[str]) -> str:
@@ -26,6 +36,17 @@ def other_of(classes: Iterable[str]) -> str:
 def class_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(classes)}
     return np.array([numbers.get(entry.label, UNLABELLED) for entry in entries], int)
+
+
+def memberships(entries: Sequence[HasClasses], classes: Sequence[str]) -> np.ndarray:
+    """(entries, classes): whether each has that class or tag."""
+    numbers, members = (
+        {name: number for number, name in enumerate(classes)},
+        np.zeros((len(entries), len(classes)), bool),
+    )
+    for row, entry in enumerate(entries):
+        members[row, [numbers[name] for name in entry.classes if name in numbers]] = True
+    return members
 
 
 def check_trainable(collection: Collection) -> None:
@@ -39,12 +60,12 @@ def check_labels(collection: Collection) -> None:
         raise _lacking(collection, "holds no videos; put them in one sub-folder per class, or list them in a CSV")
     if len(classes) > MAX_CLASSES:
         raise PipelineError(f"{source} has {len(classes):,} classes and the limit is {MAX_CLASSES:,}; check the labels")
-    if clashes := _clashes((_plain(entry.label), entry) for entry in collection.entries):
+    if clashes := _clashes((plain(name), name, entry) for entry in collection.entries for name in entry.classes):
         raise PipelineError(f"{source}: labels differ only in case or spacing: {clashes}; spell them alike")
 
 
 def check_copies(source: Path, clips: Sequence[Clip]) -> None:
-    if clashes := _clashes((clip.key, clip) for clip in clips):
+    if clashes := _clashes((clip.key, clip.label, clip) for clip in clips if clip.label):
         raise PipelineError(f"{source}: the same video has two labels: {clashes}; keep one")
 
 
@@ -61,16 +82,15 @@ def _lacking(collection: Collection, problem: str) -> PipelineError:
     return PipelineError("\n  ".join([f"{collection.source} {problem}", *notes]))
 
 
-def _clashes(keyed: Iterable[tuple[Hashable, Entry]]) -> str:
+def _clashes(keyed: Iterable[tuple[Hashable, str, Entry]]) -> str:
     """Names the entries that share a key but not a label."""
     by_key: dict[Hashable, dict[str, Entry]] = defaultdict(dict)
-    for key, entry in keyed:
-        if entry.label:
-            by_key[key].setdefault(entry.label, entry)
+    for key, label, entry in keyed:
+        by_key[key].setdefault(label, entry)
     rivals = (by_label.items() for by_label in by_key.values() if len(by_label) > 1)
     return name_some([" and ".join(f"{label!r} in {entry}" for label, entry in own) for own in rivals])
 
 
-def _plain(label: str) -> str:
+def plain(label: str) -> str:
     """Without what typing and spreadsheets change by accident."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))

@@ -6,11 +6,13 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.collection.columns import ATTRIBUTE_PREFIX, SUGGESTION_COLUMNS, as_header, choose_columns, roles_in
-from pipeline.collection.entries import Collection, Entry, parse_label, parse_split
+from pipeline.collection.entries import TAG_SEPARATOR, Collection, Entry, parse_label, parse_split, parse_tags
 from pipeline.collection.folders import check_link
-from pipeline.collection.tables import Row, names_media, read_table, split_line
+from pipeline.collection.tables import Row, Table, names_media, read_table, split_line
+from pipeline.collection.times import check_not_reformatted, parse_span
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.text import read_text, unescape
 
@@ -18,18 +20,33 @@ Record = dict[str, str]  # a row's cells, by role or attribute
 
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")
+_TIME = re.compile(r"[\d.,]*")
+_BETWEEN_TAGS = re.compile(f"[{TAG_SEPARATOR},|]")
 _LIST_FOLDERS = ("videos", "../UCF-101")  # where MMAction2 and UCF101 keep the videos of their lists
 _CLASS_LIST = "classInd.txt"  # UCF101's
 
 
 def read_manifest(path: Path) -> Collection:
-    table = read_table(path)
+    listed = read_rows(path, read_table(path)).collection
+    if len(entries := _merge(listed.entries)) > MAX_VIDEOS:
+        raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
+    return replace(listed, entries=entries)
+
+
+class Listing(NamedTuple):
+    collection: Collection  # with an entry for each row, even where rows repeat
+    places: dict[str, int]  # of the columns, by role
+    pasted: set[int]  # the rows from a to_label.csv, which have other columns
+
+
+def read_rows(path: Path, table: Table) -> Listing:
     header, warnings = table.header or ["path", "label"], table.warnings
     rows, records = _take_suggestions(header, table.rows)
     rows = [row for row in rows if _is_data(path, table.header, row)]
+    pasted = set(records)
     places, unused = choose_columns(path, header, [cells for _, cells in rows])
     if unused:
-        hint = "" if "label" in places else "; a column of classes is named label"
+        hint = "" if places.keys() & {"label", "tags"} else "; a column of classes is named label"
         warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}{hint}"]
     for number, cells in rows:
         records[number] = {role: cells[place] for role, place in places.items() if place < len(cells)}
@@ -38,12 +55,13 @@ def read_manifest(path: Path) -> Collection:
         folder = _folder_of_list(folder, table.rows[0][1][0])
         _name_classes(path.with_name(_CLASS_LIST), records.values())
     attributes = [name for name in places if name.startswith(ATTRIBUTE_PREFIX)]
-    entries = _merge(_read_row(path, folder, number, records[number], attributes) for number in sorted(records))
-    if len(entries) > MAX_VIDEOS:
-        raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
-    return Collection(
-        path, entries, tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes), warnings=warnings
-    )
+    if "tags" in places:  # pasted suggestions have theirs under another name
+        records = {number: {"tags": own.get("label", "")} | own for number, own in records.items()}
+    entries = [_read_row(path, folder, number, records[number], attributes) for number in sorted(records)]
+    times = [own.get(side, "") for own in records.values() for side in ("start", "end")]
+    check_not_reformatted(path, times, [entry.span for entry in entries if entry.span])
+    attribute_names = tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes)
+    return Listing(Collection(path, entries, attribute_names, warnings=warnings), places, pasted)
 
 
 def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], dict[int, Record]]:
@@ -51,20 +69,21 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
     places = [place for place, name in enumerate(header) if roles_in([name]) == {"label"}]
     labels = {cells[place] for _, cells in rows for place in places if place < len(cells)}
     width = max(place for place, name in enumerate(header) if name) + 1
-    is_announced = tuple(header) == SUGGESTION_COLUMNS
+    is_announced = tuple(header[: len(SUGGESTION_COLUMNS)]) == SUGGESTION_COLUMNS and "tags" not in header
     own, suggestions = [], {}
     for number, cells in rows:
         match _split_at_commas(cells[0]) if len(cells) == 1 else cells:
-            case ["path", "label", "predicted", "confidence", "runner_up", *rest] if not any(rest):
+            case ["path", "label", "predicted", "confidence", "runner_up", *rest] if not any(rest[2:]):
                 is_announced = True
             case [name, label, first, confidence, second, *rest] if (
                 (is_announced or Path(name).is_absolute())
                 and _CONFIDENCE.fullmatch(confidence)
                 and "" != first != second != ""
-                and not (any(rest) or names_media([label]))
+                and not (any(rest[2:]) or names_media([label]))
+                and all(map(_TIME.fullmatch, rest[:2]))
                 and (is_announced or width < len(SUGGESTION_COLUMNS) or {first, second} <= labels)
             ):
-                suggestions[number] = {"path": name, "label": unescape(label)}
+                suggestions[number] = {"path": name, "label": label, **dict(zip(("start", "end"), rest, strict=False))}
             case _:
                 own.append((number, cells))
     return own, suggestions
@@ -73,7 +92,8 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
 def _split_at_commas(cell: str) -> list[str]:
     """A suggestion that was pasted under another delimiter. Its path has lost its quotes."""
     cells = split_line(cell.replace("\n", " "), ",")
-    return [",".join(cells[:-4]), *cells[-4:]]
+    width = 6 if cells[-1:] == ["end"] or (len(cells) > 6 and _CONFIDENCE.fullmatch(cells[-4])) else 4
+    return [",".join(cells[:-width]), *cells[-width:]]
 
 
 def _is_data(path: Path, header: list[str], row: Row) -> bool:
@@ -109,7 +129,8 @@ def _name_classes(class_list: Path, records: Iterable[Record]) -> None:
 
 def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes: list[str]) -> Entry:
     where = f"{manifest}, row {number}"
-    name, label, group, split = (row.get(role, "") for role in ("path", "label", "group", "split"))
+    name, group, split, start, end = (row.get(role, "") for role in ("path", "group", "split", "start", "end"))
+    label = row.get("tags", row.get("label", ""))
     if not name:
         raise PipelineError(f"{where}: the path is empty; fill it in or delete the row")
     if any(character in name + label + group for character in "\n\0"):
@@ -121,7 +142,13 @@ def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes
             raise PipelineError(f"{where}: {column} is {row[column]!r}; write 0 or 1")
         flags.append(_FLAGS[flag])
     group = unicodedata.normalize("NFC", group)
-    return Entry(*_locate(folder, name), parse_label(label), group, parse_split(split, where), tuple(flags), number)
+    if "tags" not in row and TAG_SEPARATOR in label:
+        raise PipelineError(f"{where}: the label {label!r} names several classes; rename the column label to tags")
+    tags = parse_tags(map(unescape, _BETWEEN_TAGS.split(label))) if "tags" in row else {}
+    entry = Entry(
+        *_locate(folder, name), parse_label(unescape(label)), group, parse_split(split, where), tuple(flags), number
+    )
+    return replace(entry, span=parse_span(start, end, where), **tags) if tags or start or end else entry
 
 
 def _locate(folder: Path, name: str) -> tuple[str, Path]:
@@ -138,15 +165,20 @@ def _locate(folder: Path, name: str) -> tuple[str, Path]:
 
 
 def _merge(entries: Iterable[Entry]) -> list[Entry]:
-    """Rows of one file fill each other's empty cells. Those that disagree stay apart, for later checks to name."""
-    merged: dict[tuple[str, ...], Entry] = {}
+    """Rows of one clip fill each other's empty cells, and pool their tags.
+
+    Those that disagree stay apart, for later checks to name.
+    """
+    merged: dict[tuple[object, ...], Entry] = {}
     for entry in entries:
-        path = os.path.normpath(entry.path)
-        first = merged.setdefault((path,), entry)
-        pairs = (first.label, entry.label), (first.group, entry.group), (first.split, entry.split)
-        if any(old and new and old != new for old, new in pairs):
-            merged.setdefault((path, entry.label, entry.group, entry.split), entry)
-        elif first is not entry:
-            label, group, split = (old or new for old, new in pairs)
-            merged[(path,)] = replace(first, label=label, group=group, split=split)
+        key = os.path.normpath(entry.path), entry.span
+        if (first := merged.setdefault(key, entry)) is entry:
+            continue
+        has_tags = first.tags is not None or entry.tags is not None
+        pairs = {name: (getattr(first, name), getattr(entry, name)) for name in ("label", "group", "split")[has_tags:]}
+        if any(old and new and old != new for old, new in pairs.values()):
+            merged.setdefault((*key, entry.label, entry.group, entry.split), entry)
+        else:
+            tags = parse_tags(f"{first.label}{TAG_SEPARATOR}{entry.label}".split(TAG_SEPARATOR)) if has_tags else {}
+            merged[key] = replace(first, **{name: old or new for name, (old, new) in pairs.items()}, **tags)
     return list(merged.values())

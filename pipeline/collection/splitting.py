@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import TEST, TRAIN
 from pipeline.collection.labels import classes_of
+from pipeline.collection.ranges import too_near
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.files import KEY_LENGTH, key_of
 
@@ -21,7 +22,7 @@ _USUAL_FOLDS = 5
 
 @dataclass(frozen=True)
 class Split:
-    """Every clip with its side filled in, in the collection's order. One with none is a near-copy of a test clip."""
+    """Every clip with its side filled in, in the collection's order. One with none is too like a test clip."""
 
     clips: list[Clip]
 
@@ -56,6 +57,8 @@ class Partition:
 
 def ties_of(clip: Clip) -> list[str]:
     """Clips that share a tie are not independent. A take is named by the digest of one of its videos."""
+    if clip.stretch:
+        return [clip.recording]
     return list(filter(None, (clip.group and f"group {clip.group.casefold()}", clip.take, clip.video.digest)))
 
 
@@ -64,19 +67,19 @@ def units_of(clips: Sequence[Clip]) -> list[Unit]:
     partition, units = Partition(), defaultdict(list)
     for clip in clips:
         for tie in ties_of(clip):
-            partition.join(tie, clip.video.digest)
+            partition.join(tie, clip.recording)
     for clip in clips:
-        units[partition.leader(clip.video.digest)].append(clip)
+        units[partition.leader(clip.recording)].append(clip)
     return list(units.values())
 
 
 def recordings_by_class(clips: Sequence[Clip]) -> Counter[str]:
-    return Counter(label for unit in units_of(clips) for label in classes_of(unit))
+    return Counter(label for unit in units_of(clips) for label in _label_counts(unit))
 
 
 def group_numbers(clips: Sequence[Clip]) -> np.ndarray:
-    numbers = {clip.video: number for number, unit in enumerate(units_of(clips)) for clip in unit}
-    return np.array([numbers[clip.video] for clip in clips], int)
+    numbers = {clip.recording: number for number, unit in enumerate(units_of(clips)) for clip in unit}
+    return np.array([numbers[clip.recording] for clip in clips], int)
 
 
 def evaluation_splits(
@@ -141,6 +144,8 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
         return int(key_of("held out", tie), 16) < share * 16**KEY_LENGTH
 
     def is_held_out(unit: Unit) -> bool:
+        if unit[0].stretch:
+            return by_lot(unit[0].recording) and all(recordings[label] > 1 for label in classes_of(unit))
         if any(clip.take for clip in unit):
             if any(recordings[label] == 1 for label in classes_of(unit)):
                 return False
@@ -165,7 +170,7 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
         )
     split = _with_test(clips, test)
     trained = set(classes_of(split.train))
-    strangers = [f"{clip.label!r} in {clip}" for clip in split.test if clip.label not in trained]
+    strangers = [f"{name!r} in {clip}" for clip in split.test for name in clip.classes if name not in trained]
     if strangers:
         raise PipelineError(
             f"{source}: a class is only in test: {name_some(strangers)}; give it training videos or remove it"
@@ -173,7 +178,7 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
     leaks = {clip.video for clip in _near_copies_of_test(split)}
     # A class must keep something to train on. `leaked_classes` then names it.
     emptied = trained - set(classes_of(clip for clip in split.train if clip.video not in leaks))
-    leaks -= {clip.video for clip in split.train if clip.label in emptied}
+    leaks -= {clip.video for clip in split.train if emptied.intersection(clip.classes)}
     return Split([replace(clip, split="") if clip.video in leaks else clip for clip in split.clips])
 
 
@@ -183,7 +188,7 @@ def leaked_classes(split: Split) -> list[str]:
 
 
 def _near_copies_of_test(split: Split) -> list[Clip]:
-    tested_takes = {clip.take for clip in split.test} - {""}
+    tested_takes = {clip.take for clip in split.test if not clip.stretch} - {""}
     return [clip for clip in split.train if clip.take in tested_takes]
 
 
@@ -193,12 +198,13 @@ def _has_given_split(clips: Sequence[Clip]) -> bool:
 
 def _testable_units(clips: Sequence[Clip], seed: int) -> list[Unit]:
     recordings = recordings_by_class(clips)
-    return [u for u in _shuffled(clips, seed) if min((recordings[label] for label in classes_of(u)), default=0) > 1]
+    return [u for u in _shuffled(clips, seed) if min((recordings[label] for label in _label_counts(u)), default=0) > 1]
 
 
 def _describe_overlap(unit: Unit) -> str:
     train, test = ([clip for clip in unit if clip.split == side] for side in (TRAIN, TEST))
-    cause = "identical videos" if {c.video for c in train} & {c.video for c in test} else f"group {train[0].group!r}"
+    same = "ranges of one video" if any(clip.span for clip in unit) else "identical videos"
+    cause = same if {c.video for c in train} & {c.video for c in test} else f"group {train[0].group!r}"
     return f"{cause} in train as {name_some(train)} and in test as {name_some(test)}"
 
 
@@ -206,15 +212,21 @@ def _is_marked(unit: Unit, side: str) -> bool:
     return any(clip.split == side for clip in unit)
 
 
+def _strata(clip: Clip) -> tuple[str, ...]:
+    """Rows that have none of the tags are shared out like a class."""
+    return clip.classes or (clip.label,) * bool(clip.label)
+
+
 def _label_counts(clips: Sequence[Clip]) -> Counter[str]:
-    return Counter(clip.label for clip in distinct(clips) if clip.label)
+    return Counter(name for clip in distinct(clips) for name in _strata(clip))
 
 
 def _shuffled(clips: Sequence[Clip], seed: int) -> list[Unit]:
     """Ordered by content, so that renaming videos moves none and adding one moves few."""
-    return sorted(units_of(clips), key=lambda unit: key_of(seed, min(clip.video.digest for clip in unit)))
+    return sorted(units_of(clips), key=lambda unit: key_of(seed, min(clip.recording for clip in unit)))
 
 
 def _with_test(clips: Sequence[Clip], test: Sequence[Unit]) -> Split:
-    digests = {clip.video.digest for unit in test for clip in unit}
-    return Split([replace(clip, split=TEST if clip.video.digest in digests else TRAIN) for clip in clips])
+    tested = {clip.recording for unit in test for clip in unit}
+    near = too_near(clips, [clip for unit in test for clip in unit])
+    return Split([replace(c, split=TEST if c.recording in tested else "" if c.key in near else TRAIN) for c in clips])

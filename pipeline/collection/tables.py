@@ -34,6 +34,8 @@ class Table:
     header: list[str]  # empty for a plain list of `path` or `path label`
     rows: list[Row]
     warnings: list[str]
+    delimiter: str = ","
+    preamble: str = ""  # the lines above the header
 
 
 def read_table(path: Path) -> Table:
@@ -44,7 +46,8 @@ def read_table(path: Path) -> Table:
     rows = list(_rows(path, text, delimiter))
     if lost := [number for number, cells in rows if number < line and names_media(cells)]:
         warnings.append(f"{path}: rows above the header are not used: {name_some(lost)}; move the header to the top")
-    return Table(header, [row for row in rows if row[0] > line], warnings)
+    preamble = "".join(islice(io.StringIO(text, newline=None), line - 1))
+    return Table(header, [row for row in rows if row[0] > line], warnings, delimiter, preamble)
 
 
 def names_media(cells: list[str]) -> bool:
@@ -62,7 +65,7 @@ def _find_header(path: Path, text: str) -> tuple[str, Row] | None:
         is_below_videos = False
         for number, cells in islice(_rows(path, text, delimiter), _ROWS_ABOVE_HEADER):
             is_below_videos |= names_media(cells)
-            is_pasted = is_below_videos and tuple(filter(None, cells)) == SUGGESTION_COLUMNS
+            is_pasted = is_below_videos and tuple(filter(None, cells))[:5] == SUGGESTION_COLUMNS
             is_prose = delimiter == " " and not all(roles_in([cell]) for cell in cells if cell)
             if "path" in roles_in(cells) and not (names_media(cells) or is_pasted or is_prose):
                 rank = not is_below_videos, len(roles_in(cells)), "path" in as_header(cells), delimiter != " "

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.collection.entries import Collection, Entry, parse_split
+from pipeline.collection.clips import Clip
+from pipeline.collection.entries import TAG_SEPARATOR, Collection, Entry, Span, parse_split, parse_tags
+from pipeline.collection.labels import has_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
 
 FORMAT = "video-rtm counts"
-VERSION = 2  # format 1 has no dense blocks
+VERSION = 3  # format 1 has no dense blocks, and format 2 no tags or times
 _ROWS_AT_ONCE = 512
 
 
@@ -30,10 +32,12 @@ def write_bow(path: Path, entries: Sequence[Entry], blocks: Blocks, attribute_na
             for start in range(0, len(entries), _ROWS_AT_ONCE):
                 table[start : start + _ROWS_AT_ONCE] = block[start : start + _ROWS_AT_ONCE].toarray()
         write_strings(file, "path", (entry.name for entry in entries))
-        write_strings(file, "label", (entry.label for entry in entries))
+        write_strings(file, "tags" if has_tags(entries) else "label", (entry.label for entry in entries))
         write_strings(file, "split", (entry.split for entry in entries))
         write_strings(file, "group", (entry.group for entry in entries))
-        write_strings(file, "take", (entry.take for entry in entries))
+        write_strings(file, "take", map(_take_of, entries))
+        if any(entry.span for entry in entries):
+            file["start"], file["end"] = np.transpose([entry.span or (np.nan, np.nan) for entry in entries])
         if attribute_names:
             write_strings(file, "attribute_names", attribute_names)
             file["attributes"] = np.array([entry.attributes for entry in entries], np.uint8)
@@ -52,7 +56,9 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
             for name in order
             if name in dense or name in counted
         }
-        labels = read_strings(file, "label")
+        is_tagged = "label" not in file and "tags" in file
+        labels = read_strings(file, "tags" if is_tagged else "label")
+        times = np.column_stack([file["start"], file["end"]]) if "start" in file else np.full((len(labels), 2), np.nan)
         columns = {
             name: read_strings(file, name) if name in file else [""] * len(labels)
             for name in ("path", "group", "take", "split")
@@ -60,23 +66,31 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
         attribute_names = read_strings(file, "attribute_names") if "attributes" in file else []
         attributes = file["attributes"][:] if attribute_names else np.zeros((len(labels), 0), int)
     lengths = {name: block.shape[0] for name, block in blocks.items()} | {n: len(c) for n, c in columns.items()}
-    for name, length in (lengths | {"attributes": len(attributes)}).items():
+    for name, length in (lengths | {"attributes": len(attributes), "start": len(times)}).items():
         if length != len(labels):
             raise PipelineError(f"{path}: {name} has {length} rows but label has {len(labels)}; they must agree")
     entries = [
         Entry(
             name=columns["path"][row] or f"row {row + 1}",
             path=path,
-            label=label,
             group=columns["group"][row],
             take=columns["take"][row],
             split=parse_split(columns["split"][row], f"{path}, row {row + 1}"),
             attributes=tuple(attributes[row].tolist()),
+            span=None if np.isnan(times[row, 0]) else Span(*times[row].tolist()),
+            **parse_tags(label.split(TAG_SEPARATOR)) if is_tagged else {"label": label},
         )
         for row, label in enumerate(labels)
     ]
     matrix, widths = sparse.hstack(list(blocks.values()), "csr"), {name: b.shape[1] for name, b in blocks.items()}
     return Collection(path, entries, tuple(attribute_names)), Blocks(matrix, widths, dense)
+
+
+def _take_of(entry: Entry) -> str:
+    """Ranges of one video are one recording too, which their values no longer show."""
+    if isinstance(entry, Clip) and entry.span:
+        return entry.recording if entry.stretch else entry.take or entry.recording
+    return entry.take
 
 
 def _names(values: Any) -> list[str]:

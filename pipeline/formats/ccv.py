@@ -1,12 +1,12 @@
-"""The text files of the Columbia Consumer Entry database (Jiang, Ye, Chang, Ellis and Loui, 2011)."""
+"""The text files of the Columbia Consumer Video database (Jiang, Ye, Chang, Ellis and Loui, 2011)."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.collection.entries import TEST, TRAIN, Collection, Entry
+from pipeline.collection.entries import NO_TAGS, TEST, TRAIN, Collection, Entry, parse_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.text import read_text
@@ -32,16 +32,16 @@ def read_ccv(folder: Path) -> tuple[Collection, Blocks]:
 
     modalities = _modalities_in(folder)
     categories = [line.strip() for line in read_text(folder / _CATEGORIES).splitlines() if line.strip()]
-    warnings: list[str] = []
-    labels = {side: _read_labels(folder / _LABELS[side], categories, warnings) for side in _SIDES}
+    labels = {side: _read_labels(folder / _LABELS[side], categories) for side in _SIDES}
+    is_tagged = any(len(names) > 1 for side in _SIDES for names in labels[side])
     blocks = {name: _read_modality(folder, _FEATURES[name], labels) for name in modalities}
     videos = [
-        Entry(f"{side} {row + 1}", folder, label, split=side)
+        Entry(f"{side} {row + 1}", folder, split=side, **_said(names, is_tagged=is_tagged))
         for side in _SIDES
-        for row, label in enumerate(labels[side])
+        for row, names in enumerate(labels[side])
     ]
     widths = {name: block.shape[1] for name, block in blocks.items()}
-    return Collection(folder, videos, warnings=warnings), Blocks(sparse.hstack(list(blocks.values()), "csr"), widths)
+    return Collection(folder, videos), Blocks(sparse.hstack(list(blocks.values()), "csr"), widths)
 
 
 def _modalities_in(folder: Path) -> list[str]:
@@ -54,8 +54,13 @@ def _modalities_in(folder: Path) -> list[str]:
     return modalities
 
 
-def _read_labels(path: Path, categories: list[str], warnings: list[str]) -> list[str]:
-    labels, n_several = [], 0
+def _said(names: list[str], *, is_tagged: bool) -> dict[str, Any]:
+    """Every video was checked for every category, so one with no tag is known to have none."""
+    return parse_tags(names or [NO_TAGS]) if is_tagged else {"label": "".join(names)}
+
+
+def _read_labels(path: Path, categories: list[str]) -> list[list[str]]:
+    labels = []
     for line, flags in _rows(path, read_text(path).splitlines()):
         if len(flags) != len(categories):
             raise PipelineError(
@@ -63,17 +68,11 @@ def _read_labels(path: Path, categories: list[str], warnings: list[str]) -> list
             )
         if strays := set(flags.tolist()) - {0, 1}:
             raise PipelineError(f"{path}, line {line}: holds {strays.pop():g}; write 0 or 1 for each category")
-        labels.append(categories[flags.argmax()] if flags.sum() == 1 else "")
-        n_several += flags.sum() > 1
-    if n_unlabelled := labels.count(""):
-        warnings.append(
-            f"{path}: {n_unlabelled} of {len(labels)} videos count as unlabelled: "
-            f"{n_unlabelled - n_several} with no category and {n_several} with several"
-        )
+        labels.append([categories[column] for column in np.flatnonzero(flags)])
     return labels
 
 
-def _read_modality(folder: Path, files: dict[str, str], labels: dict[str, list[str]]) -> "csr_array":
+def _read_modality(folder: Path, files: dict[str, str], labels: dict[str, list[list[str]]]) -> "csr_array":
     """Line by line, as the dense text runs to hundreds of megabytes."""
     from scipy import sparse
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rtm import RelevanceTopicModel
 
 FORMAT = "video-rtm model"
-VERSION = 2
+VERSION = 3
 _HDF5_SIGNATURE = b"\x89HDF"
 _PLAIN_WORDS: dict[str, Any] = {"candidates": 0, "gaussians": 0, "neighbours": 4}
 # The values that models of format 1 were trained with, of the settings that they do not name.
@@ -42,12 +42,17 @@ class OutdatedModelError(PipelineError):
 
 
 def model_bytes(
-    classifier: "RelevanceTopicModel", classes: Sequence[str], features: Features | None, encoders: Mapping[str, Arrays]
+    classifier: "RelevanceTopicModel",
+    classes: Sequence[str],
+    features: Features | None,
+    encoders: Mapping[str, Arrays],
+    clip_seconds: float | None,
 ) -> bytes:
-    """The file's content. A model of ready counts has no `features` and no `encoders`."""
+    """The file's content. A model of ready counts has none of the last three."""
     with writing_hdf5(buffer := io.BytesIO(), FORMAT, VERSION) as file:
         write_strings(file, "classes", classes)
         if features is not None:
+            file["clip_seconds"] = clip_seconds
             file["features"] = json.dumps(features.tables())
             for name, versions in _versions_of(features).items():
                 group = file.create_group(f"encoders/{name}")
@@ -76,6 +81,9 @@ class Model:
             if self.checksum != _checksum(file):
                 raise ValueError("its checksum is wrong")
             self.classes = read_strings(file, "classes")
+            self.clip_seconds = (
+                float(file["clip_seconds"][()]) if "clip_seconds" in file else None
+            )  # of its labelled clips
             self._format = int(file.attrs["format_version"])
             self._tables = json.loads(file["features"][()]) if "features" in file else {}
             groups = dict(file.get("encoders", {}))
@@ -83,6 +91,9 @@ class Model:
             self._versions = {n: (g.attrs["version"], g.attrs.get("encoder_version", 1)) for n, g in groups.items()}
         for name in _FORMAT_1_SETTINGS.keys() & self._tables.keys():
             self._tables[name] = _FORMAT_1_SETTINGS[name] | self._tables[name]
+        for table in self._tables.values():
+            if "runtime" in table:  # formats 1 and 2 name what ran their image network
+                del table["runtime"]
 
     @cached_property
     def features(self) -> Features:
@@ -111,15 +122,19 @@ class Model:
             classifier.make_dense(self._tables["modalities"].index("pretrained"))
         return classifier
 
+    @property
+    def has_tags(self) -> bool:
+        return self.classifier.has_tags_
+
     def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
         """`blocks` has a row for each clip."""
         probabilities, familiarity = np.full((len(clips), len(self.classes)), np.nan), np.full(len(clips), np.nan)
         if len(evident := np.flatnonzero(blocks.has_evidence())):
             classifier, matrix = self.classifier, blocks.rows(evident).matrix  # which loads the libraries to be limited
             with one_thread():
-                probabilities[evident] = classifier.predict_proba(matrix)
-                familiarity[evident] = classifier.familiarity(matrix)
-        return Predictions(clips, self.classes, probabilities, familiarity)
+                probabilities[evident], familiarity[evident] = classifier.predict_with_familiarity(matrix)
+        thresholds = np.full(len(clips), self.classifier.threshold_) if self.has_tags else None
+        return Predictions(clips, self.classes, probabilities, familiarity, thresholds=thresholds)
 
     def topics(self, blocks: Blocks) -> np.ndarray:
         classifier = self.classifier

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pipeline.collection.clips import Clip
-from pipeline.collection.entries import Note
-from pipeline.collection.labels import other_of
+from pipeline.collection.entries import TAG_SEPARATOR, Note
+from pipeline.collection.labels import has_tags, other_of
 from pipeline.storage.text import write_csv
 
 NO_EVIDENCE = "no usable evidence"
@@ -20,14 +20,19 @@ TAKEN_FOR_OTHER = "unlike the named classes"
 
 class Answer(NamedTuple):
     clip: Clip
-    predicted: str  # empty without evidence, or if it is declined
-    confidence: float
+    predicted: str  # its class, or its tags as one text; empty without evidence, or if it is declined
+    confidence: float  # with tags, of the likeliest
     familiarity: float = np.nan
     note: str = ""
+    tags: tuple[str, ...] | None = None  # the likeliest first; None from a model of classes
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.tags if self.tags is not None else (self.predicted,) if self.predicted else ()
 
     @property
     def contradicts_label(self) -> bool:
-        return bool(self.predicted and self.clip.label) and self.predicted != self.clip.label
+        return bool(self.predicted and self.clip.label) and self.classes[0] not in self.clip.classes
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Predictions:
     familiarity: np.ndarray  # (clips,); NaN without evidence, or if the model cannot tell
     min_familiarity: float = 0.0
     skipped: Sequence[Note] = ()
+    thresholds: np.ndarray | None = None  # (clips,): the probability from which a tag is given; None for classes
 
     @property
     def likeliest(self) -> list[str]:
@@ -55,8 +61,9 @@ class Predictions:
         return np.array([answer.confidence for answer in self])
 
     def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
-        clips = [self.clips[row] for row in rows]
-        return replace(self, clips=clips, probabilities=self.probabilities[rows], familiarity=self.familiarity[rows])
+        arrays = {name: getattr(self, name) for name in ("probabilities", "familiarity", "thresholds")}
+        chosen = {name: array[np.asarray(rows, int)] for name, array in arrays.items() if array is not None}
+        return replace(self, clips=[self.clips[row] for row in rows], **chosen)
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -66,26 +73,38 @@ class Predictions:
 
     @cached_property
     def _answers(self) -> list[Answer]:
-        answers, other = [], other_of(self.classes)
+        answers, other = list[Answer](), other_of(self.classes)
         for clip, name, row, familiarity in zip(
             self.clips, self.likeliest, self.probabilities, self.familiarity.tolist(), strict=True
         ):
             note = "" if name else NO_EVIDENCE
+            if self.thresholds is not None:
+                blank = Answer(clip, "", np.nan, familiarity, note, ())
+                answers.append(self._tagged(blank, row, self.thresholds[len(answers)]))
+                continue
             if familiarity < self.min_familiarity and name != other:
                 name, note = other, TAKEN_FOR_OTHER if other else DECLINED
             confidence = np.nan if not name else row[self.classes.index(other)] if note else row.max()
             answers.append(Answer(clip, name, float(confidence), familiarity, note))
         return answers
 
+    def _tagged(self, blank: Answer, row: np.ndarray, threshold: float) -> Answer:
+        tags = tuple(self.classes[tag] for tag in np.argsort(-row) if row[tag] >= threshold)
+        if not tags or blank.familiarity < self.min_familiarity:
+            return blank._replace(note=blank.note or DECLINED)
+        return blank._replace(predicted=TAG_SEPARATOR.join(sorted(tags)), confidence=float(row.max()), tags=tags)
 
-def joined(parts: Sequence[Predictions], classes: Sequence[str]) -> Predictions:
-    """A part may lack some of the classes, as a fold's model may lack a rare one."""
-    probabilities = [np.zeros((0, len(classes)))]
-    for part in parts:
-        probabilities.append(np.zeros((len(part), len(classes))) * part.probabilities[:, :1])  # keeps rows of NaN
-        probabilities[-1][:, [classes.index(name) for name in part.classes]] = part.probabilities
-    familiarity = np.concatenate([np.zeros(0), *(part.familiarity for part in parts)])
-    return Predictions([clip for part in parts for clip in part.clips], classes, np.vstack(probabilities), familiarity)
+    @classmethod
+    def joined(cls, parts: Sequence[Self], classes: Sequence[str]) -> Self:
+        """A part may lack some of the classes, as a fold's model may lack a rare one."""
+        probabilities = [np.zeros((0, len(classes)))]
+        for part in parts:
+            probabilities.append(np.zeros((len(part), len(classes))) * part.probabilities[:, :1])  # keeps rows of NaN
+            probabilities[-1][:, [classes.index(name) for name in part.classes]] = part.probabilities
+        clips, familiarity = [c for part in parts for c in part.clips], [f for part in parts for f in part.familiarity]
+        thresholds = [part.thresholds for part in parts if part.thresholds is not None]
+        each = np.concatenate(thresholds) if thresholds else None
+        return cls(clips, classes, np.vstack(probabilities), np.array(familiarity), thresholds=each)
 
 
 def write_predictions(path: Path, predictions: Predictions, *, with_times: bool = False) -> None:
@@ -94,18 +113,33 @@ def write_predictions(path: Path, predictions: Predictions, *, with_times: bool 
 
     clips = predictions.clips
     columns: dict[str, Sequence[object]] = {"path": [clip.name for clip in clips]}
-    if with_times:
-        columns["start"], columns["end"] = ([c.span and round(c.span[side], 3) for c in clips] for side in (0, 1))
+    if with_times or any(clip.span for clip in clips):
+        columns["start"], columns["end"] = ([times_of(clip)[side] for clip in clips] for side in (0, 1))
     columns["predicted"] = predictions.predicted
     columns["confidence"] = rounded(predictions.confidence)
     if any(clip.label for clip in clips):
-        columns["label"] = [clip.label for clip in clips]
+        columns["tags" if has_tags(clips) else "label"] = [clip.label for clip in clips]
     columns |= {
         f"p_{name}": rounded(p) for name, p in zip(predictions.classes, predictions.probabilities.T, strict=True)
     }
     columns["familiarity"] = rounded(predictions.familiarity)
     columns["note"] = [answer.note for answer in predictions]
     write_csv(path, list(columns), zip(*columns.values(), strict=True))
+
+
+def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False) -> None:
+    """A manifest of those that have a class. Its paths are absolute, so that its rows mean the same anywhere."""
+    rows = [
+        (str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6))
+        for span in spans
+        if span.predicted
+    ]
+    write_csv(path, ("path", "start", "end", "tags" if with_tags else "label", "confidence"), rows)
+
+
+def times_of(clip: Clip) -> tuple[float | str, ...]:
+    """Its cells for `start` and `end`."""
+    return tuple(round(time, 3) for time in clip.span) if clip.span else ("", "")
 
 
 def write_skipped(path: Path, skipped: Sequence[Note]) -> None:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from pipeline.collection.entries import TRAIN
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
 from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
@@ -62,9 +62,14 @@ class Record(BaseModel):
 
 
 def class_sizes(videos: Sequence[dict[str, str]]) -> Counter[str]:
-    """The distinct videos of each class that has some to train on, among those of a `Record`."""
-    trained = {video["label"] for video in videos if video["split"] == TRAIN} - {""}
-    return Counter(label for label, _ in {(video["label"], video["digest"]) for video in videos} if label in trained)
+    """The distinct clips of each class that has some to train on, among those of a `Record`."""
+    members = {
+        (name, video["digest"], video.get("start"), video.get("end")): video["split"]
+        for video in videos
+        for name in ({*video["tags"].split(TAG_SEPARATOR)} - {NO_TAGS} if "tags" in video else [video["label"]])
+    }
+    trained = {name for (name, *_), side in members.items() if side == TRAIN} - {""}
+    return Counter(name for name, *_ in members if name in trained)
 
 
 @contextmanager

@@ -94,9 +94,8 @@ def test_ccv_is_read(tmp_path):
 
     assert counts.widths == {"sift": 12, "stip": 9, "mfcc": 6}
     np.testing.assert_array_equal(counts.matrix.toarray(), expected)
-    assert [video.label for video in collection.entries] == [*CCV_CATEGORIES, "", ""] * 2
+    assert [video.tags for video in collection.entries] == [*zip(CCV_CATEGORIES), (), tuple(CCV_CATEGORIES[:2])] * 2
     assert [video.split for video in collection.entries] == ["train"] * 5 + ["test"] * 5
-    assert "2 of 5 videos count as unlabelled: 1 with no category and 1 with several" in collection.warnings[0]
 
 
 def test_ccv_saved_on_windows_reads_alike(tmp_path):

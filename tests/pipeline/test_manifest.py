@@ -80,7 +80,6 @@ def test_attribute_columns(tmp_path):
         ("", "no column named path"),
         ("thing,label\na.mp4,x\n", "no column named path"),
         ("path,class,category\na.mp4,x,p\nb.mp4,y,p\n", "label could be in 'class' or 'category'"),
-        ("path,label,start,end\na.mp4,x,0,10\n", "times in start, end"),
         ("path,time_start,End Time (s),onset\na.mp4,0,10,0\n", r"times in time_start, End Time \(s\), onset"),
         ("a.mp4 1\nb.mp4 1 3\n", "row 2: more than a path and a label"),
         ("a.mp4,x,0,10\n", "row 1: more than a path and a label"),
@@ -91,7 +90,6 @@ def test_attribute_columns(tmp_path):
         ("path,lable\na.mp4,x\n", "'lable' but none named label"),
         ("path,label\na.mp4,x\n\n,y\n", "row 4: the path is empty"),
         ("path,label\na,b.mp4,x\n", "row 2: more cells than the header"),
-        ("path,label,from,to\na.mp4,x,1,2\n", "gives times in from, to"),
         ("a.mp4 0 10 cat\n", "more than a path and a label"),
         ("path,label,split\na.mp4,x,tset\n", "row 2: the split is 'tset'"),
         ("path,label,attr_a\na.mp4,x,2\n", "row 2: attr_a is '2'"),
@@ -210,7 +208,7 @@ cells = st.text("abcXY01 ,;|\"'é日-=", max_size=8).map(str.strip)
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_whatever_is_written_is_read_back(tmp_path_factory, rows, delimiter, quoting, encoding):
-    rows = [(f"{index}{name}.mp4", label, group) for index, (name, label, group) in enumerate(rows)]
+    rows = [(f"{index}{name}.mp4", label.replace(";", "|"), group) for index, (name, label, group) in enumerate(rows)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("path", "label", "group"), *rows])
     videos = read(tmp_path_factory.mktemp("manifest"), text.getvalue().encode(encoding)).entries
