@@ -11,7 +11,6 @@ Print = dict[str, np.ndarray]  # empty where there is too little to go by
 
 _FRAMES = 6
 _SHORT_SIDE = 96
-_JPEG_QUALITY = 70
 _BLANK = 2  # a standard deviation, in grey levels
 _STRIPES, _COLOUR_BINS, _COLOUR_RANGES = 3, [8, 16, 16], [0, 256, 64, 192, 64, 192]
 _MINIATURE = 16, 12
@@ -36,11 +35,6 @@ class PicturePrinter(PictureConsumer):
     def see(self, time: float, picture: Picture) -> None:
         if len(self._frames) < _FRAMES:
             self._frames.append(self._crop(picture).rgb(_SHORT_SIDE))
-
-    def thumbnails(self) -> list[np.ndarray]:
-        """Every second frame as a JPEG file, for reports."""
-        frames = (cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) for frame in self._frames[::2])
-        return [cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1] for frame in frames]
 
     def finish(self) -> Print:
         converted = (cv2.cvtColor(frame, cv2.COLOR_RGB2YCrCb) for frame in self._frames)

@@ -16,11 +16,15 @@ def display_levels(bits: int, transfer: int, *, full_range: bool) -> np.ndarray:
     """The uint8 grey level of each stored value."""
     values = np.arange(2**bits)
     signal = (values / values[-1] if full_range else (values / 2 ** (bits - 8) - 16) / 219).clip(0, 1)
-    return _tone_map(_TO_NITS[transfer](signal)) if transfer in _TO_NITS else np.rint(255 * signal).astype(np.uint8)
+    return _tone_map(_TO_NITS[transfer](signal)) if is_hdr(transfer) else np.rint(255 * signal).astype(np.uint8)
+
+
+def is_hdr(transfer: int) -> bool:
+    return transfer in _TO_NITS
 
 
 def display_rgb(rgb: np.ndarray, transfer: int) -> np.ndarray:
-    if transfer not in _TO_NITS:
+    if not is_hdr(transfer):
         return rgb
     return _tone_map(_TO_NITS[transfer](np.linspace(0, 1, 256))[rgb] @ _TO_BT_709.T)
 

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from pipeline.media.container import check_size
-from pipeline.media.levels import display_levels, display_rgb
+from pipeline.media.levels import display_levels, display_rgb, is_hdr
 
 Box = tuple[slice, slice]  # rows and columns of the frame as it is stored
 Matrix = tuple[int, int, int, int]  # a, b, c, d: a stored (x, y) is shown at (ax + cy, bx + dy)
@@ -48,6 +48,13 @@ class Picture:
         """uint8 (height, width, 3)."""
         image = self._fit([self._convert("rgb24")[self.box]], short_side, cv2.INTER_AREA)
         return display_rgb(image, self.frame.color_trc)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the frame is stored as it is shown."""
+        frame, (a, b, _, d) = self.frame, self.matrix
+        is_usual = frame.colorspace in _CONVERTIBLE_COLOUR_SPACES and not is_hdr(frame.color_trc)
+        return is_usual and self.pixel_aspect == 1 and min(a, d) > abs(b)
 
     def cropped(self, box: Box) -> Self:
         return replace(self, box=box)

@@ -60,7 +60,7 @@ class PictureTrack:
         else:
             self._show(self._shown, until=time)
         if frame.key_frame or self._shown is None:
-            self._matrix = _display_matrix(frame) or self._matrix  # one that comes in the stream holds until the next
+            self._matrix = display_matrix(frame) or self._matrix  # one that comes in the stream holds until the next
         self._shown = Picture(frame, time, self._pixel_aspect, self._matrix)
 
     def flush(self) -> None:
@@ -80,7 +80,7 @@ class PictureTrack:
         return range(max(0, math.ceil((start - origin) * rate)), math.ceil((end - origin) * rate))
 
 
-def _display_matrix(frame: av.VideoFrame) -> Matrix | None:
+def display_matrix(frame: av.VideoFrame) -> Matrix | None:
     # `frame.side_data` would tie the frame up in a cycle, and its memory with it.
     stored = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     return None if stored is None else struct.unpack_from("2i4x2i", bytes(stored))
@@ -105,7 +105,7 @@ class SoundTrack:
             self.flush()
             self._format, self._feeds = sound_format, [_Feed(own, time) for own in self._by_rate.values()]
         frame.pts = None
-        self._held.write(frame if _can_mix(sound_format[1]) else _first_channel(frame))
+        self._held.write(frame if can_mix(sound_format[1]) else first_channel(frame))
         if self._held.samples >= frame.sample_rate:
             self._play(self._held.read())
 
@@ -149,7 +149,7 @@ def _mix(channels: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _can_mix(layout: str) -> bool:
+def can_mix(layout: str) -> bool:
     """FFmpeg has no mix for ambisonics, or for many channels that have no stated places."""
     try:
         probe = av.AudioFrame("s16", layout, 1)
@@ -160,7 +160,7 @@ def _can_mix(layout: str) -> bool:
     return True
 
 
-def _first_channel(frame: av.AudioFrame) -> av.AudioFrame:
+def first_channel(frame: av.AudioFrame) -> av.AudioFrame:
     """In ambisonics it is the sound from all directions."""
     samples: np.ndarray = frame.to_ndarray()[:1, :: 1 if frame.format.is_planar else frame.layout.nb_channels]
     mono = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), frame.format.name, "mono")

@@ -3,9 +3,8 @@
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -108,10 +107,9 @@ def entry_in(folder: Path, digest: str) -> Path:
     return folder / f"{digest}.npz"
 
 
-def missing(files: Iterable[Path]) -> set[Path]:
-    """One listing of each folder is far quicker than a look for each file."""
-    listing = cache(lambda folder: set(os.listdir(folder)) if os.path.isdir(folder) else set())  # noqa: PTH112, PTH208
-    return {file for file in files if file.name not in listing(os.path.dirname(file))}  # noqa: PTH120
+def digests_in(folder: Path) -> set[str]:
+    """One listing is far quicker than a look for each file."""
+    return {name.removesuffix(".npz") for name in os.listdir(folder)} if folder.is_dir() else set()  # noqa: PTH208
 
 
 def _is_closed_to_us(folder: Path) -> bool:

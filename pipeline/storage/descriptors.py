@@ -1,6 +1,6 @@
 """Rows of descriptors with their times, written and read a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -37,9 +37,13 @@ def writing_descriptors(path: Path) -> Iterator[Callable[[np.ndarray, np.ndarray
         add("sizes", np.array(sizes, np.int64))
 
 
-def count_descriptors(path: Path) -> int:
+def count_descriptors(path: Path, spans: Sequence[tuple[float, float]] = ((-np.inf, np.inf),)) -> int:
     with Archive(path) as archive:
-        return int(archive["sizes"].sum())
+        sizes = archive["sizes"]
+        if np.isinf(spans).all():
+            return int(sizes.sum())
+        times = np.concatenate([np.zeros(0, np.float32), *(archive[f"times{batch}"] for batch in range(len(sizes)))])
+    return int(np.diff(np.searchsorted(times, np.array(spans, np.float32))).sum())
 
 
 @contextmanager
@@ -48,12 +52,13 @@ def reading_descriptors(path: Path) -> Iterator[Callable[..., Iterator[np.ndarra
 
     def between(start: float = -np.inf, end: float = np.inf) -> Iterator[np.ndarray]:
         span = np.array([start, end], np.float32)
-        for batch in np.flatnonzero([own[-1] >= span[0] and own[0] < span[1] for own in times]):
+        for batch in np.flatnonzero((lasts >= span[0]) & (firsts < span[1])):
             first, last = np.searchsorted(times[batch], span)
             if first < last:
                 yield read(f"descriptors{batch}")[first:last]
 
     with Archive(path) as archive:
         times = [archive[f"times{batch}"] for batch in range(len(archive["sizes"]))]
-        read = lru_cache(maxsize=1)(archive.__getitem__)  # neighbouring spans share a batch
+        firsts, lasts = (np.array([own[end] for own in times]) for end in (0, -1))
+        read = lru_cache(maxsize=2)(archive.__getitem__)  # neighbouring spans share a batch
         yield between

@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from pipeline.errors import PipelineError
-from pipeline.storage.files import digest_of, replace_durably, write_errors, write_json
+from pipeline.storage.files import digest_of, key_of, make_shared_folder, replace_durably, write_errors, write_json
 from pipeline.storage.text import say
 
 _RECORD = ".rtm-results.json"
@@ -31,15 +32,14 @@ class OutputFolder:
         self.path = path
 
     def check_free(self, names: Iterable[str]) -> None:
-        """Refuse a folder in which writing `names` would replace someone else's file."""
+        """Refuse a folder in which writing `names` would replace someone else's file, or follow a link out of it."""
         if self.path.exists() and not self.path.is_dir():
             raise PipelineError(f"{self.path} is a file; --output-dir needs a folder")
-        ours = self._record()["digests"]
-        for name in names:
-            if name not in ours and os.path.lexists(self.path / name):
-                raise PipelineError(
-                    f"{self.path / name} was not made by this program; move it or use another --output-dir"
-                )
+        ours, names = self._record()["digests"], list(names)
+        folders = {self.path / folder for name in names for folder in Path(name).parents[:-1]}
+        strangers = [self.path / name for name in names if name not in ours and os.path.lexists(self.path / name)]
+        for path in strangers + [folder for folder in folders if folder.is_symlink() or folder.is_file()]:
+            raise PipelineError(f"{path} was not made by this program; move it or use another --output-dir")
 
     def outcome(self, key: str) -> Outcome | None:
         """That of the run which `key` names, if its files are still here as it left them."""
@@ -51,41 +51,62 @@ class OutputFolder:
     def last_outcome(self) -> Outcome:
         return Outcome(**self._record()["outcome"])
 
-    def publish(self, key: str, write: Callable[[Path], Outcome]) -> Outcome:
-        """Let `write` fill an empty folder, then move its files into place."""
+    def publish(self, key: str, write: Callable[[Path], Outcome], replaces: Sequence[str] = ()) -> Outcome:
+        """Let `write` fill an empty folder, then move its files into place.
+
+        Of the files and folders that it `replaces`, whatever an earlier run made and this one has not is removed.
+        """
         staging = self.path / ".rtm-staging"
         with write_errors(self.path), FileLock(self.path / ".rtm-results.lock"):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
                 outcome = write(staging)
-                self._move_in(staging, key, outcome)
+                self._move_in(staging, key, outcome, replaces)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
         return outcome
 
-    def _move_in(self, staging: Path, key: str, outcome: Outcome) -> None:
-        fresh = {file.name: [digest_of(file)] for file in sorted(staging.iterdir())}
+    def _move_in(self, staging: Path, key: str, outcome: Outcome, replaces: Sequence[str]) -> None:
+        files = sorted(Path(folder, name) for folder, _, names in os.walk(staging) for name in names)
+        fresh = {file.relative_to(staging).as_posix(): [_content_of(file)] for file in files}
         self.check_free(fresh)
         record = self._record()
+        known = record["digests"]
+        stale = {name for name in known if name not in fresh and name.partition("/")[0] in replaces}
+        self._remove(stale, record)
         for name in fresh:
-            if (self.path / name).exists() and not self._is_as_written(name, record):
+            if os.path.lexists(self.path / name) and not self._is_as_written(name, record):
                 self._set_aside(self.path / name)
         # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
-        known = record["digests"]
+        known = {name: known[name] for name in known if name not in stale}
         write_json(
             self.path / _RECORD, {"digests": known | {name: known.get(name, []) + fresh[name] for name in fresh}}
         )
+        for folder in staging.glob("*/"):  # an export with nothing in it is still there to be looked into
+            make_shared_folder(self.path / folder.name)
         for name in fresh:
-            replace_durably(staging / name, self.path / name)
+            make_shared_folder((self.path / name).parent)
+            (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, self.path / name)
         record = {"key": key, "current": list(fresh), "digests": known | fresh, "outcome": asdict(outcome)}
         write_json(self.path / _RECORD, record)
 
+    def _remove(self, names: Iterable[str], record: dict[str, Any]) -> None:
+        """A file that was changed is the user's now, and so is a folder that holds anything else."""
+        root, emptied = self.path.resolve(), set[Path]()
+        for name in names:
+            if (root / name).parent.resolve() == (root / name).parent and self._is_as_written(name, record):
+                (root / name).unlink()
+                emptied.update(Path(name).parents[:-1])
+        for folder in sorted(emptied, reverse=True):
+            with suppress(OSError):
+                (root / folder).rmdir()
+
     def _is_as_written(self, name: str, record: dict[str, Any]) -> bool:
-        return (self.path / name).is_file() and digest_of(self.path / name) in record["digests"][name]
+        return _content_of(self.path / name) in record["digests"][name]
 
     def _set_aside(self, file: Path) -> None:
-        kept = file.replace(file.with_stem(f"{file.stem}.edited-{digest_of(file)[:8]}"))
+        kept = file.replace(file.with_stem(f"{file.stem}.edited-{_content_of(file)[:8]}"))
         say(f"{file} was changed after it was written; it is kept as {kept.name}")
 
     def _record(self) -> dict[str, Any]:
@@ -93,3 +114,8 @@ class OutputFolder:
             return dict(json.loads((self.path / _RECORD).read_bytes()))
         except (FileNotFoundError, ValueError):
             return {"digests": {}}
+
+
+def _content_of(file: Path) -> str:
+    """A digest of its bytes, or of where it leads."""
+    return key_of(str(file.readlink())) if file.is_symlink() else digest_of(file) if file.is_file() else ""
