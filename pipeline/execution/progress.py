@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.storage.text import say
 
 _SECONDS_BETWEEN_LINES = 15
+_latest: list[tuple[str, Any]] = []
 
 
 def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
@@ -16,7 +17,14 @@ def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
     log: dict[str, Any] = {"file": _Lines(), "mininterval": _SECONDS_BETWEEN_LINES, "maxinterval": float("inf")}
     bar, options = (" |{bar}|", {}) if sys.stderr.isatty() else (",", log)
     layout = "{desc}: {percentage:3.0f}%" + bar + " {elapsed} so far, {remaining} left"
-    return tqdm(desc=title, total=total, bar_format=layout, smoothing=0.05, disable=not total, delay=delay, **options)
+    made = tqdm(desc=title, total=total, bar_format=layout, smoothing=0.05, disable=not total, delay=delay, **options)
+    _latest[:] = [(title, made)]
+    return made
+
+
+def latest_progress() -> tuple[str, float]:
+    """The title of the last bar that was started, and the share of it that is done."""
+    return next(((title, bar.n / (bar.total or 1)) for title, bar in _latest), ("", 0.0))
 
 
 class _Lines(io.StringIO):

@@ -1,0 +1,190 @@
+"""The manifest that `Label` keeps. It is the user's own file: any program may change it at any time."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from pipeline.collection.columns import SPOT_CHECK_COLUMN, as_header
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, parse_tags
+from pipeline.collection.labels import other_of
+from pipeline.collection.manifest import read_rows
+from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
+from pipeline.errors import PipelineError
+from pipeline.storage.files import signature_of, write_bytes, write_errors
+from pipeline.storage.text import escape_cell, unescape
+
+OTHER = "other"
+
+
+class Key(NamedTuple):
+    path: str  # normalised
+    span: Span | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Key":
+        return cls(os.path.normpath(entry.path), entry.span)
+
+
+class Mark(NamedTuple):
+    """What the file says of a clip."""
+
+    label: str = ""  # or its tags as one text
+    spot_check: str = ""  # the model's answer at the time, if the clip was drawn at random
+
+
+@dataclass
+class _Row:
+    cells: list[str]
+    key: Key
+    label: str
+
+
+class LabelFile:
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() in WORKBOOK_SUFFIXES or path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+            raise PipelineError(f"{path}: labels are kept in a .csv file; give --labels such a name, or save it as CSV")
+        self.path = path
+        self.marks: dict[Key, Mark] = {}  # of the labelled clips, in the file's order and then in that of their changes
+        self._rows: list[_Row] = []
+        self._signature: str | None = None
+        self._read()
+
+    @property
+    def has_tags(self) -> bool:
+        return "tags" in self._places
+
+    def refresh(self) -> bool:
+        """Read it again if someone else has changed it, and say whether they have."""
+        if changed := self._signature != self._signature_now():
+            self._read()
+        return changed
+
+    def add_missing(self, entries: Sequence[Entry]) -> None:
+        """List the videos that it lacks, so that training learns from the unlabelled ones too."""
+        with self._editing():
+            listed, is_new = {row.key.path for row in self._rows}, not self._rows
+            if is_new and any(entry.tags is not None for entry in entries):
+                self._rename_label_column()
+            for entry in entries:
+                if (key := Key.of(entry)).path not in listed:
+                    row = self._append(key, entry.label)
+                    self._set(row, "group", entry.group)
+                    self._set(row, "split", entry.split)
+
+    def change(self, marks: Mapping[Key, Mark]) -> dict[Key, Mark]:
+        """It is on disk when this returns. Gives the changes that would undo it."""
+        with self._editing():
+            before = {key: self.marks.get(key, Mark()) for key in marks}
+            rows = [row for row in self._rows if row.key in marks]
+            rows += [self._append(key, "") for key in marks.keys() - {row.key for row in rows} if marks[key].label]
+            for row in rows:
+                row.label, guess = marks[row.key]
+                self._set(row, self._label_column, row.label)
+                self._set(row, SPOT_CHECK_COLUMN, guess)
+            # A range is a row only for its label's sake, unless the user has noted more beside its path and times.
+            spent = {id(row) for row in rows if row.key.span and sum(map(bool, row.cells)) == 3 and not row.label}
+            self._rows = [row for row in self._rows if id(row) not in spent] if spent else self._rows
+            for key, mark in marks.items():
+                self.marks.pop(key, None)
+                self.marks.update({key: mark} if mark.label else {})
+        return before
+
+    def allow_tags(self) -> None:
+        with self._editing():
+            if not self.has_tags:
+                self._rename_label_column()
+                for row in self._rows:
+                    row.label = NO_TAGS if other_of([row.label]) else row.label
+                    self._set(row, "tags", row.label)
+                self._collect_marks()
+
+    @property
+    def _label_column(self) -> str:
+        return "tags" if self.has_tags else "label"
+
+    def _rename_label_column(self) -> None:
+        if "tags" in as_header(self._table.header):
+            raise PipelineError(f"{self.path} has a column of its own named tags; rename that first")
+        if "label" not in self._places:
+            self._add_column("label")
+        self._table.header[place := self._places.pop("label")] = "tags"
+        self._places["tags"] = place
+
+    def _append(self, key: Key, label: str) -> _Row:
+        self._rows.append(row := _Row([], key, label))
+        self._set(row, "path", key.path)
+        self._set(row, self._label_column, label)
+        for side, time in zip(("start", "end"), key.span or (), strict=False):
+            self._set(row, side, f"{time:.3f}".rstrip("0").rstrip(".") if time < float("inf") else "")
+        self.marks.update({key: Mark(label)} if label else {})
+        return row
+
+    def _set(self, row: _Row, role: str, text: str) -> None:
+        if role not in self._places and text:
+            self._add_column(role)
+        if role in self._places:
+            row.cells += [""] * (len(self._table.header) - len(row.cells))
+            cell = escape_cell(text)  # a class folder's name may hold what parts tags
+            row.cells[self._places[role]] = cell.replace(TAG_SEPARATOR, r"\x3b") if role == "label" else cell
+
+    def _add_column(self, role: str) -> None:
+        for name in ("start", "end") if role in ("start", "end") else (role,):
+            self._places[name] = len(self._table.header)
+            self._table.header.append(name)
+
+    @contextmanager
+    def _editing(self) -> Iterator[None]:
+        with write_errors(self.path), FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            self.refresh()
+            self._signature = None  # until it is written, what we hold is not what the file does
+            yield
+            write_bytes(self.path, self._as_text().encode(self._encoding))
+            self._signature = self._signature_now()
+
+    def _as_text(self) -> str:
+        text, width = io.StringIO(), len(self._table.header)
+        text.write(self._table.preamble)
+        writer = csv.writer(text, delimiter=self._table.delimiter.strip(" ") or ",", lineterminator="\n")
+        writer.writerow(self._table.header)
+        writer.writerows(row.cells + [""] * (width - len(row.cells)) for row in self._rows)
+        return text.getvalue()
+
+    def _read(self) -> None:
+        signature = self._signature_now()
+        content = self.path.read_bytes() if signature else b""
+        table = read_table(self.path) if content.strip() else Table(["path", "label"], [], [])
+        if not table.header:
+            raise PipelineError(f"{self.path} has no header; add a first line such as path,label")
+        listing, cells = read_rows(self.path, table), dict(table.rows)
+        self._table, self._places, self._rows = replace(table, rows=[]), listing.places, []
+        if SPOT_CHECK_COLUMN in (names := as_header(table.header)):
+            self._places[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
+        for entry in listing.collection.entries:
+            if entry.row in listing.pasted:
+                self._append(Key.of(entry), entry.label)
+            else:
+                self._rows.append(_Row(cells[entry.row or 0], Key.of(entry), entry.label))
+        self._collect_marks()
+        # Spreadsheets take a file for UTF-8 only if it says so.
+        is_plain = content.decode("utf-8", "ignore").removeprefix("\ufeff").encode() == content
+        self._encoding, self._signature = "utf-8" if is_plain else "utf-8-sig", signature
+
+    def _collect_marks(self) -> None:
+        self.marks, place = {}, self._places.get(SPOT_CHECK_COLUMN, -1)
+        for row in self._rows:
+            if label := row.label:
+                if self.has_tags and row.key in self.marks:
+                    label = parse_tags([*label.split(TAG_SEPARATOR), *self.marks[row.key].label.split(TAG_SEPARATOR)])[
+                        "label"
+                    ]
+                self.marks[row.key] = Mark(label, unescape(row.cells[place]) if 0 <= place < len(row.cells) else "")
+
+    def _signature_now(self) -> str:
+        return signature_of(self.path.stat()) if self.path.exists() else ""

@@ -1,0 +1,1 @@
+"""The labelling page: what it knows of the pile, what it offers, and the server that shows it."""

@@ -1,0 +1,155 @@
+"""The user's labels and classes. Each change is on disk before it is acknowledged, and can be undone."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, parse_label, parse_tags
+from pipeline.collection.labels import other_of, plain
+from pipeline.errors import MAX_CLASSES, PipelineError
+from pipeline.formats.label_file import OTHER, Key, LabelFile, Mark
+from pipeline.storage.files import write_json
+
+_LONGEST_NAME = 80
+_NOT_IN_A_NAME = re.compile(r"[;,|\x00-\x1f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int
+    marks: dict[Key, Mark]
+    classes: list[str]  # in the order of their keys, without "none of these"
+    has_tags: bool
+
+    def names_in(self, label: str) -> list[str]:
+        """The classes of a label. It has none if it says "none of these"."""
+        if self.has_tags:
+            return [name for name in label.split(TAG_SEPARATOR) if name and name != NO_TAGS]
+        return [label] if label and not other_of([label]) else []
+
+    def label_of(self, names: Sequence[str]) -> str:
+        if self.has_tags:
+            return parse_tags(names or [NO_TAGS])["label"]
+        return names[0] if names else other_of({mark.label for mark in self.marks.values()}) or OTHER
+
+
+class Labels:
+    """Safe to call from any thread. The file is the truth: each call first looks for changes by other programs."""
+
+    def __init__(self, file: LabelFile) -> None:
+        self.file, self.changed = file, threading.Condition()
+        self.lost: tuple[int, int] | None = None  # labels that another program removed: how many, and their undoing
+        self._order_file = file.path.with_name(f".{file.path.name}.classes.json")  # some may have no label yet
+        self._undoings: dict[int, tuple[dict[Key, Mark], list[str]]] = {}
+        self._numbers = count(1)
+        self._now = Snapshot(0, {}, [], file.has_tags)
+        classes = []
+        with suppress(OSError, ValueError, TypeError):
+            classes = list(map(str, json.loads(self._order_file.read_bytes())))
+        self._publish(classes)
+
+    def now(self) -> Snapshot:
+        with self.changed:
+            if self.file.refresh():
+                self._publish(self._now.classes)
+            return self._now
+
+    def give(self, names: Mapping[Key, Sequence[str] | None], guesses: Mapping[Key, str]) -> int:
+        """No names mean "none of these", and None takes a label away. Gives the number that undoes it."""
+        with self.changed:
+            now = self.now()
+            for own in filter(None, names.values()):
+                if strangers := [name for name in own if name not in now.classes]:
+                    raise PipelineError(f"There is no class {strangers[0]!r} any more; choose another.")
+                if len(own) > 1 and not now.has_tags:
+                    raise PipelineError("A video has one class, unless you allow several tags.")
+            labels = {own: now.label_of(own) for own in {tuple(own) for own in names.values() if own is not None}}
+            marks = {
+                key: Mark()
+                if own is None
+                else Mark(labels[tuple(own)], now.marks.get(key, Mark()).spot_check or guesses.get(key, ""))
+                for key, own in names.items()
+            }
+            return self._change(marks, now.classes)
+
+    def add_class(self, text: str) -> int:
+        with self.changed:
+            classes = self.now().classes
+            if (name := _checked(text, classes)) in classes:
+                raise PipelineError(f"There is a class {name!r} already.")
+            if len(classes) + 1 >= MAX_CLASSES:
+                raise PipelineError(f"The limit is {MAX_CLASSES:,} classes.")
+            return self._change({}, [*classes, name])
+
+    def rename_class(self, old: str, text: str | None) -> int:
+        """To another class's name, it merges the two. To None, its videos lose that label."""
+        with self.changed:
+            now = self.now()
+            new = [] if text is None else [_checked(text, [name for name in now.classes if name != old])]
+
+            def renamed(label: str, emptied: str) -> str:
+                names = [own for name in now.names_in(label) for own in (new if name == old else [name])]
+                return label if old not in now.names_in(label) else now.label_of(names) if names else emptied
+
+            marks = {
+                key: Mark(renamed(mark.label, ""), renamed(mark.spot_check, "")) for key, mark in now.marks.items()
+            }
+            classes = list(dict.fromkeys(own for name in now.classes for own in (new if name == old else [name])))
+            return self._change({key: mark for key, mark in marks.items() if mark != now.marks[key]}, classes)
+
+    def allow_tags(self) -> None:
+        with self.changed:
+            if bad := [name for name in self.now().classes if _NOT_IN_A_NAME.search(name) or plain(name) == NO_TAGS]:
+                raise PipelineError(f"{bad[0]!r} cannot be a tag's name; rename it first.")
+            self.file.allow_tags()
+            self._undoings.clear()
+            self._publish(self._now.classes, is_ours=True)
+
+    def undo(self, number: int) -> None:
+        with self.changed:
+            if number not in self._undoings:
+                raise PipelineError("That cannot be undone any more.")
+            marks, classes = self._undoings[number]
+            self._change(marks, classes or self.now().classes)
+            del self._undoings[number]
+            self.lost = None if self.lost and self.lost[1] == number else self.lost
+
+    def wait_until(self, is_done: Callable[[], bool], seconds: float) -> None:
+        with self.changed:
+            self.changed.wait_for(is_done, seconds)
+
+    def _change(self, marks: Mapping[Key, Mark], classes: list[str]) -> int:
+        before = self.file.change(marks) if marks else {}
+        if is_reordered := classes != self._now.classes:
+            write_json(self._order_file, classes)
+        self._undoings[number := next(self._numbers)] = before, self._now.classes if is_reordered else []
+        self._publish(classes, is_ours=True)
+        return number
+
+    def _publish(self, classes: Sequence[str], *, is_ours: bool = False) -> None:
+        marks, earlier = dict(self.file.marks), self._now
+        # A spreadsheet that was open meanwhile saves its older copy over the newer labels.
+        if not is_ours and (gone := {key: mark for key, mark in earlier.marks.items() if key not in marks}):
+            gone |= self._undoings[self.lost[1]][0] if self.lost and self.lost[1] in self._undoings else {}
+            self._undoings[number := next(self._numbers)] = gone, []
+            self.lost = len(gone), number
+        now = Snapshot(earlier.version + 1, marks, [], self.file.has_tags)
+        used = {name for label in {mark.label for mark in marks.values()} for name in now.names_in(label)}
+        now.classes.extend(dict.fromkeys([*classes, *sorted(used)]))
+        with self.changed:
+            self._now = now
+            self.changed.notify_all()
+
+
+def _checked(text: str, classes: Sequence[str]) -> str:
+    """As a manifest would read it back. A name that differs from a class's only in case or spacing is that class's."""
+    name = parse_label(" ".join(text.split()))
+    if not name or len(name) > _LONGEST_NAME or _NOT_IN_A_NAME.search(name):
+        raise PipelineError(f"Give a name of 1 to {_LONGEST_NAME} characters, with no comma, semicolon or bar.")
+    if plain(name) in (OTHER, NO_TAGS):
+        raise PipelineError(f"“None of these” stands for {name!r}; choose another name.")
+    return next((known for known in classes if plain(known) == plain(name)), name)

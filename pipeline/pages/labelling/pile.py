@@ -1,0 +1,121 @@
+"""The clips that the page can show, by number, and all that is known of them without labels."""
+
+import io
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.analysis.learner import Example, Learner
+from pipeline.analysis.spans import shots_of
+from pipeline.collection.clips import Clip, Video, windows_of
+from pipeline.collection.entries import Span
+from pipeline.errors import MAX_CLIPS_TO_LABEL, DamagedCacheError, PipelineError, explain
+from pipeline.execution.sandbox import Call, Sandboxes
+from pipeline.formats.label_file import Key
+from pipeline.stages.extract import Descriptors, decoder_key, extract
+from pipeline.stages.index import index_by_likeness, index_by_neighbours, index_for_text
+from pipeline.stages.names import NameModel
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.archive import read_arrays, write_arrays
+from pipeline.storage.cache import entry_in
+from pipeline.storage.files import key_of
+
+LONGEST_PREVIEW = 20.0  # seconds
+_MOMENT_SECONDS = 6.0
+_PREVIEW_SIDE = 360
+
+
+class Pile:
+    def __init__(self, workspace: Workspace, descriptors: Descriptors, tape_seconds: float) -> None:
+        """A video longer than `tape_seconds` is offered by its moments, and any other whole. Copies count once."""
+        self._workspace, self.descriptors = workspace, descriptors
+        self._paths: dict[Video, dict[str, None]] = defaultdict(dict)
+        wholes: dict[Video, Clip] = {}
+        for clip in descriptors.clip_set.clips:
+            self._paths[clip.video][os.path.normpath(clip.path)] = None
+            wholes.setdefault(clip.video, replace(clip, span=None))
+        self._videos = {path: video for video, paths in self._paths.items() for path in paths}
+        self.clips: list[Clip] = []
+        self._rows: dict[Video, range] = {}
+        for video, whole in wholes.items():
+            first = len(self.clips)
+            self.clips += self._moments(whole) if descriptors.lengths[video] > tape_seconds else [whole]
+            self._rows[video] = range(first, len(self.clips))
+        if len(self.clips) > MAX_CLIPS_TO_LABEL:
+            raise PipelineError(
+                f"{descriptors.clip_set.collection.source} has {len(self.clips):,} videos and moments, and the limit "
+                f"for Label is {MAX_CLIPS_TO_LABEL:,}; label a part of it, and give the rest to Predict"
+            )
+        self._spans = np.array([descriptors.span(clip) for clip in self.clips])
+        index = index_by_likeness(workspace, descriptors, self.clips)
+        self.learner = Learner(index.vectors, index_by_neighbours(workspace, index).vectors)
+        self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
+        self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
+
+    @property
+    def knows_words(self) -> bool:
+        return self._embeddings is not None
+
+    def matches(self, texts: Sequence[str]) -> np.ndarray:
+        """(clips, texts): how well each fits, or zeros without the modality that could tell."""
+        if self._embeddings is None or not texts:
+            return np.zeros((len(self.clips), len(texts)))
+        return np.hstack([NameModel.of(self._workspace, [""], [text]).match(self._embeddings) for text in texts])
+
+    def keys_of(self, clip: Clip) -> list[Key]:
+        """The rows that a label for it belongs in. Copies of a video must not disagree."""
+        paths = list(self._paths[clip.video])
+        return [Key(path, clip.span) for path in (paths[:1] if clip.span else paths)]
+
+    def place(self, key: Key) -> tuple[Example, np.ndarray] | None:
+        """A row of the manifest as an example without classes, and the clips that it mostly covers, if it is here."""
+        if (video := self._videos.get(key.path)) is None:
+            return None
+        rows = np.array(self._rows[video])
+        starts, ends = self._spans[rows].T
+        start, end = key.span or (0, np.inf)
+        shared = np.maximum(np.minimum(ends, end) - np.maximum(starts, start), 0)
+        if not shared.any():
+            return None
+        example = Example(rows[shared > 0], (shared[shared > 0] / shared.sum()).astype(np.float32), np.zeros(0))
+        return example, rows[2 * shared >= ends - starts]
+
+    def preview(self, clip: Clip, span: Span) -> bytes:
+        """An MP4 file that any browser plays."""
+        key = key_of(decoder_key(), clip.video.digest, span, _PREVIEW_SIDE)
+        file = entry_in(self._workspace.cache.root / "previews", key)
+        with suppress(DamagedCacheError):
+            return read_arrays(file)["mp4"].tobytes()
+        try:
+            limit = self._workspace.settings.videos.time_limit(LONGEST_PREVIEW)
+            self._sandboxes.run(make_preview, Call((clip.path, span, file), seconds=limit))
+        except Exception as error:
+            raise PipelineError(f"{clip.name} cannot be played: {explain(error)}") from None
+        return read_arrays(file)["mp4"].tobytes()
+
+    def close(self) -> None:
+        self._sandboxes.close()
+
+    def _moments(self, whole: Clip) -> list[Clip]:
+        seconds, cuts = round(self.descriptors.lengths[whole.video], 3), self.descriptors.cuts(whole.video)
+        shots = (replace(whole, span=shot) for shot in shots_of(Span(0.0, seconds), cuts, _MOMENT_SECONDS))
+        parts = (part.span for shot in shots for part in windows_of(shot, seconds, _MOMENT_SECONDS))
+        return [replace(whole, span=Span(round(span.start, 3), round(span.end, 3))) for span in parts if span]
+
+    def _read_embeddings(self) -> np.ndarray:
+        model = NameModel.of(self._workspace, [""], ["a video"])
+        descriptors = extract(self._workspace, self.descriptors.clip_set, model.features)
+        return index_for_text(self._workspace, descriptors, self.clips, model).vectors
+
+
+def make_preview(path: Path, span: Span, file: Path) -> None:
+    from pipeline.media.cutting import cut
+
+    cut(path, *span, buffer := io.BytesIO(), short_side=_PREVIEW_SIDE)
+    write_arrays(file, {"mp4": np.frombuffer(buffer.getvalue(), np.uint8)})

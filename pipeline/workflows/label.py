@@ -1,0 +1,94 @@
+"""Label: serve a page on which a person labels a pile, and then train on those labels and sort it."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.analysis.spans import spans_by_class
+from pipeline.collection.entries import Collection
+from pipeline.errors import PipelineError, name_some
+from pipeline.formats.label_file import LabelFile
+from pipeline.formats.predictions import write_spans
+from pipeline.stages.export import FOLDERS, export
+from pipeline.stages.extract import check_readable, extract
+from pipeline.stages.scan import scan
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.text import say
+from pipeline.workflows import demo
+from pipeline.workflows.predict import TAPE_SECONDS
+from pipeline.workflows.running import Options, list_videos, run, warnings_of
+from pipeline.workflows.train import train
+
+if TYPE_CHECKING:
+    from pipeline.pages.labelling.pile import Pile
+    from pipeline.pages.labelling.session import Session
+
+SORTED = "sorted.csv"
+
+
+def labels_file(options: Options) -> Path:
+    return options.labels or options.results_folder / "labels.csv"
+
+
+def label(workspace: Workspace, options: Options) -> Outcome:
+    """It runs until it is stopped."""
+    from pipeline.pages.labelling.labels import Labels
+    from pipeline.pages.labelling.server import Desk, serving
+    from pipeline.pages.labelling.session import Session
+
+    if is_demo := options.source == demo.folder_in(workspace.cache):
+        demo.generate(workspace)
+    file, collection = LabelFile(labels_file(options)), list_videos(workspace, options.source)
+    if not collection.entries:
+        raise PipelineError(f"{options.source} holds no videos to label; check --collection")
+    desk = Desk(options.source.name, file.path)
+    with serving(desk, options.port or 0) as address, workspace.cache.in_use():
+        print(address, flush=True)
+        say(f"Open that address in your browser. Labels are saved to {file.path}. Ctrl-C stops the page.")
+        with closing(run(lambda own, _: _read_pile(own, collection), workspace, options)) as pile:
+            workspace.workers.close()
+            entries = pile.descriptors.clip_set.clips
+            file.add_missing([replace(entry, label="", split="") for entry in entries] if is_demo else entries)
+            desk.session = Session(workspace, pile, Labels(file))
+            while True:
+                desk.export = _train_and_export(workspace, options, desk.session, desk.exports_wanted.get())
+
+
+def _read_pile(workspace: Workspace, collection: Collection) -> "Pile":
+    from pipeline.pages.labelling.pile import Pile
+
+    descriptors = extract(workspace, scan(workspace, collection), workspace.settings)
+    check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
+    for warning in warnings_of(descriptors):
+        say(f"warning: {warning}")
+    return Pile(workspace, descriptors, TAPE_SECONDS)
+
+
+def _train_and_export(workspace: Workspace, options: Options, session: "Session", kinds: list[str]) -> dict[str, Any]:
+    """The pile is sorted as the page shows it, which is what spot checks have judged. The model is for new videos."""
+    results, spans = OutputFolder(options.results_folder), spans_by_class(session.answers())
+    training = replace(options, task="Train", collection=labels_file(options), output_dir=results.path)
+    counts = name_some([f"{name} {count}" for name, count in Counter(span.predicted for span in spans).most_common()])
+
+    def write(folder: Path) -> Outcome:
+        write_spans(folder / SORTED, spans)
+        uncut = export(workspace, session.pile.descriptors, spans, kinds, folder)
+        made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
+        return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut])
+
+    lines: list[str] = []
+    try:
+        with closing(workspace.workers):
+            if not spans:
+                raise PipelineError("There is nothing to sort yet. Add a class, and label some videos.")
+            lines += results.publish("", write, replaces=list(FOLDERS.values())).lines
+            lines += [
+                f"{line}. Predict takes model.h5."
+                for line in run(train, replace(workspace, results={}), training).lines
+            ]
+    except (PipelineError, OSError) as error:
+        return {"status": "failed", "lines": [*lines, f"{'No model was trained: ' * bool(lines)}{error}"]}
+    return {"status": "done", "folder": str(results.path), "lines": lines}

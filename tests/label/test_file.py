@@ -1,0 +1,87 @@
+"""The manifest that the page keeps, and the labels in it."""
+
+import pytest
+
+from pipeline.collection.entries import Entry, Span
+from pipeline.collection.manifest import read_manifest
+from pipeline.errors import PipelineError
+from pipeline.formats.label_file import Key, LabelFile
+from pipeline.pages.labelling.labels import Labels
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "labels.csv"
+
+
+def key(path, name, *span):
+    return Key(str(path.parent / name), Span(*span) if span else None)
+
+
+def said(path):
+    return {(entry.path.name, *(entry.span or ())): entry.label for entry in read_manifest(path).entries}
+
+
+def labels_in(path, *classes):
+    labels = Labels(LabelFile(path))
+    for name in classes:
+        labels.add_class(name)
+    return labels
+
+
+def test_the_users_title_separator_columns_and_spelling_are_kept(path):
+    path.write_text('Été 2020\nFile;my notes;Class\na.mp4;"one; =two";\nb.mp4;;chat\n', encoding="utf-16")
+    labels = labels_in(path, "=dog")
+    labels.file.add_missing([Entry(name, path.parent / name) for name in ("a.mp4", "c.mp4")])
+    labels.give({key(path, "a.mp4"): ["=dog"], key(path, "c.mp4", 1, 2.5): []}, {})
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    assert lines[:4] == ["Été 2020", "File;my notes;Class;start;end", 'a.mp4;"one; =two";\\x3ddog;;', "b.mp4;;chat;;"]
+    assert said(path) == {("a.mp4",): "=dog", ("b.mp4",): "chat", ("c.mp4",): "", ("c.mp4", 1, 2.5): "other"}
+
+
+def test_two_writers_and_an_editor_lose_nothing_of_each_other(path):
+    one, other = labels_in(path, "x"), labels_in(path)
+    one.give({key(path, "a.mp4"): ["x"]}, {})
+    other.give({key(path, "b.mp4"): ["x"]}, {})
+    path.write_text(path.read_text() + "/c.mp4,y,x,0.5,y\n")
+    one.give({key(path, "d.mp4", 0, 1): ["y"]}, {})
+    assert said(path) == {("a.mp4",): "x", ("b.mp4",): "x", ("c.mp4",): "y", ("d.mp4", 0, 1): "y"}
+
+
+def test_labels_that_an_older_copy_overwrote_can_be_put_back(path):
+    labels = labels_in(path, "x")
+    labels.give({key(path, "a.mp4"): ["x"]}, {})
+    older = path.read_text()
+    labels.give({key(path, "b.mp4"): ["x"]}, {})
+    path.write_text(older + "c.mp4,x\n")
+    labels.now()
+    assert labels.lost[0] == 1
+    labels.undo(labels.lost[1])
+    assert said(path).keys() == {("a.mp4",), ("b.mp4",), ("c.mp4",)}
+
+
+def test_a_file_that_cannot_be_read_is_never_written(path):
+    labels = labels_in(path, "x")
+    path.write_text(broken := "path,label,start,end\na.mp4,x,9,3\n")
+    with pytest.raises(PipelineError, match="row 2"):
+        labels.give({key(path, "b.mp4"): ["x"]}, {})
+    assert path.read_text() == broken
+
+
+def test_merging_removing_and_tags_keep_every_label_that_they_should(path):
+    labels, (a, b, c) = labels_in(path, "cat", "kitten", "dog"), (key(path, name) for name in "abc")
+    labels.give({a: ["cat"], b: ["kitten"], c: []}, {})
+    before, merge = said(path), labels.rename_class("kitten", "CAT")
+    assert (list(said(path).values()).count("cat"), labels.now().classes) == (2, ["cat", "dog"])
+    labels.undo(merge)
+    assert (said(path), labels_in(path).now().classes) == (before, ["cat", "kitten", "dog"])
+    labels.allow_tags()
+    labels.give({a: ["dog", "cat"]}, {})
+    labels.rename_class("kitten", None)
+    assert said(path) == {("a",): "cat;dog", ("b",): "", ("c",): "none"}
+
+
+@pytest.mark.parametrize("name", ["", "a;b", "unlabelled", "Other", "CAT", "x" * 81])
+def test_a_name_that_a_manifest_would_misread_is_refused(path, name):
+    with pytest.raises(PipelineError):
+        labels_in(path, "cat", name)

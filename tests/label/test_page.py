@@ -1,0 +1,178 @@
+"""The real command, and its page in Chromium."""
+
+import shutil
+import signal
+from contextlib import contextmanager
+from itertools import chain
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from pipeline.collection.manifest import read_manifest
+from tests.browser import chromium
+from tests.labelling import labelling
+from tests.support import luigi, read_rows
+from tests.videos import encode, scene, tune
+
+MARKUP = '<img src=x onerror="alert(1)">'
+KEYS = {"bouncing": "1", "orbiting": "2", "pulsing": "0"}
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def flags(project):
+    """Of a flat pile with no labels, whose names tell a test their classes."""
+    (pile := project.root / "pile").mkdir()
+    for video in project.collection.rglob("*.mp4"):
+        video.rename(pile / f"{video.parent.name} {MARKUP}{video.name}")
+    return project.flags | {"collection": pile, "output_dir": project.root / "out", "jobs": 1}
+
+
+@contextmanager
+def opened(browser, server, **viewport):
+    """It must raise no error, and ask nothing of anyone else."""
+    with browser.new_page(viewport={"width": 1280, "height": 800} | viewport) as page:
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", faults.append)
+        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith((server.address, "data:")) or faults.append(sent.url))
+        page.goto(server.address)
+        page.wait_for_selector("body[data-idle=true] .tile")
+        yield page
+        assert faults == []
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        page.wait_for_selector("body[data-idle=true]")
+
+
+def add_classes(page, *names):
+    for name in names:
+        page.keyboard.type(name)
+        press(page, "Enter")
+    press(page, "Escape")
+
+
+def label_rightly(page, count):
+    for _ in range(count):
+        press(page, KEYS[page.get_attribute(".current", "title").split()[0]])
+
+
+def saved(flags):
+    return [entry for entry in read_manifest(flags["output_dir"] / "labels.csv").entries if entry.label]
+
+
+def test_a_pile_becomes_sorted_folders_by_keyboard_through_a_kill(flags, browser):
+    with labelling(**flags) as server, opened(browser, server) as page:
+        expect(page.locator("#heading h2")).to_have_text("A varied sample of the pile")
+        add_classes(page, "balls", MARKUP)
+        label_rightly(page, 4)
+        press(page, "z", "s")
+        expect(page.locator("#saved")).to_contain_text("3 labels saved")
+        server.kill()
+        press(page, "1")
+        expect(page.locator("#alert")).to_contain_text("Label has stopped")
+        assert page.locator(".given").count() == len(saved(flags)) == 3
+
+    with labelling(**flags) as server, opened(browser, server) as page, opened(browser, server, width=800) as second:
+        label_rightly(page, 2)
+        label_rightly(second, 1)
+        page.locator("#classes li").first.get_by_text("found").press("Enter")
+        expect(page.locator("#heading h2")).to_have_text("Found for balls")
+        press(page, "c")
+        expect(page.locator("#nothing h2")).to_have_text("No more finds")
+        page.get_by_label("Edit balls").press("Enter")
+        page.keyboard.type("../discs")
+        press(page, "Enter")
+        expect(second.locator("#classes .name")).to_have_text(["../discs", MARKUP, "None of these"])
+        page.locator("#show-export").press("Enter")
+        press(page, "Enter")
+        expect(page.locator("#export-status")).to_contain_text("Trained on")
+        server.process.send_signal(signal.SIGINT)
+        assert (server.process.wait(30), "Traceback" in server.process.stderr.read()) == (130, False)
+
+    folders = [
+        [link.resolve().name.split()[0] for link in own.iterdir()] for own in flags["output_dir"].glob("by-class/*")
+    ]
+    assert sorted(folders) == [["bouncing"] * 6, ["orbiting"] * 6]
+    assert len(read_rows(flags["output_dir"] / "sorted.csv")) == 12
+    before = saved(flags)
+    shutil.rmtree(flags["workdir"] / "rtm-cache/uses")
+    assert "Removed 0.0 MB" not in luigi("Clean", workdir=flags["workdir"]).stdout
+    assert saved(flags) == before
+
+
+def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(project, browser):
+    frames = chain(*(scene(kind, size=(64, 48), rate=6, seconds=31) for kind in (0, 1)))
+    tape = encode(project.root / "tape.avi", frames, tune(seconds=62), codec="mpeg4", rate=6, sound_codec="mp2")
+    flags = project.flags | {"collection": tape, "output_dir": project.root / "out", "jobs": 1}
+    playing = "(video => video.videoWidth == 64 && video.currentTime > 0.4)(document.querySelector('video'))"
+    with labelling(**flags) as server, opened(browser, server) as page:
+        add_classes(page, "a", "b")
+        page.click("#allow-tags")
+        page.locator(".tile").first.click()
+        page.wait_for_function(f"() => {playing}")
+        press(page, "p", "i", "1", "2")
+        (first,) = saved(flags)
+        moment = page.evaluate("new URL(document.querySelector('video').src).searchParams.get('start')")
+        assert (first.tags, 0.3 < first.span.start - float(moment) < 7) == (("a", "b"), True)
+        press(page, "]")
+        expect(page.locator("#range-note")).to_contain_text("of 1:02")
+        press(page, "m", "a", "0")
+        assert [entry.tags for entry in saved(flags)].count(()) >= 8
+        press(page, "z")
+        assert saved(flags) == [first]
+
+        (flags["output_dir"] / "labels.csv").write_text("path,tags\n")
+        page.get_by_text("Put them back").click()
+        expect(page.locator("#saved")).to_contain_text("1 label saved")
+        assert [(entry.span, entry.tags) for entry in saved(flags)] == [(first.span, first.tags)]
+
+
+def test_only_the_user_gets_in(flags, browser):
+    with labelling(**flags) as server:
+        root, secret, _ = server.address.rsplit("/", 2)
+        listening = [
+            own.laddr.ip for own in psutil.Process(server.process.pid).net_connections() if own.status == "LISTEN"
+        ]
+        assert (listening, len(secret) >= 32) == (["127.0.0.1"], True)
+        for path in ("", "state", "cards?view=suggested", "thumbnail/0", "preview/0", "static/label.js"):
+            assert server.fetch(path)[0] == server.fetch(path, Host="localhost:9")[0] == 200
+            assert (
+                server.fetch(path, address=f"{root}/")[0]
+                == server.fetch(path, address=f"{root}/{secret[1:]}/")[0]
+                == 403
+            )
+            assert server.fetch(path, Host="videos.example")[0] == 400
+            assert server.fetch(path, Origin="http://127.0.0.1:9")[0] == 403
+        for path in (
+            "preview/18",
+            "preview/-1",
+            "preview/0?start=0&end=99",
+            "thumbnail/..%2Flabels.csv",
+            "static/../server.py",
+        ):
+            assert server.fetch(path)[0] in (404, 409)
+        assert server.fetch("classes", {"new": "x"}, Content_Type="text/plain")[0] == 415
+        assert server.fetch("labels", {"labels": [{"id": "a"}]})[0] == 400
+
+        with browser.new_page() as page:  # a site that has learned the address
+            page.goto(server.address.replace("127.0.0.1", "localhost") + "state")
+            page.route("**/site", lambda route: route.fulfill(body="", content_type="text/html"))
+            page.goto(root.replace("127.0.0.1", "localhost") + "/site")
+            post = {"method": "POST", "headers": {"Content-Type": "application/json"}, "body": '{"new": "x"}'}
+            attempt = "([address, options]) => fetch(address, options).then(() => 'answered', () => 'refused')"
+            assert page.evaluate(attempt, [f"{server.address}classes", post]) == "refused"
+            assert page.evaluate(attempt, [f"{server.address}thumbnail/0", {"mode": "no-cors"}]) == "refused"
+        assert server.ask("state")["classes"] == []
