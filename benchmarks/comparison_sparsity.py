@@ -1,13 +1,13 @@
 """How sparse RTM is, as the paper's Figure 3 asks: the share of weights whose relevance is under 1% of the largest.
 
-python benchmarks/comparison_sparsity.py FILE.h5
+python -m benchmarks.comparison_sparsity FILE.h5
 """
 
 import argparse
 
 import numpy as np
-from model_data import Counts, print_row
 
+from benchmarks.model_data import Counts, print_row
 from rtm import RelevanceTopicModel
 
 TOPICS = 120

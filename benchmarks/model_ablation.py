@@ -7,7 +7,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from model_data import LABELS_PER_CLASS, Counts, print_row
+
+from benchmarks.model_data import LABELS_PER_CLASS, Counts, print_row
 
 PATCHES = {
     "no neighbourhoods": patch("rtm.neighbours.KEPT", (9, 10)),

@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from model_data import LABELS_PER_CLASS, Counts, print_row
 
+from benchmarks.model_data import LABELS_PER_CLASS, Counts, print_row
 from rtm.baselines import Chi2SVM, HellingerSVM
 
 COLUMNS = ("Hellinger", "chi2", "RTM", "RTM's ECE")

@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from model_data import Counts
 from scipy import linalg, sparse
 from sklearn.decomposition import LatentDirichletAllocation
 from threadpoolctl import threadpool_limits
 
+from benchmarks.model_data import Counts
 from rtm import RelevanceTopicModel
 from rtm.likelihoods import SOFTMAX
 from rtm.validation import split_modalities

@@ -1,11 +1,12 @@
 """The size of both pages for 10,000 videos, with long names and thumbnails of noise, which JPEG cannot shrink.
 
-python benchmarks/report_size.py [--classes N]
+python -m benchmarks.report_size [--classes N]
 """
 
 import argparse
 import tempfile
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from pipeline.analysis.suggestions import suggest
-from pipeline.collection.clips import Clip, Span, Video
-from pipeline.collection.entries import TEST, TRAIN, Entry
+from pipeline.collection.clips import Clip, Video
+from pipeline.collection.entries import TEST, TRAIN, Entry, Span
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import Predictions
@@ -28,7 +29,7 @@ from pipeline.workflows.running import Options, open_workspace, run
 VIDEOS = 10_000
 WIDTHS = dict.fromkeys(("first", "second", "third", "fourth"), 20)
 NOISE = cv2.imencode(
-    ".jpg", np.random.default_rng(0).integers(0, 256, (96, 170, 3), np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70)
+    ".jpg", np.random.default_rng(0).integers(0, 256, (120, 213, 3), np.uint8), (cv2.IMWRITE_JPEG_QUALITY, 70)
 )[1].tobytes()
 
 
@@ -49,13 +50,13 @@ def evaluation_page(folder, classes):
     settings = folder / "settings.toml"
     settings.write_text("[model]\ntopics = 10\n")
     options = Options("Evaluate", folder / "bow.h5", folder, folder / "evaluated", str(settings))
-    with patch.object(ReadyCounts, "thumbnails", return_value=[NOISE]):
+    with patch.object(ReadyCounts, "thumbnail", return_value=NOISE):
         run(evaluate, open_workspace(options), options)
     return options.output_dir / "report.html"
 
 
 def prediction_page(folder, classes, windows_per_video):
-    """Random answers, in which the first 100 videos change among a few classes at every window."""
+    """Random answers, in which the first 100 videos change among a few classes every second."""
     rng = np.random.default_rng(0)
     names = [f"class {number}" for number in range(classes)]
     videos = [Clip(name_of(row), folder, video=Video(str(row))) for row in range(VIDEOS)]
@@ -66,10 +67,11 @@ def prediction_page(folder, classes, windows_per_video):
     write_prediction_page(
         folder / "predicted.html",
         title="noise",
-        whole=whole,
-        windows=windows,
+        predictions=whole,
+        spans=[list(own) for _, own in groupby(windows, lambda span: span.clip.name)]
+        + [[answer] for answer in whole][100:],
         suggested=suggest(whole, lambda chosen: rng.random((len(chosen), 20))),
-        pictures=Pictures(lambda video: [NOISE], folder),
+        pictures=Pictures(lambda video: NOISE, folder),
     )
     return folder / "predicted.html"
 
@@ -80,8 +82,8 @@ def main():
     classes = parser.parse_args().classes
     with tempfile.TemporaryDirectory() as scratch:
         print(f"Evaluate: {evaluation_page(Path(scratch), classes).stat().st_size / 1e6:.2f} MB")
-        page = prediction_page(Path(scratch), classes, windows_per_video=3600)
-        print(f"Predict, with 100 timelines of an hour each: {page.stat().st_size / 1e6:.2f} MB")
+        page = prediction_page(Path(scratch), classes, windows_per_video=360)
+        print(f"Predict, with 100 timelines of 360 spans each: {page.stat().st_size / 1e6:.2f} MB")
 
 
 if __name__ == "__main__":

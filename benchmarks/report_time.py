@@ -1,6 +1,6 @@
 """The seconds that the report adds to `Evaluate` or, given a model, to `Predict`.
 
-python benchmarks/report_time.py COLLECTION --workdir DIR [--model FILE] [--window SECONDS]
+python -m benchmarks.report_time COLLECTION --workdir DIR [--model FILE] [--window SECONDS]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Do suggested labels teach the model more than random ones?
 
-    python benchmarks/suggestions.py BOW.h5 [--seeds 10] [--first-seed 0]
+    python -m benchmarks.suggestions BOW.h5 [--seeds 10] [--first-seed 0]
 
 Each seed labels 2 random training videos per class and leaves the other training videos unlabelled. Then 30 of those
 get their true labels, chosen as `Predict` suggests or at random. The test videos are used for scoring alone.

@@ -1,6 +1,7 @@
 from .api import Evaluation as Evaluation
 from .api import VideoClassifier as VideoClassifier
 from .api import evaluate as evaluate
+from .api import search as search
 from .api import train as train
 from .errors import PipelineError as PipelineError
 from .errors import PipelineWarning as PipelineWarning

@@ -10,24 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.collection.entries import Collection, Entry, parse_label
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entry, parse_label, parse_tags
 from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import Predictions
+from pipeline.formats.predictions import Answer, Predictions
 from pipeline.settings import Prediction
 from pipeline.stages.fit import read_fitted
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Result, Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
 from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
-from pipeline.workflows.predict import classify, encode
+from pipeline.workflows.predict import Answers, answer
 from pipeline.workflows.running import Options, list_videos, open_workspace, run, warnings_of
+from pipeline.workflows.search import Match, find_matches
 from pipeline.workflows.train import train_model
 
 PathLike = str | os.PathLike[str]
 Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
 Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
+_TAG_LISTS = (list, tuple, set, frozenset)
 _MIN_FAMILIARITY = Prediction.model_fields["min_familiarity"].default
 
 
@@ -60,16 +62,21 @@ class VideoClassifier:
 
     def label(self, videos: Videos, *, window: float | None = None) -> Predictions:
         """A row for each readable video, or for each of its windows of that many seconds."""
+        return self._answer(videos, window, lambda answers: answers.predictions(self.min_familiarity), with_spans=False)
 
-        def workflow(workspace: Workspace) -> tuple[Predictions, list[str]]:
-            clip_set = scan(workspace, list_videos(workspace, collection))
-            descriptors, clips, rows = encode(workspace, self.model, clip_set, window, max_unreadable=1)
-            predictions = classify(self.model, rows, clips, self.min_familiarity)
-            return replace(predictions, skipped=descriptors.clip_set.skipped), warnings_of(descriptors)
+    def spans(self, videos: Videos, window: float) -> list[Answer]:
+        """The rows of `spans.csv`: from when to when each video shows which class."""
 
-        collection = _collection(videos)
-        options = _options("Predict", collection, None, self.workdir, self.jobs)
-        return _run(workflow, replace(options, model=self.model.path, window=window))
+        def named(answers: Answers) -> list[Answer]:
+            return [span for spans in answers.spans(self.min_familiarity) for span in spans if span.predicted]
+
+        return self._answer(videos, window, named, with_spans=True)
+
+    def predict_tags(self, videos: Iterable[PathLike]) -> list[list[str]]:
+        """Each video's tags, the likeliest first."""
+        predictions, rows = self._label_list(videos)
+        tags = [*(list(answer.classes) for answer in predictions), []]
+        return [tags[row] for row in rows]
 
     def predict(self, videos: Iterable[PathLike]) -> list[str | None]:
         """Each video's class, or None where it is unlike every class, has no usable evidence or cannot be read."""
@@ -86,6 +93,18 @@ class VideoClassifier:
         """The start, end and class of each window of one video."""
         answers = self.label([video], window=seconds)
         return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
+
+    def _answer(
+        self, videos: Videos, window: float | None, read: Callable[[Answers], Result], *, with_spans: bool
+    ) -> Result:
+        def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
+            clip_set = scan(workspace, list_videos(workspace, collection))
+            answers = answer(workspace, self.model, clip_set, window, max_unreadable=1, with_spans=with_spans)
+            return read(answers), warnings_of(answers.descriptors)
+
+        collection = _collection(videos)
+        options = _options("Predict", collection, None, self.workdir, self.jobs)
+        return _run(workflow, replace(options, model=self.model.path, window=window), stacklevel=4)
 
     def _label_list(self, videos: Iterable[PathLike]) -> tuple[Predictions, list[int]]:
         """With each video's row, which is -1 if it was skipped."""
@@ -117,7 +136,10 @@ def train(
     workdir: PathLike | None = None,
     jobs: int | None = None,
 ) -> VideoClassifier:
-    """Fit a model on every labelled video, as the `Train` task does. `labels` and `groups` go with a list."""
+    """Fit a model on every labelled video, as the `Train` task does.
+
+    `labels` and `groups` go with a list of videos. A label that is itself a list gives tags.
+    """
 
     def workflow(workspace: Workspace) -> tuple[VideoClassifier, list[str]]:
         descriptors, fitted = train_model(workspace, list_videos(workspace, collection))
@@ -150,6 +172,28 @@ def evaluate(
     return _run(workflow, _options("Evaluate", collection, config, workdir, jobs))
 
 
+def search(
+    videos: Videos,
+    *,
+    text: str | None = None,
+    like: PathLike | None = None,
+    window: float | None = None,
+    config: PathLike | None = None,
+    workdir: PathLike | None = None,
+    jobs: int | None = None,
+) -> list[Match]:
+    """The clips that best fit a `text` or are most `like` a video, best first, as the `Search` task finds them."""
+
+    def workflow(workspace: Workspace) -> tuple[list[Match], list[str]]:
+        found = find_matches(workspace, list_videos(workspace, collection), options)
+        return found.matches(), warnings_of(found.descriptors)
+
+    collection = _collection(videos)
+    options = _options("Search", collection, config, workdir, jobs)
+    options = replace(options, text=text, like=absolute(like) if like else None, window=window)
+    return _run(workflow, options)
+
+
 def _options(
     task: str, collection: Path | Collection, config: PathLike | None, workdir: PathLike | None, jobs: int | None
 ) -> Options:
@@ -158,12 +202,12 @@ def _options(
     return Options(task, source, absolute(workdir) if workdir else None, config=settings, jobs=jobs, list_key=list_key)
 
 
-def _run(workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options) -> Result:
+def _run(workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options, stacklevel: int = 3) -> Result:
     workspace = open_workspace(options)
     with closing(workspace.workers):
         result, messages = run(lambda workspace, _: workflow(workspace), workspace, options)
     for message in messages:
-        warnings.warn(message, PipelineWarning, stacklevel=3)
+        warnings.warn(message, PipelineWarning, stacklevel=stacklevel)
     return result
 
 
@@ -173,10 +217,19 @@ def _collection(videos: Videos, labels: Column = None, groups: Column = None) ->
             raise PipelineError(f"{videos} gives its own labels and groups; leave those out, or give a list of videos")
         return absolute(videos)
     names = [os.fspath(video) for video in videos]
-    columns = zip(names, _texts("labels", labels, names), _texts("groups", groups, names), strict=True)
-    entries = [Entry(name, Path(name).absolute(), parse_label(label), group) for name, label, group in columns]
+    columns = zip(names, _said(labels, names), _texts("groups", groups, names), strict=True)
+    entries = [Entry(name, Path(name).absolute(), group=group, **said) for name, said, group in columns]
     source = Path(os.path.commonpath([entry.path.parent for entry in entries] or [Path.cwd()]))
     return Collection(source, entries, list_key=key_of(names))
+
+
+def _said(labels: Column, names: Sequence[str]) -> list[dict[str, Any]]:
+    """Each video's label, or its tags if any video has a list of them. An empty list is a video with no tag."""
+    values = [None] * len(names) if labels is None else list(labels)
+    if not any(isinstance(value, _TAG_LISTS) for value in values):
+        return [{"label": parse_label(text)} for text in _texts("labels", values, names)]
+    joined = [(TAG_SEPARATOR.join(map(str, v)) or NO_TAGS) if isinstance(v, _TAG_LISTS) else v for v in values]
+    return [parse_tags(text.split(TAG_SEPARATOR)) for text in _texts("labels", joined, names)]
 
 
 def _texts(title: str, column: Column, names: Sequence[str]) -> list[str]:

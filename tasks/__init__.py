@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from luigi import BoolParameter
+from luigi import BoolParameter, LocalTarget
 
 from pipeline.stages.workspace import Stage
-from pipeline.workflows import clean, compare, evaluate, features, predict, retrain, train
+from pipeline.workflows import clean, compare, evaluate, features, label, predict, retrain, search, train
 from tasks.base import Command, RegistryCommand, ResultTask, StageTask
 from tasks.command_line import Flag, answer_questions
 
@@ -65,13 +65,41 @@ class Train(ResultTask):
 
 
 class Predict(ResultTask):
-    """Label a folder, a manifest or one video."""
+    """Label a folder, a manifest or one video, and sort it by class."""
 
     _workflow = staticmethod(predict.predict)
     _files, _follows = predict.FILES, Quantise
     example = "--collection new-videos --model trained/model.h5"
     model = Flag(Path, "A model.h5")
-    window = Flag(float, "Give a label for each span of this many seconds")
+    classes = Flag(str, "In place of a model: names with commas between. Needs the pretrained extra")
+    window = Flag(float, "Judge windows of this many seconds, and join them into spans")
+    export = Flag(str, "Any of folders, clips and subtitles, with commas between")
+
+    def _result_files(self) -> tuple[str, ...]:
+        return predict.files_of(self._options())
+
+
+class Search(ResultTask):
+    """Find the videos, or the moments, that fit some words or are like an example. It needs no labels."""
+
+    _workflow = staticmethod(search.search)
+    _files, _follows = search.FILES, Fit
+    example = '--collection videos --text "a dog on a beach"'
+    text = Flag(str, "What to look for, in English. Needs the pretrained extra")
+    like = Flag(Path, "A video, to find others like it")
+    window = Flag(float, "Search windows of this many seconds")
+
+
+class Label(Command):
+    """Label a collection in the browser, while a model learns from you. With no collection, try it on the demo."""
+
+    _workflow = staticmethod(label.label)
+    _has_demo = True
+    labels = Flag(Path, "The CSV manifest that keeps your labels. Default: labels.csv in the output folder")
+    port = Flag(int, "Default: any that is free")
+
+    def output(self) -> LocalTarget:
+        return LocalTarget(label.labels_file(self._options()))
 
 
 class Compare(ResultTask):
@@ -105,5 +133,8 @@ class Clean(Command):
     dry_run = BoolParameter(description="Only say what would be removed")
 
 
-TASKS = (Evaluate, Train, Predict, Retrain, Rollback, Features, Compare, Clean, Scan, Extract, Codebook, Quantise, Fit)
+TASKS = (
+    *(Search, Label, Evaluate, Train, Predict, Retrain, Rollback, Features, Compare, Clean),
+    *(Scan, Extract, Codebook, Quantise, Fit),
+)
 answer_questions(sys.argv[0], sys.argv[1:], TASKS)

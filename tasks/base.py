@@ -23,7 +23,7 @@ from pipeline.workflows.running import Options, first_pending, open_workspace, r
 from tasks.builds import ProgramId, current_build, has_run, note_run
 from tasks.command_line import USER_ERRORS, Flag, is_asked_for, take_over, tell, user_boundary
 
-_PATHS = ("collection", "workdir", "output_dir", "model", "registry")
+_PATHS = ("collection", "workdir", "output_dir", "model", "like", "labels", "registry")
 
 
 class BaseTask(luigi.Task):
@@ -156,8 +156,11 @@ class ResultTask(ChainTask):
 
     def output(self) -> luigi.LocalTarget | dict[str, luigi.LocalTarget]:
         """The one file, or else each by its name."""
-        targets = {name: luigi.LocalTarget(self._options().results_folder / name) for name in self._files}
+        targets = {name: luigi.LocalTarget(self._options().results_folder / name) for name in self._result_files()}
         return targets if len(targets) > 1 else targets[self._files[0]]
+
+    def _result_files(self) -> tuple[str, ...]:
+        return self._files
 
     def run(self) -> None:
         with self._running() as workspace:

@@ -18,6 +18,7 @@ from pipeline.collection.clips import Clip, Video
 from pipeline.formats.predictions import Predictions
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, open_workspace, run
+from tests.launcher import launch
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 SMALL_SETTINGS = """
@@ -43,8 +44,11 @@ def command(task, **flags):
 
 def luigi(task, *, status=0, cwd=None, env=None, **flags):
     """Run the real command and check its exit status."""
-    env = os.environ | (env or {})
-    done = subprocess.run(command(task, **flags), cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
+    words = command(task, **flags)
+    if env:  # it may bear on how Python or a library starts
+        done = subprocess.run(words, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=240)
+    else:
+        done = launch(words, cwd)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -67,6 +71,14 @@ def make_clip(name="", label="", *, digest=None, **columns):
 
 def predictions_of(clips, classes, probabilities):
     return Predictions(clips, classes, probabilities, np.ones(len(clips)))
+
+
+def answered(labels, predicted, classes):
+    """Certain answers, with "" for a row without evidence."""
+    rows = np.vstack([np.eye(len(classes)), np.full(len(classes), np.nan)])[
+        [[*classes, ""].index(p) for p in predicted]
+    ]
+    return predictions_of([make_clip(label=label) for label in labels], classes, rows)
 
 
 def write_clip(path, kind, seed, *, seconds=1.5):
@@ -96,7 +108,7 @@ def read_counts(path):
 def cached(workdir):
     """{path within the cache: when it was written} of every result in a work folder."""
     root = workdir / "rtm-cache"
-    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests", "probes"))
+    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests", "probes", "lengths"))
     return {file.relative_to(root): file.stat().st_mtime_ns for file in files}
 
 
@@ -108,11 +120,11 @@ def watching(workdir):
     written.update(path.parts[0] for path, time in cached(workdir).items() if before.get(path) != time)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, every=0.005):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
+        time.sleep(every)
 
 
 def start(task, **flags):

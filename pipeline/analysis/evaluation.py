@@ -1,15 +1,16 @@
 """Scoring fitted models on their test clips, beside the baselines."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pipeline.analysis.labels import Doubt, review_labels
 from pipeline.analysis.scores import accuracy_interval, presence_predicts_class, score_classes
-from pipeline.collection.clips import ClipSet, distinct
+from pipeline.collection.clips import Clip, ClipSet, distinct
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
 from pipeline.collection.near_copies import Copy, list_copies
 from pipeline.collection.splitting import Split, group_numbers, leaked_classes, recordings_by_class
@@ -17,7 +18,7 @@ from pipeline.encoders.blocks import Blocks
 from pipeline.errors import name_some
 from pipeline.execution.process import one_thread
 from pipeline.formats.model import Model
-from pipeline.formats.predictions import NO_EVIDENCE, Predictions, joined
+from pipeline.formats.predictions import NO_EVIDENCE, Predictions
 from pipeline.settings import Prediction, title_of
 from pipeline.stages.baselines import Fitted
 from pipeline.stages.fit import Rows, read_fitted
@@ -42,63 +43,76 @@ def assess(
     clip_set: ClipSet, splits: Sequence[Split], rows: Sequence[Rows], fitted: Sequence[Fitted], rules: Prediction
 ) -> Assessment:
     clips, classes = splits[0].clips, classes_of(splits[0].clips)
-    row_of = {clip.key: row for row, clip in enumerate(clips)}
-    hits: dict[str | tuple[str, str], list[bool]] = defaultdict(list)
-    tested = []
-    for split, own_rows, files in zip(splits, rows, fitted, strict=True):
-        blocks, model, answers = own_rows.read(clips), read_fitted(files.model), read_arrays(files.baselines)
-        if split is splits[0]:
-            first_model, first_blocks = model, blocks
-        train, test = (
-            blocks.rows([row_of[clip.key] for clip in side])
-            for side in ([clip for clip in split.train if clip.label], split.test)
-        )
-        tested.append(model.classify(split.test, test))
-        truth = np.array([clip.label for clip in split.test])
-        for name in BASELINES:
-            hits[name] += (answers[name] == truth).tolist()
-        right_alone = _answers_by_block(model, train, test) == class_numbers(split.test, model.classes)[:, None]
-        for index, name in enumerate(blocks.widths):
-            present = test.block(name).has_evidence()
-            hits["rtm", name] += right_alone[present, index].tolist()
-            hits["svm", name] += (answers["alone"][index] == truth)[present].tolist()
-
-    predictions = joined(tested, classes)
-    labels, predicted = [clip.label for clip in predictions.clips], predictions.predicted
-    correct = np.array(labels) == np.array(predicted)
+    folds = (_Fold(split, own.read(clips), files) for split, own, files in zip(splits, rows, fitted, strict=True))
+    hits, tested = defaultdict[Any, list[bool]](list), []
+    for fold in chain([first := next(folds)], folds):
+        tested.append(fold.predictions)
+        for method, own in fold.hits():
+            hits[method] += own
+    predictions = Predictions.joined(tested, classes)
     cautious = replace(predictions, min_familiarity=rules.min_familiarity)
-    labelled = [clip for clip in distinct(clips) if clip.label]
-    topics = first_model.topics(first_blocks.rows([row_of[clip.key] for clip in labelled]))
+    labelled = [clip for clip in distinct(clips) if clip.classes]
     with one_thread():
-        review = review_labels(labelled, topics, first_model.classifier.modality_weights_)
-    copies, by_class = list_copies(clips, clip_set.links), score_classes(labels, predicted, classes)
+        topics = first.model.topics(first.rows(labelled))
+        review = review_labels(labelled, topics, first.model.classifier.modality_weights_)
+    copies, by_class = list_copies(clips, clip_set.links), score_classes(predictions)
     for name, count in recordings_by_class(clips).items():
-        by_class["per_class"][name]["n_recordings"] = count
+        by_class["per_class"].get(name, {})["n_recordings"] = count
+    scored = [clip for clip in predictions.clips if clip.classes]
     metrics = {
-        "accuracy": float(correct.mean()),
-        "accuracy_interval": accuracy_interval(correct, group_numbers(predictions.clips)),
+        "accuracy": float(np.mean(hits["rtm"])),
+        "accuracy_interval": accuracy_interval(np.array(hits["rtm"]), group_numbers(scored)),
         "n_train": sum(bool(clip.label) for clip in splits[0].train),
         "n_unlabelled": sum(not clip.label for clip in splits[0].train),
-        "n_test": len(labels),
-        "n_no_evidence": predicted.count(""),
-        "n_declined": sum(one != other for one, other in zip(cautious.predicted, predicted, strict=True)),
+        "n_test": len(predictions),
+        "n_no_evidence": predictions.likeliest.count(""),
+        "n_declined": sum(one != other for one, other in zip(cautious.predicted, predictions.predicted, strict=True)),
         "n_copies": len(copies),
-        "n_left_out": sum(not clip.split for clip in distinct(clips)),
+        "n_left_out": sum(not clip.split for clip in distinct(clips) if clip.label or not clip.stretch),
         "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in review.doubts),
         "leaked_classes": leaked_classes(splits[0]),
         "too_alike": clip_set.too_alike,
+        "one_video": any(clip.stretch for clip in clips),
         "folds": len(splits),
         "baselines": {name: float(np.mean(hits[name])) for name in BASELINES},
         **by_class,
         "learning_curve": [{"labels": size, "accuracy": accuracy} for size, accuracy in review.curve],
         "modalities": {
             name: _block_figures(
-                first_blocks.block(name), class_numbers(clips, classes), hits["svm", name], hits["rtm", name]
+                first.blocks.block(name), class_numbers(clips, classes), hits["svm", name], hits["rtm", name]
             )
-            for name in first_blocks.widths
+            for name in first.blocks.widths
         },
     }
-    return Assessment(metrics, predictions, splits[0], first_model, first_blocks, copies, review.doubts)
+    return Assessment(metrics, predictions, splits[0], first.model, first.blocks, copies, review.doubts)
+
+
+class _Fold:
+    def __init__(self, split: Split, blocks: Blocks, files: Fitted) -> None:
+        self.split, self.blocks, self.model = split, blocks, read_fitted(files.model)
+        self._baselines = read_arrays(files.baselines)
+        self._row_of = {clip.key: row for row, clip in enumerate(split.clips)}
+        self._test = self.rows(split.test)
+        self.predictions = self.model.classify(split.test, self._test)
+
+    def rows(self, clips: Sequence[Clip]) -> Blocks:
+        return self.blocks.rows([self._row_of[clip.key] for clip in clips])
+
+    def hits(self) -> Iterator[tuple[Any, list[bool]]]:
+        """For each method, and each on one block: whether its likeliest class is right, for the clips that have one."""
+
+        def among(answers: Sequence[str], present: Any = True) -> list[bool]:
+            rows = zip(answers, self.split.test, np.broadcast_to(present, len(answers)), strict=True)
+            return [name in clip.classes for name, clip, is_present in rows if clip.classes and is_present]
+
+        yield "rtm", among(self.predictions.likeliest)
+        yield from ((name, among(self._baselines[name].tolist())) for name in BASELINES)
+        train = self.rows([clip for clip in self.split.train if clip.label])
+        alone = np.array(self.model.classes)[_answers_by_block(self.model, train, self._test)]
+        for index, name in enumerate(self.blocks.widths):
+            present = self._test.block(name).has_evidence()
+            yield ("rtm", name), among(alone[:, index].tolist(), present)
+            yield ("svm", name), among(self._baselines["alone"][index].tolist(), present)
 
 
 def describe(metrics: dict[str, Any]) -> list[str]:
@@ -108,8 +122,15 @@ def describe(metrics: dict[str, Any]) -> list[str]:
         if metrics["folds"] > 1
         else f"{metrics['n_train']} labelled for training"
     )
-    lines = [
-        f"Accuracy on {metrics['n_test']} test videos of {len(metrics['classes'])} classes ({how}):",
+    tested = f"{metrics['n_test']} test videos of {len(metrics['classes'])}"
+    lines = [f"Accuracy on {tested} classes ({how}):"]
+    if "micro_f1" in metrics:
+        lines = [
+            f"On {tested} tags ({how}), the mean average precision is {metrics['mean_average_precision']:.1%} "
+            f"and F1 is {metrics['micro_f1']:.1%}.",
+            "How often the likeliest tag is one of the video's:",
+        ]
+    lines += [
         f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
         *(f"  {title:16}{metrics['baselines'][name]:7.1%}" for name, title in BASELINES.items()),
     ]
@@ -129,7 +150,10 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
             metrics["leaked_classes"]
         ),
         "Not tested, as all their videos come from one recording: {}.": name_some(untested),
-        "{} training video(s) were left out, as near-copies of test videos.": metrics["n_left_out"],
+        "{} training video(s) were left out, as near-copies of test videos.": metrics["n_left_out"]
+        * (not metrics["one_video"]),
+        "Caution: all labels are on one video. It is split in time, with a gap around each test range, "
+        "but other recordings may be harder.": metrics["one_video"],
         f"{{}} test video(s) had {NO_EVIDENCE}, and count as wrong for every method.": metrics["n_no_evidence"],
     }
     return [text.format(value) for text, value in cases.items() if value] + [

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.analysis.suggestions import centre
 from pipeline.collection.clips import Clip
-from pipeline.collection.labels import class_numbers, classes_of
+from pipeline.collection.labels import classes_of, memberships
 from pipeline.collection.splitting import group_numbers
 
 _FOLDS = 5
@@ -32,12 +32,13 @@ class LabelReview:
 
 
 def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.ndarray) -> LabelReview:
-    """Of labelled clips, with a row of `topics` each. Each is judged by regressions that saw none of its group."""
+    """Of clips that have a class, with a row of `topics` each. Each is judged by fits that saw none of its group."""
     from sklearn.linear_model import Ridge
     from sklearn.preprocessing import normalize
 
     classes = classes_of(clips)
-    labels, groups = class_numbers(clips, classes), group_numbers(clips)
+    members, groups = memberships(clips, classes), group_numbers(clips)
+    labels = np.where(members, members.sum(axis=0), np.inf).argmin(axis=1)  # of several tags, the rarest
     blocks = np.hsplit(centre(topics), len(block_weights))
     features = np.hstack([normalize(block) * weight**0.5 for block, weight in zip(blocks, block_weights, strict=True)])
     first_labels = labels[np.unique(groups, return_index=True)[1]]
@@ -48,18 +49,18 @@ def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.n
         for step, share in enumerate(_SHARES):
             if len(train := _first_of_each_class(np.flatnonzero(folds != fold), labels, places, share)):
                 weights = len(train) / len(classes) / np.bincount(labels[train])[labels[train]]
-                ridge = Ridge(_RIDGE).fit(features[train], np.eye(len(classes))[labels[train]], weights)
+                ridge = Ridge(_RIDGE).fit(features[train], members[train].astype(float), weights)
                 scores[step, folds == fold], sizes[step, folds == fold] = (
                     ridge.predict(features[folds == fold]),
                     len(train),
                 )
 
-    accuracies = (scores.argmax(axis=2) == labels).mean(axis=1)
+    accuracies = members[np.arange(len(clips)), scores.argmax(axis=2)].mean(axis=1)
     curve = sorted(dict(zip(sizes.mean(axis=1).round(1).tolist(), accuracies.tolist(), strict=True)).items())
-    others = np.where(np.eye(len(classes), dtype=bool)[labels], -np.inf, scores[-1])
-    margins = others.max(axis=1) - scores[-1][np.arange(len(clips)), labels]
+    others = np.where(members, -1, scores[-1])
+    margins = others.max(axis=1) - np.where(members, scores[-1], np.inf).min(axis=1)
     # Nothing speaks for or against the label of a class's only recording, or of a video with no evidence.
-    judged = features.any(axis=1) & np.isin(labels, [c for c in range(len(classes)) if np.ptp(folds[labels == c])])
+    judged = features.any(axis=1) & np.isin(labels, [c for c in np.unique(labels) if np.ptp(folds[labels == c])])
     doubts = np.clip(0.5 + 0.5 * margins * judged, 0, 1)
     ranked = np.argsort(-margins * judged, kind="stable")
     return LabelReview([Doubt(clips[r], classes[others[r].argmax()], float(doubts[r])) for r in ranked], curve)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.scores import Lead, chance_p_value, paired_lead
+from pipeline.collection.labels import memberships
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import name_some
 from pipeline.formats.predictions import Predictions
@@ -42,19 +43,20 @@ def describe_loss(sizes: Mapping[str, int], expected: Mapping[str, int], total: 
 
 def judge(candidate: Predictions, rivals: Mapping[int, Rival], rules: Retraining) -> Verdict:
     """All answers are for the same labelled clips, which no model has seen. The last rival is the current version."""
-    labels, predicted = _one_vote_per_group(candidate)
+    right, predicted = _one_vote_per_group(candidate)
+    labels = [own[0] for own in right]
     metrics: dict[str, Any] = {"n_held_out": (n_held_out := len(candidate.clips))}
     if labels:
         metrics["accuracy"] = float(_hits(candidate, candidate.classes).mean())
     # With very few groups, or nearly all of one class, even a perfect score could be luck.
-    if n_held_out < rules.min_held_out or chance_p_value(labels, labels) > rules.significance:
+    if n_held_out < rules.min_held_out or chance_p_value(right, labels) > rules.significance:
         too_few = f"{n_held_out} held-out videos of {len(set(labels))} class(es)"
         too_few += f" in {len(set(group_numbers(candidate.clips)))} group(s) are too few to judge by"
         if not rivals:
             return Verdict(PROMOTED, f"it is the first model, but untested: {too_few}", metrics)
         return Verdict(UNDECIDED, f"{too_few}; label more, or promote it with Rollback --version", metrics)
 
-    metrics["chance_p_value"] = p_value = chance_p_value(labels, predicted)
+    metrics["chance_p_value"] = p_value = chance_p_value(right, predicted)
     score = f"{metrics['accuracy']:.1%} on {n_held_out} held-out videos"
     if p_value > rules.significance:
         return Verdict(REJECTED, f"{score} does not clearly beat chance (p = {p_value:.2g}); check the labels", metrics)
@@ -94,20 +96,25 @@ def _lead(candidate: Predictions, rival: Predictions | float) -> Lead:
 def _among_shared_classes(one: Predictions, other: Predictions) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
     """Those classes, their rows, and each model's hits there. Both choose among them, or the smaller has it easier."""
     shared = sorted(set(one.classes) & set(other.classes))
-    rows = np.isin([clip.label for clip in one.clips], shared)
+    rows = memberships(one.clips, shared).sum(axis=1) > 0
     return shared, rows, _hits(one, shared)[rows], _hits(other, shared)[rows]
 
 
 def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:
-    """1 for each clip whose label is the likeliest of `classes`, and 0 for the others."""
+    """1 for each clip whose label is the likeliest of `classes`, and 0 for the others. For tags, its F1 among them."""
     allowed = np.where(np.isin(predictions.classes, list(classes)), 0, -np.inf)
     among = replace(predictions, probabilities=predictions.probabilities + allowed)
-    return np.array([answer.predicted == answer.clip.label for answer in among], float)
+    truth, given = memberships(among.clips, list(classes)), memberships(list(among), list(classes))
+    sizes = truth.sum(axis=1) + given.sum(axis=1)
+    return np.where(sizes, 2 * (truth & given).sum(axis=1) / np.maximum(sizes, 1), 1)
 
 
-def _one_vote_per_group(predictions: Predictions) -> tuple[list[str], list[str]]:
-    """A label and the commonest answer for each class of each group, whose clips are not independent."""
-    votes: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
-    for group, answer in zip(group_numbers(predictions.clips), predictions, strict=True):
-        votes[group, answer.clip.label][answer.predicted] += 1
-    return [label for _, label in votes], [answers.most_common(1)[0][0] for answers in votes.values()]
+def _one_vote_per_group(predictions: Predictions) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The right answers and the commonest likeliest one for each label of each group, whose clips go together."""
+    votes: dict[tuple[int, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
+    for group, clip, name in zip(
+        group_numbers(predictions.clips), predictions.clips, predictions.likeliest, strict=True
+    ):
+        if clip.classes:
+            votes[group, clip.classes][name] += 1
+    return [classes for _, classes in votes], [answers.most_common(1)[0][0] for answers in votes.values()]

@@ -1,9 +1,12 @@
 """Figures that say how far predictions can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from pipeline.collection.labels import memberships
+from pipeline.formats.predictions import Predictions
 
 _Z = 1.959964  # for 95%
 _PERMUTATIONS = 4999
@@ -37,25 +40,35 @@ def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, f
     return float(np.clip(centre - half, 0, accuracy)), float(np.clip(centre + half, accuracy, 1))
 
 
-def score_classes(labels: Sequence[str], predicted: Sequence[str], classes: Sequence[str]) -> dict[str, Any]:
-    """Balanced accuracy, figures per class and the confusion matrix. A figure with no videos behind it is None."""
-    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+def score_classes(predictions: Predictions) -> dict[str, Any]:
+    """Figures for each class or tag, and over all. One with no videos behind it is None."""
+    from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
-    precision, recall, f1, tested = precision_recall_fscore_support(
-        labels, predicted, labels=classes, zero_division=np.nan
-    )
+    classes, ranks = predictions.classes, np.nan_to_num(predictions.probabilities)
+    truth, given = memberships(predictions.clips, classes), memberships(list(predictions), classes)
+    precision, recall, f1, tested = precision_recall_fscore_support(truth, given, zero_division=np.nan)
     figures = {"recall": recall, "precision": precision, "f1": f1}
+    if predictions.thresholds is None:
+        overall = {"confusion": (truth.T.astype(float) @ given).astype(int).tolist()}
+    else:
+        figures["average_precision"] = np.array(
+            [average_precision_score(own, p) if own.any() else np.nan for own, p in zip(truth.T, ranks.T, strict=True)]
+        )
+        overall = {
+            "mean_average_precision": _mean(figures["average_precision"]),
+            "macro_f1": _mean(f1[tested > 0]),
+            "micro_f1": float(f1_score(truth, given, average="micro", zero_division=0)),
+        }
     per_class = {
         name: {"n_test": int(tested[c])}
         | {key: None if np.isnan(of[c]) else float(of[c]) for key, of in figures.items()}
         for c, name in enumerate(classes)
     }
-    return {
-        "balanced_accuracy": float(np.nanmean(recall)),
-        "classes": list(classes),
-        "per_class": per_class,
-        "confusion": confusion_matrix(labels, predicted, labels=classes).tolist(),
-    }
+    return {"balanced_accuracy": _mean(recall), "classes": list(classes), "per_class": per_class, **overall}
+
+
+def _mean(figures: np.ndarray) -> Any:
+    return float(np.nanmean(figures)) if np.isfinite(figures).any() else None
 
 
 def paired_lead(differences: np.ndarray, groups: np.ndarray) -> Lead:
@@ -69,12 +82,15 @@ def paired_lead(differences: np.ndarray, groups: np.ndarray) -> Lead:
     return Lead(mean, float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance) / len(differences)))
 
 
-def chance_p_value(labels: Sequence[str], predicted: Sequence[str]) -> float:
-    """How often these predictions, dealt out at random, do as well. Always naming the largest class gets 1."""
-    truth, guesses = np.unique([*labels, *predicted], return_inverse=True)[1].reshape(2, -1)
-    rng = np.random.default_rng(0)
-    right = np.sum(truth == guesses)
-    as_good = sum(np.sum(truth == rng.permutation(guesses)) >= right for _ in range(_PERMUTATIONS))
+def chance_p_value(right: Sequence[Collection[str]], predicted: Sequence[str]) -> float:
+    """How often these predictions, dealt out at random, are as often among the `right` answers for their rows.
+
+    Always naming the largest class gets 1.
+    """
+    names, guesses = np.unique(predicted, return_inverse=True)
+    is_right, rows = np.array([[name in own for name in names] for own in right]), np.arange(len(right))
+    rng, score = np.random.default_rng(0), is_right[rows, guesses].sum()
+    as_good = sum(is_right[rows, rng.permutation(guesses)].sum() >= score for _ in range(_PERMUTATIONS))
     return (as_good + 1) / (_PERMUTATIONS + 1)
 
 

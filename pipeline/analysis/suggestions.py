@@ -9,11 +9,11 @@ import numpy as np
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.columns import SUGGESTION_COLUMNS
 from pipeline.collection.splitting import group_numbers
-from pipeline.formats.predictions import Predictions
+from pipeline.formats.predictions import Predictions, times_of
 from pipeline.storage.text import write_csv
 
 SUGGESTIONS = 30
-_MOST_COMPARED = 2000  # each is compared with every other
+MOST_COMPARED = 2000  # each is compared with every other
 _LEAST_DOUBT = 1e-6  # so that videos of which the model is certain are still chosen for their variety
 
 
@@ -24,27 +24,35 @@ def suggest(
     clips = predictions.clips
     evident = {clip: row for row, clip in enumerate(clips) if not np.isnan(predictions.probabilities[row, 0])}
     originals = distinct(evident)
-    labelled = [clip for clip in originals if clip.label][:_MOST_COMPARED]
+    labelled = [clip for clip in originals if clip.label][:MOST_COMPARED]
     rows = np.array([evident[clip] for clip in originals if not clip.label], int)
     if len(rows) > 1:
-        rows, weights = _sample(rows, _weights(predictions.probabilities[rows]))
+        rows, weights = sample_by_doubt(rows, _doubt(predictions.rows(rows)))
         compared = [clips[row] for row in rows] + labelled
-        rows = rows[_cover(topics_of(compared), group_numbers(compared), weights, count)]
-    return replace(predictions.rows(rows), min_familiarity=0)
+        rows = rows[cover(topics_of(compared), group_numbers(compared), weights, count)]
+    return replace(predictions.rows(rows), min_familiarity=0, thresholds=None)
 
 
 def runners_up(predictions: Predictions) -> list[str]:
     """Each row's second likeliest class."""
-    return [predictions.classes[order[-2]] for order in predictions.probabilities.argsort(axis=1)]
+    return [predictions.classes[order[-2:][0]] for order in predictions.probabilities.argsort(axis=1)]
 
 
 def write_suggestions(path: Path, suggested: Predictions) -> None:
     """A manifest with empty labels. Its paths are absolute, so that its rows mean the same wherever they are put."""
     rows = [
-        (str(answer.clip.path.absolute()), "", answer.predicted, round(answer.confidence, 6), second)
+        (
+            str(answer.clip.path.absolute()),
+            "",
+            answer.predicted,
+            round(answer.confidence, 6),
+            second,
+            *times_of(answer.clip),
+        )
         for answer, second in zip(suggested, runners_up(suggested), strict=True)
     ]
-    write_csv(path, SUGGESTION_COLUMNS, rows)
+    header = (*SUGGESTION_COLUMNS, *("start", "end") * any(clip.span for clip in suggested.clips))
+    write_csv(path, header, (row[: len(header)] for row in rows))
 
 
 def centre(topics: np.ndarray) -> np.ndarray:
@@ -53,25 +61,27 @@ def centre(topics: np.ndarray) -> np.ndarray:
     return present * (topics - topics.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
 
 
-def _weights(probabilities: np.ndarray) -> np.ndarray:
-    """How much each video matters. Half goes by doubt: one minus the lead of its likeliest class over the next.
+def _doubt(predictions: Predictions) -> np.ndarray:
+    """One minus the lead of the likeliest class over the next, or of the closest tag's yes or no."""
+    if predictions.thresholds is not None:
+        return 1 - np.abs(2 * predictions.probabilities - 1).min(axis=1)
+    second, first = np.partition(np.pad(predictions.probabilities, ((0, 0), (1, 0))), -2, axis=1)[:, -2:].T
+    return 1 - (first - second)
 
-    The other half is spread evenly, because a model of few labels is often sure and wrong.
+
+def sample_by_doubt(rows: np.ndarray, doubt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Few enough rows to compare, and how much each matters. A light one also stands for its like that were not drawn.
+
+    Half the weight goes by doubt. The rest is spread evenly, because a model of few labels is often sure and wrong.
     """
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    doubt = np.maximum(1 - (first - second), _LEAST_DOUBT)
-    return doubt + doubt.mean()
-
-
-def _sample(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Few enough rows to compare, drawn by weight. A light one then also stands for those like it that were not."""
-    if len(rows) <= _MOST_COMPARED:
+    weights = np.maximum(doubt + doubt.mean(), _LEAST_DOUBT)
+    if len(rows) <= MOST_COMPARED:
         return rows, weights
-    drawn = np.random.default_rng(0).choice(len(rows), _MOST_COMPARED, replace=False, p=weights / weights.sum())
-    return rows[drawn], np.maximum(weights[drawn], weights.sum() / _MOST_COMPARED)
+    drawn = np.random.default_rng(0).choice(len(rows), MOST_COMPARED, replace=False, p=weights / weights.sum())
+    return rows[drawn], np.maximum(weights[drawn], weights.sum() / MOST_COMPARED)
 
 
-def _cover(topics: np.ndarray, groups: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+def cover(topics: np.ndarray, groups: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
     """Greedily maximise Σ weight × likeness to the nearest labelled or chosen video (facility location).
 
     `topics` has a row for each candidate, and then one for each labelled video. A recording that has a label, or a

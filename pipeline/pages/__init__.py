@@ -1,1 +1,1 @@
-"""Self-contained HTML pages: no scripts, no requests, and charts in SVG and CSS."""
+"""The reports, which have no scripts and make no requests, and the labelling page."""

@@ -39,7 +39,7 @@ def write_evaluation_page(
         metrics=metrics,
         cautions=notices + cautions(metrics),
         baselines={name: metrics["baselines"][key] for key, name in BASELINES.items()},
-        confusion=confusion_of(metrics),
+        confusion=confusion_of(metrics) if "confusion" in metrics else None,
         weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
         mistakes=confident_mistakes(assessment.predictions),
         next_steps=next_steps(metrics),

@@ -10,12 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeline.collection.clips import Clip
+from pipeline.collection.times import clock
 from pipeline.settings import title_of
 from pipeline.storage.text import escape
 
 MISSING = "–"
-Thumbnails = Callable[[Clip], list[bytes]]
-_PAGE_ALLOWANCE = 2_500_000  # bytes
+Thumbnails = Callable[[Clip], bytes]
+_PAGE_ALLOWANCE = 3_500_000  # bytes
 
 
 class Pictures:
@@ -28,14 +29,19 @@ class Pictures:
 
     def link(self, clip: Clip) -> str:
         """Relative, so that it survives a move of both folders and tells less about the machine."""
-        return f"./{quote(os.fsencode(os.path.relpath(clip.path, self._folder)))}" if self._folder else ""
+        moment = f"#t={clip.span.start:.2f},{clip.span.end:.2f}" if clip.span else ""
+        return f"./{quote(os.fsencode(os.path.relpath(clip.path, self._folder)))}{moment}" if self._folder else ""
+
+    def for_page_in(self, folder: str) -> "Pictures":
+        """With an allowance of its own."""
+        return Pictures(self._thumbnails, self._folder and self._folder / folder)
 
     def of(self, clip: Clip) -> str:
-        """The middle thumbnail as a data address, or "" if there is none or no room for it."""
-        jpegs = self._thumbnails(clip) if self._bytes_left > 0 else []
-        if not jpegs:
+        """Its thumbnail as a data address, or "" if there is none or no room for it."""
+        jpeg = self._thumbnails(clip) if self._bytes_left > 0 else b""
+        if not jpeg:
             return ""
-        address = f"data:image/jpeg;base64,{b64encode(jpegs[len(jpegs) // 2]).decode()}"
+        address = f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
         self._bytes_left -= len(address)
         return address if self._bytes_left >= 0 else ""
 
@@ -55,13 +61,6 @@ def percent(share: float | None, decimals: int = 1) -> str:
 
 def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
-
-
-def clock(seconds: float) -> str:
-    """As a player shows it, such as 0:07.5 or 1:02:03."""
-    minutes, rest = divmod(round(seconds, 2), 60)
-    hours, minutes = divmod(int(minutes), 60)
-    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{rest:05.2f}".rstrip("0").rstrip(".")
 
 
 def _writable(value: object) -> object:

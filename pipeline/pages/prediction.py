@@ -1,59 +1,79 @@
-"""`Predict`'s report.html."""
+"""`Predict`'s report.html, and the further pages of a gallery that is too large for it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import runners_up
 from pipeline.formats.predictions import DECLINED, Answer, Predictions
 from pipeline.pages.page import Pictures, write_page
-from pipeline.pages.timelines import timelines_of
+from pipeline.pages.timelines import MOST_TIMELINES, timelines_of
 
-_MOST_CLASSES = 50
-_MOST_CARDS = 450  # on the whole page
+GALLERY = "gallery"  # the folder of those pages
+_MOST_CARDS = 450  # of a gallery that stays on the report itself
+_CARDS_PER_PAGE = 240
+_CARDS_IN_VIEW = 6  # of each class, on the report
+_MOST_CLASSES_SHOWN = 50
+_MOST_SPANS = 100  # under all the timelines together
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """The videos of one predicted class."""
+    """The videos or spans of one predicted class."""
 
     name: str
-    size: int
-    shown: list[Answer]  # the most confident first
+    answers: list[Answer]  # the surest first
+    pages: list[str] = field(default_factory=list)  # their addresses from the report, if they are not all on it
 
 
 def write_prediction_page(
-    path: Path, title: str, whole: Predictions, windows: Predictions, suggested: Predictions, pictures: Pictures
+    path: Path,
+    title: str,
+    predictions: Predictions,
+    spans: Sequence[Sequence[Answer]],
+    suggested: Predictions,
+    pictures: Pictures,
 ) -> None:
-    """`whole` has a row per video. `windows` has a row per window, or is `whole` again."""
-    answers = list(whole)
-    by_class = defaultdict(list)
-    for answer in answers:
+    """`spans` has those of each video, or its one answer."""
+    answers, by_class = [span for own in spans for span in own], defaultdict(list)
+    for answer in sorted(spans_by_class(answers), key=lambda answer: -answer.confidence):
         by_class[answer.predicted].append(answer)
-    unanswered = by_class.pop("", [])
-    declined = sorted((answer for answer in unanswered if answer.note == DECLINED), key=lambda a: -a.familiarity)
-    largest = sorted(by_class, key=lambda name: (-len(by_class[name]), name))[:_MOST_CLASSES]
+    galleries = [Gallery(name, by_class[name]) for name in sorted(by_class, key=lambda n: (-len(by_class[n]), n))]
+    declined = Gallery(
+        DECLINED.capitalize(), sorted((a for a in answers if a.note == DECLINED), key=lambda a: -a.familiarity)
+    )
+    card_count = sum(len(gallery.answers) for gallery in (*galleries, declined))
+    for place, gallery in enumerate([declined, *galleries]):
+        if place > _MOST_CLASSES_SHOWN or (card_count > _MOST_CARDS and len(gallery.answers) > _CARDS_IN_VIEW):
+            _write_pages(path.parent, gallery, place, pictures)
     write_page(
         path,
         "prediction.html",
         title=title,
-        video_count=len(answers),
-        class_count=len(whole.classes),
-        predicted_count=len(by_class),
-        galleries=[_gallery(name, by_class[name], _MOST_CARDS // len(largest)) for name in largest],
-        timelines=timelines_of(windows),
+        video_count=len({answer.clip.name for answer in answers}),
+        class_count=len(predictions.classes),
+        card_count=card_count,
+        galleries=galleries,
+        most_shown=_MOST_CLASSES_SHOWN,
+        timelines=timelines_of(spans),
+        most_timelines=MOST_TIMELINES,
+        most_spans=_MOST_SPANS,
         suggestions=list(zip(suggested, runners_up(suggested), strict=True)) if len(answers) > 1 else [],
         declined=declined,
-        unanswered=[answer.clip for answer in unanswered if answer.note != DECLINED],
-        skipped=[{"path": note.entry.name, "reason": note.reason} for note in windows.skipped],
+        unanswered=[own[0].clip for own in spans if all(not span.predicted and span.note != DECLINED for span in own)],
+        skipped=[{"path": note.entry.name, "reason": note.reason} for note in predictions.skipped],
         pictures=pictures,
     )
 
 
-def _gallery(name: str, answers: Sequence[Answer], room: int) -> Gallery:
-    """Without room for all, videos at even steps from the most confident to the least."""
-    ranked = sorted(answers, key=lambda answer: -answer.confidence)
-    if len(ranked) > room:
-        ranked = [ranked[step * (len(ranked) - 1) // (room - 1)] for step in range(room)]
-    return Gallery(name, len(answers), ranked)
+def _write_pages(folder: Path, gallery: Gallery, place: int, pictures: Pictures) -> None:
+    starts = range(0, len(gallery.answers), _CARDS_PER_PAGE)
+    gallery.pages.extend(f"{GALLERY}/{place}-{number + 1}.html" for number in range(len(starts)))
+    (folder / GALLERY).mkdir(exist_ok=True)
+    for number, start in enumerate(starts):
+        own = {"answers": gallery.answers[start : start + _CARDS_PER_PAGE], "pictures": pictures.for_page_in(GALLERY)}
+        write_page(
+            folder / gallery.pages[number], "gallery.html", name=gallery.name, pages=gallery.pages, number=number, **own
+        )

@@ -36,7 +36,7 @@ def class_topics(model: Model, clips: Sequence[Clip], blocks: Blocks, classes: S
     """`clips` are those that the model was trained on, with a row of `blocks` each."""
     modality_of = model.classifier.topic_modality_
     expressed = model.topics(blocks)
-    unusual, labels = centre(expressed), np.array([clip.label for clip in clips])
+    unusual = centre(expressed)
 
     def topic(place: int, weight: float) -> Topic:
         number = np.count_nonzero(modality_of[: place + 1] == modality_of[place])
@@ -46,7 +46,7 @@ def class_topics(model: Model, clips: Sequence[Clip], blocks: Blocks, classes: S
         weights = model.classifier.coef_[model.classes.index(name)]
         weights = weights / (np.abs(weights).max() or 1)
         # A large weight on a topic that the class's clips do not express decides nothing.
-        support = np.maximum(weights, 0) * unusual[labels == name].mean(axis=0)
+        support = np.maximum(weights, 0) * unusual[[name in clip.classes for clip in clips]].mean(axis=0)
         main = [place for place in np.argsort(-support)[:_TOPICS_PER_CLASS] if support[place] > 0]
         stems = [_stems(weights, np.flatnonzero(modality_of == modality)) for modality in range(len(blocks.widths))]
         return ClassTopics(name, stems, [topic(place, weights[place]) for place in main])

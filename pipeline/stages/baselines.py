@@ -23,7 +23,7 @@ class Fitted(NamedTuple):
 
 
 def fit_with_baselines(workspace: Workspace, rows: Rows, split: Split) -> Fitted:
-    labelled = [(clip.key, clip.label) for clip in split.train if clip.label]
+    labelled = [(clip.key, clip.classes) for clip in split.train if clip.label]
     file = workspace.cache.file("baselines", key_of(_VERSION, rows.key, labelled, [clip.key for clip in split.test]))
     if file.exists():
         return Fitted(fit(workspace, rows, split.train), file)
@@ -45,9 +45,10 @@ def _answer(rows: Rows, split: Split) -> Arrays:
 
     labelled = [clip for clip in split.train if clip.label]
     train, test = rows.read(labelled), rows.read(split.test)
-    usable = np.flatnonzero(train.has_evidence())
-    classes, labels = np.unique([labelled[row].label for row in usable], return_inverse=True)
-    matrix = train.rows(usable).matrix
+    # A row with several tags is an example of each.
+    examples = [(row, name) for row in np.flatnonzero(train.has_evidence()).tolist() for name in labelled[row].classes]
+    classes, labels = np.unique([name for _, name in examples], return_inverse=True)
+    matrix = train.rows([row for row, _ in examples]).matrix
     hellinger = HellingerSVM(**train.layout).fit(matrix, labels).predict(test.matrix)
     chi2, alone = Chi2SVM(**train.layout, each_modality=True).fit(matrix, labels).predict_each(test.matrix)
     names = np.append(classes, "")

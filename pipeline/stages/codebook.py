@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.collection.clips import Clip
+from pipeline.collection.entries import ALL_TIME, Span
+from pipeline.encoders.base import Arrays
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import progress_bar
-from pipeline.formats.model import Model
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import write_arrays
@@ -21,12 +23,23 @@ Codebooks = dict[str, Path]  # by block, the file of what its encoder has learne
 _MEDIANS_PER_VIDEO_AT_MOST = 4
 
 
+class HasCodebooks(Protocol):
+    @property
+    def checksum(self) -> str: ...
+
+    @property
+    def encoders(self) -> dict[str, Arrays]: ...
+
+
 def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Codebooks:
     videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)
     seed, digests, blocks = workspace.settings.seed, [video.digest for video in videos], descriptors.features.blocks
+    # A video that also has test clips gives only its training spans.
+    parts = sorted({(clip.video.digest, *clip.span) for clip in train if clip.stretch and clip.span})
+    spans = [[Span(*part[1:]) for part in parts if part[0] == digest] or [ALL_TIME] for digest in digests]
     codebooks = {
         name: workspace.cache.file(
-            "codebooks", key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests)
+            "codebooks", key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests + parts)
         )
         for name, (modality, encoder) in blocks.items()
     }
@@ -34,7 +47,7 @@ def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequenc
     def fit_one(name: str) -> None:
         modality, encoder = blocks[name]
         files = [descriptors.file(modality, video) for video in videos]
-        sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed))
+        sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed), spans)
         write_arrays(codebooks[name], encoder.fit(sample, seed=seed, threads=threads) if len(sample) else {})
 
     if pending := [name for name, file in codebooks.items() if not file.exists()]:
@@ -52,7 +65,7 @@ def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequenc
     return codebooks
 
 
-def codebooks_of(workspace: Workspace, model: Model) -> Codebooks:
+def codebooks_of(workspace: Workspace, model: HasCodebooks) -> Codebooks:
     """A model's own, put in the cache where workers can load them."""
     codebooks = {name: workspace.cache.file("codebooks", key_of(model.checksum, name)) for name in model.encoders}
     for name, file in codebooks.items():
@@ -62,13 +75,17 @@ def codebooks_of(workspace: Workspace, model: Model) -> Codebooks:
     return codebooks
 
 
-def sample_descriptors(files: Sequence[Path], size: int, rng: np.random.Generator) -> np.ndarray:
-    counts = np.array([count_descriptors(file) for file in files], int)
+def sample_descriptors(
+    files: Sequence[Path], size: int, rng: np.random.Generator, spans: Sequence[Sequence[Span]] = ()
+) -> np.ndarray:
+    """`spans` are those of each file that may be drawn from."""
+    spans = spans or [[ALL_TIME]] * len(files)
+    counts = np.array([count_descriptors(file, own) for file, own in zip(files, spans, strict=True)], int)
     picked = []
-    for file, count, quota in zip(files, counts, fair_quotas(counts, size, rng), strict=True):
+    for file, own, count, quota in zip(files, spans, counts, fair_quotas(counts, size, rng), strict=True):
         rows = np.sort(rng.choice(count, quota, replace=False))
         with reading_descriptors(file) as between:
-            for batch in between() if quota else ():
+            for batch in (batch for span in own if quota for batch in between(*span)):
                 picked.append(batch[rows[(rows >= 0) & (rows < len(batch))]])
                 rows -= len(batch)
     return np.concatenate(picked) if picked else np.zeros((0, 0))

@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pipeline.collection.clips import Clip, ClipSet, Video
-from pipeline.collection.entries import Note
+from pipeline.collection.entries import Note, Span
+from pipeline.collection.ranges import within_videos
 from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain
 from pipeline.execution.sandbox import Call
 from pipeline.media.consumers import Consumer
@@ -17,12 +21,12 @@ from pipeline.modalities.base import Modality
 from pipeline.settings import Features
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
-from pipeline.storage.cache import entry_in, missing
+from pipeline.storage.cache import digests_in, entry_in
 from pipeline.storage.descriptors import writing_descriptors
 from pipeline.storage.files import key_of, signature_of
 
 DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
-_SUMMARY_VERSION = 3  # of the thumbnails and fingerprints
+_SUMMARY_VERSION = 4  # of the thumbnails, cuts and fingerprints
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 
@@ -35,6 +39,8 @@ class Descriptors:
     features: Features  # resolved
     folders: dict[str, Path]  # by modality; a folder's name is the key of its descriptors
     summaries: Path
+    lengths: dict[Video, float] = field(default_factory=dict)  # seconds
+    damage: dict[Video, str] = field(default_factory=dict)
 
     def file(self, modality: str, video: Video) -> Path:
         return entry_in(self.folders[modality], video.digest)
@@ -42,19 +48,35 @@ class Descriptors:
     def summary_file(self, video: Video) -> Path:
         return entry_in(self.summaries, video.digest)
 
-    def seconds(self, video: Video) -> float:
-        return read_value(self.summary_file(video))["seconds"]
+    def span(self, clip: Clip) -> Span:
+        return clip.span or Span(0.0, self.lengths[clip.video])
 
-    def thumbnails(self, clip: Clip) -> list[bytes]:
-        """JPEG files, evenly spaced from the video's first frame on. A video without a picture has none."""
-        with Archive(self.summary_file(clip.video)) as archive:
-            return [archive[name].tobytes() for name in archive.names if name.startswith("thumbnail")]
+    def with_clips(self, clips: list[Clip]) -> "Descriptors":
+        return replace(self, clip_set=replace(self.clip_set, clips=clips))
 
-    @cached_property
+    def cuts(self, video: Video) -> list[float]:
+        with Archive(self.summary_file(video)) as archive:
+            return archive["shots.cuts"].tolist()
+
+    def thumbnail(self, clip: Clip) -> bytes:
+        """A JPEG file from near the clip's middle, or nothing if its video has no picture."""
+        times, jpegs, ends = _read_thumbnails(self.summary_file(clip.video))
+        if not len(times):
+            return b""
+        nearest = np.abs(times - sum(self.span(clip)) / 2).argmin()
+        return jpegs[ends[nearest - 1] if nearest else 0 : ends[nearest]].tobytes()
+
+    @property
     def partial(self) -> list[Note]:
-        """The clips of whose video only a part could be decoded."""
-        damage = ((clip, read_value(self.summary_file(clip.video))["damage"]) for clip in self.clip_set.clips)
-        return [Note(clip, reason) for clip, reason in damage if reason]
+        """The videos of which only a part could be decoded."""
+        clips = {clip.name: clip for clip in reversed(self.clip_set.clips) if clip.video in self.damage}
+        return [Note(clip, self.damage[clip.video]) for clip in reversed(clips.values())]
+
+
+@lru_cache(maxsize=8)
+def _read_thumbnails(file: Path) -> list[np.ndarray]:
+    with Archive(file) as archive:
+        return [archive[f"shots.{name}"] for name in ("times", "jpegs", "ends")]
 
 
 @cache
@@ -75,21 +97,37 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
         clip_set, features, folders, cache.folder("summaries", key_of(decoder_key(), _SUMMARY_VERSION))
     )
     verdict_folder = cache.folder("verdicts", decoder_key())
-    verdicts = {clip.video: entry_in(verdict_folder, clip.video.digest) for clip in clip_set.clips}
-    files = {v: [wanted.summary_file(v), *(wanted.file(name, v) for name in folders)] for v in verdicts}
-    absent = missing([*verdicts.values(), *(file for own in files.values() for file in own)])
-    failures = {video: read_value(file) for video, file in verdicts.items() if file not in absent}
-    failures |= {video: reason for video, reason in workspace.failures.items() if video in files}
-    if pending := [video for video, own in files.items() if video not in failures and not absent.isdisjoint(own)]:
+    videos = dict.fromkeys(clip.video for clip in clip_set.clips)
+    unreadable, done = (
+        digests_in(verdict_folder),
+        set.intersection(*map(digests_in, (wanted.summaries, *folders.values()))),
+    )
+    failures = {v: read_value(entry_in(verdict_folder, v.digest)) for v in videos if v.digest in unreadable}
+    failures |= {video: reason for video, reason in workspace.failures.items() if video in videos}
+    if pending := [video for video in videos if video not in failures and video.digest not in done]:
         with workspace.working(Stage.Extract), ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(import_module, preload)
             for video, error in _decode_all(workspace, wanted, pending):
                 failures[video] = explain(error)
                 if isinstance(error, UnreadableVideoError) and _is_unchanged(video):
-                    write_value(verdicts[video], failures[video])
+                    write_value(entry_in(verdict_folder, video.digest), failures[video])
                 else:
                     workspace.failures[video] = failures[video]
-    return Descriptors(clip_set.without(failures), features, folders, wanted.summaries)
+    return _measured(workspace, replace(wanted, clip_set=clip_set.without(failures)))
+
+
+def _measured(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
+    """With each video's length and damage, which are gathered in one file since every run asks for them."""
+    clip_set = descriptors.clip_set
+    videos = sorted({clip.video for clip in clip_set.clips}, key=lambda video: video.digest)
+    file = workspace.cache.file("lengths", key_of(descriptors.summaries.name, [video.digest for video in videos]))
+    if not file.exists():
+        with workspace.working(Stage.Extract):
+            write_value(file, [read_value(descriptors.summary_file(video)) for video in videos])
+    facts = list(zip(videos, read_value(file), strict=True))
+    lengths, damage = {v: own["seconds"] for v, own in facts}, {v: own["damage"] for v, own in facts if own["damage"]}
+    clips = within_videos(clip_set.collection.source, clip_set.clips, lengths)
+    return replace(descriptors, clip_set=replace(clip_set, clips=clips), lengths=lengths, damage=damage)
 
 
 def check_readable(clip_set: ClipSet, allowed: float) -> None:
@@ -119,13 +157,15 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
     from pipeline.media.container import open_media
     from pipeline.media.decoding import decode
     from pipeline.media.fingerprints import PicturePrinter, SoundPrinter
+    from pipeline.media.shots import ShotFinder
 
     with open_media(video.path) as media, ExitStack() as files:
         consumers: list[Consumer] = [
             modality.consumer(files.enter_context(writing_descriptors(file))) for modality, file in targets
         ]
-        picture, sound = PicturePrinter(media.stated_seconds), SoundPrinter(media.stated_seconds)
-        consumers += [picture, sound] if summary_file else []
+        kinds = {"picture": PicturePrinter, "sound": SoundPrinter, "shots": ShotFinder}
+        summarisers: dict[str, Any] = {name: kind(media.stated_seconds) for name, kind in kinds.items()}
+        consumers += summarisers.values() if summary_file else []
         # A summary covers both streams, whichever of them these modalities want.
         decoded = decode(media, consumers, both_streams=bool(summary_file))
         if not _is_unchanged(video):
@@ -133,9 +173,9 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
         if summary_file:
             if decoded.seconds == 0:
                 raise UnreadableVideoError("none of its frames could be decoded")
-            arrays = {f"thumbnail{index}": jpeg for index, jpeg in enumerate(picture.thumbnails())}
-            for sense, own in (("picture", picture.finish()), ("sound", sound.finish())):
-                arrays |= {f"{sense}.{name}": values for name, values in own.items()}
+            arrays = {
+                f"{name}.{key}": values for name, own in summarisers.items() for key, values in own.finish().items()
+            }
             write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **arrays)
 
 
@@ -144,15 +184,16 @@ def _decode_all(
 ) -> Iterator[tuple[Video, BaseException]]:
     """Yields the videos that fail. Each is measured first, for its time limit and its place in the queue."""
     limits, calls = workspace.settings.videos, {}
+    modalities = {name: own.prepared(workspace.settings.device) for name, own in wanted.features.active.items()}
     probes = {video: Call((video.path,), (video.path,), seconds=limits.time_limit_seconds) for video in videos}
     for video, future in workspace.workers.map("Measure", measure_video, probes):
         if error := future.exception():
             yield video, error
             continue
         seconds, pixels = future.result()
-        allowed = limits.time_limit_seconds + limits.time_limit_per_second * seconds * max(1, pixels / _FULL_HD)
+        allowed = limits.time_limit(seconds * max(1, pixels / _FULL_HD))
         # Two modalities with the same descriptor settings share a file.
-        files = {wanted.file(name, video): modality for name, modality in wanted.features.active.items()}
+        files = {wanted.file(name, video): modality for name, modality in modalities.items()}
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
         arguments = video, targets, None if summary.exists() else summary
         calls[video] = Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed)

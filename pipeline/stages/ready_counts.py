@@ -16,6 +16,7 @@ from pipeline.errors import PipelineError
 from pipeline.formats.bow import read_bow
 from pipeline.formats.ccv import ccv_files, read_ccv
 from pipeline.formats.usaa import read_usaa
+from pipeline.settings import trust_in
 from pipeline.storage.files import key_of
 
 _READERS = {".h5": read_bow, ".hdf5": read_bow, ".mat": read_usaa}
@@ -30,6 +31,9 @@ class ReadyCounts:
     rows: dict[Video, int]
     features = None
 
+    def usual_seconds(self, clips: Sequence[Clip]) -> None:
+        return None
+
     @property
     def key(self) -> str:
         return key_of(list(self.blocks.widths.items()), sorted(self.blocks.dense))
@@ -37,11 +41,15 @@ class ReadyCounts:
     def read(self, clips: Sequence[Clip]) -> Blocks:
         return self.blocks.rows([self.rows[clip.video] for clip in clips])
 
+    @property
+    def trust(self) -> tuple[float, ...]:
+        return tuple(map(trust_in, self.blocks.widths))
+
     def encoders(self) -> dict[str, Arrays]:
         return {}
 
-    def thumbnails(self, clip: Clip) -> list[bytes]:
-        return []
+    def thumbnail(self, clip: Clip) -> bytes:
+        return b""
 
     @property
     def partial(self) -> list[Note]:

@@ -1,9 +1,10 @@
 """Compare: the paper's two tables, on one split, or on as many folds as the settings ask for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import group_numbers
+from pipeline.collection.splitting import Split, group_numbers
 from pipeline.comparison.experiment import Experiment, list_cells
 from pipeline.comparison.published import published_accuracy
 from pipeline.comparison.tables import describe, tabulate, write_results
@@ -21,7 +22,9 @@ FILES = ("comparison.csv", "comparison.html")
 
 def compare(workspace: Workspace, options: Options) -> Outcome:
     output = open_results(options, FILES)
-    folds = prepare_folds(workspace, options.source, usual_folds=1)  # its many fits take long enough on one split
+    folds = prepare_folds(_on_one_split(workspace), options.source)
+    if several := sum(len(clip.classes) != 1 for clip in folds.splits[0].clips if clip.label):
+        folds = replace(folds, splits=list(map(_with_one_class_each, folds.splits)))
     cells = list_cells(workspace.settings.comparison, list(folds.rows[0].read([]).widths), folds.splits)
     if not cells:
         raise PipelineError(f"{options.source} has no attributes, which every listed method needs; add attr_ columns")
@@ -40,6 +43,7 @@ def compare(workspace: Workspace, options: Options) -> Outcome:
         tables = tabulate(results, group_numbers(test))
         empty = {cell.panel.modality for cell in cells} - {table.panel.modality for table in tables}
         warnings = warnings_of(folds.source)
+        warnings += [f"{several} videos with several tags or none count as unlabelled"] * bool(several)
         warnings += [f"Table 1 leaves out {title_of(n)}: too few videos have it" for n in sorted(filter(None, empty))]
         write_results(folder / "comparison.csv", results, published)
         about = {"title": options.source.name, "classes": classes, "n_test": len(test), "warnings": warnings}
@@ -48,3 +52,14 @@ def compare(workspace: Workspace, options: Options) -> Outcome:
 
     answers = [file.name for files in experiment.files.values() for file in files]
     return publish(workspace, output, [FILES, folds.source.clip_set.identity(), answers], write)
+
+
+def _on_one_split(workspace: Workspace) -> Workspace:
+    """Unless the settings ask for folds, since the many fits take long enough on one."""
+    evaluation = workspace.settings.evaluation.model_copy(update={"folds": workspace.settings.evaluation.folds or 1})
+    return replace(workspace, settings=workspace.settings.model_copy(update={"evaluation": evaluation}))
+
+
+def _with_one_class_each(split: Split) -> Split:
+    """The paper's methods know no tags."""
+    return Split([replace(clip, label=clip.label * (len(clip.classes) == 1), tags=None) for clip in split.clips])

@@ -11,7 +11,7 @@ from pipeline.collection.labels import check_classes, check_copies, check_traina
 from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
-from pipeline.formats.predictions import write_predictions
+from pipeline.formats.predictions import times_of, write_predictions
 from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.pages.page import Pictures
 from pipeline.settings import Settings
@@ -19,7 +19,6 @@ from pipeline.stages.baselines import Fitted, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.fit import Rows
-from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import quantise
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts, read_ready_counts
 from pipeline.stages.scan import scan
@@ -29,6 +28,7 @@ from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.workflows.train import as_training_rows
 
 FILES = ("metrics.json", "predictions.csv", "copies.csv", "doubts.csv", "bow.h5", "model.h5", "report.html")
 
@@ -58,30 +58,30 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         write_bow(folder / "bow.h5", assessment.split.clips, assessment.blocks, attribute_names)
         (folder / "model.h5").write_bytes(assessment.model.content)
         notices = [demo.NOTICE] if is_demo else []
-        pictures = Pictures(folds.source.thumbnails, results.path if isinstance(folds.source, Descriptors) else None)
+        pictures = Pictures(folds.source.thumbnail, results.path if isinstance(folds.source, Descriptors) else None)
         write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, pictures)
         return Outcome(notices + describe(assessment.metrics), warnings_of(folds.source))
 
     return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.model.name for f in fitted]], write)
 
 
-def prepare_folds(workspace: Workspace, collection: Path | Collection, *, usual_folds: int | None = None) -> Folds:
+def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
     settings = workspace.settings
-    folds = settings.evaluation.folds or usual_folds
     if isinstance(collection, Path) and holds_ready_counts(collection):
         ready = workspace.remember(read_ready_counts, collection)
         check_trainable(ready.clip_set.collection)
-        splits = _divide(ready.clip_set, settings, folds)
+        splits = _divide(ready.clip_set, settings)
         return Folds(ready, splits, [ready] * len(splits))
     collection = list_videos(workspace, collection)
     check_trainable(collection)
     clip_set = scan(workspace, collection)
-    if not clip_set.skipped:  # refuse a collection that cannot be divided before it is decoded
-        _divide(clip_set, settings, folds)
+    # Refuse a collection that cannot be divided before it is decoded, unless that depends on its lengths.
+    if not clip_set.skipped and not any(clip.span for clip in clip_set.clips):
+        _divide(clip_set, settings)
     descriptors = extract(workspace, clip_set, settings, preload="rtm.baselines")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
-    descriptors = find_near_copies(workspace, descriptors)
-    splits = _divide(descriptors.clip_set, settings, folds)
+    descriptors = as_training_rows(workspace, descriptors)
+    splits = _divide(descriptors.clip_set, settings)
     codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
     return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
 
@@ -106,18 +106,27 @@ def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *,
 def _write_reviews(folder: Path, assessment: Assessment) -> None:
     copies = [(copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in assessment.copies]
     write_csv(folder / "copies.csv", ("path", "copy_of", "kind", "found_by"), copies)
-    doubts = [(clip.name, clip.label, rival, round(doubt, 3)) for clip, rival, doubt in assessment.doubts]
-    write_csv(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
+    doubts = [
+        (clip.name, clip.label, rival, round(doubt, 3), *times_of(clip)) for clip, rival, doubt in assessment.doubts
+    ]
+    header = (
+        "path",
+        "label",
+        "rival",
+        "doubt",
+        *("start", "end") * any(doubt.clip.span for doubt in assessment.doubts),
+    )
+    write_csv(folder / "doubts.csv", header, (row[: len(header)] for row in doubts))
 
 
-def _divide(clip_set: ClipSet, settings: Settings, folds: int | None) -> list[Split]:
+def _divide(clip_set: ClipSet, settings: Settings) -> list[Split]:
     source, clips = clip_set.collection.source, clip_set.clips
     check_classes(clip_set.collection, clips)
     check_copies(source, clips)
     splits = evaluation_splits(
-        source, clips, folds=folds, test_share=settings.evaluation.test_share, seed=settings.seed
+        source, clips, folds=settings.evaluation.folds, test_share=settings.evaluation.test_share, seed=settings.seed
     )
-    if any(not split.test or len(classes_of(split.train)) < 2 for split in splits):
+    if any(not classes_of(split.test) or len(classes_of(split.train)) < 2 for split in splits):
         raise PipelineError(
             f"{source} has too few labels to train and test on; give each class at least two videos "
             "in different groups, or use Train"

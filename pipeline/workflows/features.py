@@ -17,6 +17,7 @@ from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.workflows.train import as_training_rows
 
 FILES = ("bow.h5",)
 
@@ -30,7 +31,7 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     clip_set = scan(workspace, collection)
     descriptors = extract(workspace, clip_set, model.features if model else settings, preload="scipy.sparse")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
-    descriptors = find_near_copies(workspace, descriptors)
+    descriptors = (find_near_copies if model else as_training_rows)(workspace, descriptors)
     split = Split(descriptors.clip_set.clips) if model else _divide(descriptors.clip_set, settings)
     codebooks = codebooks_of(workspace, model) if model else fit_codebooks(workspace, descriptors, split.train)
     rows = quantise(workspace, descriptors, codebooks, split.clips)

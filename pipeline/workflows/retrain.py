@@ -23,7 +23,7 @@ from pipeline.stages.workspace import Workspace
 from pipeline.storage.descriptors import count_descriptors
 from pipeline.storage.files import key_of, write_json
 from pipeline.storage.outputs import Outcome, OutputFolder
-from pipeline.workflows.predict import classify, encode
+from pipeline.workflows.predict import answer
 from pipeline.workflows.running import Options, list_videos, open_results, run, warnings_of
 from pipeline.workflows.train import extract_for_training
 
@@ -121,7 +121,9 @@ def _key_of_inputs(workspace: Workspace, descriptors: Descriptors) -> str:
 
 def _settings_that_matter(workspace: Workspace, features: Features) -> dict[str, object]:
     rules = {"held_out_share", "min_held_out", "significance", "margin"}
-    return features.tables() | workspace.settings.model_dump(include={"seed": True, "model": True, "retraining": rules})
+    return features.tables() | workspace.settings.model_dump(
+        mode="json", include={"seed": True, "model": True, "classes": True, "retraining": rules}
+    )
 
 
 def _runnable_rivals(registry: Registry) -> dict[int, _Version]:
@@ -146,13 +148,13 @@ def _answer_held_out(
 ) -> tuple[Predictions, dict[int, Predictions]]:
     # Regrouping can move a video that a rival has seen to the held-out side.
     seen = {tie for rival in rivals.values() for tie in rival.record.seen}
+    seen |= {tie.partition("@")[0] for tie in seen}  # a video, once it is no longer divided into stretches
     unseen = [unit for unit in units_of(split.test) if all(seen.isdisjoint(ties_of(clip)) for clip in unit)]
-    clips = distinct(clip for unit in unseen for clip in unit if clip.label in candidate.classes)
+    clips = distinct(clip for unit in unseen for clip in unit if clip.label and {*clip.classes} <= {*candidate.classes})
     held_out = replace(clip_set, clips=clips, skipped=[])
 
     def answers(model: Model) -> Predictions:
-        _, _, rows = encode(workspace, model, held_out, window=None, max_unreadable=0)
-        return classify(model, rows, clips)
+        return answer(workspace, model, held_out, max_unreadable=0, with_spans=False).predictions(min_familiarity=0)
 
     return answers(candidate), {version: answers(rival.model) for version, rival in rivals.items()}
 
@@ -160,6 +162,8 @@ def _answer_held_out(
 def _rows_of(split: Split) -> list[dict[str, str]]:
     return [
         {"path": clip.name, "digest": clip.video.digest, "label": clip.label, "group": clip.group, "split": clip.split}
+        | ({} if clip.tags is None else {"tags": clip.label})
+        | dict(zip(("start", "end"), map(str, clip.span or ()), strict=False))
         for clip in split.clips
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
@@ -23,7 +24,7 @@ from pipeline.storage.files import key_of
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import say
 
-RESULTS_VERSION = 3  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 4  # raise it when the same model and blocks would give other result files
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Options:
     cluster: str | None = None
     model: Path | None = None
     window: float | None = None
+    classes: str | None = None
+    export: str | None = None
+    like: Path | None = None
+    text: str | None = None
+    labels: Path | None = None
+    port: int | None = None
     registry: Path | None = None
     version: int | None = None
     accept_loss: bool = False
@@ -48,6 +55,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise PipelineError(f"--jobs is {self.jobs}; give 1 or more, or leave it out to use every core")
+        if self.port is not None and not 0 <= self.port < 2**16:
+            raise PipelineError(f"--port is {self.port}; give 1024 to 65535, or leave it out")
         if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):
             raise PipelineError(f"--window is {self.window}; give {SHORTEST_WINDOW} seconds or more")
 
@@ -95,7 +104,8 @@ def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> R
                 workspace.results.clear()
             return workflow(workspace, options)
         finally:
-            user = replace(options, output_dir=None, jobs=None, cluster=None, accept_loss=False)
+            passing: dict[str, Any] = dict.fromkeys(("output_dir", "jobs", "cluster", "export", "like", "port"))
+            user = replace(options, **passing, accept_loss=False, text=options.text and "any")
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
                     workspace.cache.record_use(key_of(repr(user)), options.collection)
@@ -125,14 +135,18 @@ def open_results(options: Options, files: Sequence[str]) -> OutputFolder:
 
 
 def publish(
-    workspace: Workspace, results: OutputFolder, inputs: Sequence[object], write: Callable[[Path], Outcome]
+    workspace: Workspace,
+    results: OutputFolder,
+    inputs: Sequence[object],
+    write: Callable[[Path], Outcome],
+    replaces: Sequence[str] = (),
 ) -> Outcome:
     """Let `write` fill a folder, unless the results of these `inputs`, which are JSON values, are there already."""
     key = key_of(RESULTS_VERSION, workspace.settings.model_dump(mode="json"), *inputs)
     if outcome := results.outcome(key):
         return outcome
     with workspace.working(Stage.Results):
-        return results.publish(key, write)
+        return results.publish(key, write, replaces)
 
 
 def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from pipeline.collection.clips import distinct
 from pipeline.collection.entries import Collection
-from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of
+from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of, has_tags
+from pipeline.collection.ranges import in_stretches, with_background
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.fit import fit, read_fitted
 from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import quantise
 from pipeline.stages.scan import scan
-from pipeline.stages.workspace import Workspace
+from pipeline.stages.workspace import Workspace, once
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
 
@@ -26,7 +27,11 @@ def train(workspace: Workspace, options: Options) -> Outcome:
         (folder / "model.h5").write_bytes(read_fitted(fitted).content)
         clips = distinct(descriptors.clip_set.clips)
         labelled, classes = sum(bool(clip.label) for clip in clips), len(classes_of(clips))
-        line = f"Trained on {labelled} labelled videos of {classes} classes, and {len(clips) - labelled} unlabelled"
+        rows, kinds = (
+            "clips" if any(clip.span for clip in clips) else "videos",
+            "tags" if has_tags(clips) else "classes",
+        )
+        line = f"Trained on {labelled} labelled {rows} of {classes} {kinds}, and {len(clips) - labelled} unlabelled"
         return Outcome([line], warnings_of(descriptors))
 
     return publish(workspace, results, [FILES, descriptors.clip_set.identity(), fitted.name], write)
@@ -48,4 +53,11 @@ def extract_for_training(workspace: Workspace, collection: Collection) -> Descri
     descriptors = extract(workspace, clip_set, workspace.settings)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
     check_classes(collection, descriptors.clip_set.clips)
-    return find_near_copies(workspace, descriptors)
+    return as_training_rows(workspace, descriptors)
+
+
+@once
+def as_training_rows(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
+    """Each clip knows its recording, and the unlabelled parts of videos with ranges are clips too."""
+    descriptors = find_near_copies(workspace, descriptors)
+    return descriptors.with_clips(in_stretches(with_background(descriptors.clip_set.clips, descriptors.lengths)))

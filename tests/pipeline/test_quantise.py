@@ -1,30 +1,26 @@
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-from pipeline.collection.clips import Clip, Video, windows_of
+from pipeline.collection.entries import ALL_TIME, Span
 from pipeline.settings import Features
-from pipeline.stages.quantise import Quantised, quantise_video
-from pipeline.storage.archive import write_arrays
+from pipeline.stages.quantise import quantise_video
+from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.descriptors import writing_descriptors
 
 
-def test_a_video_has_the_same_blocks_whether_or_not_it_was_cut_into_windows(tmp_path):
+def test_each_span_gets_the_blocks_of_its_own_descriptors_however_spans_overlap(tmp_path):
     features = Features(modalities=("mfcc",), mfcc={"words": 20, "gaussians": 3})
-    descriptors, whole = np.random.default_rng(0).normal(size=(300, 39)), Clip("a", Path("a"), video=Video("a"))
+    times, descriptors = np.geomspace(0.01, 5.9, 300), np.random.default_rng(0).normal(size=(300, 39))
     with writing_descriptors(source := tmp_path / "descriptors") as emit:
-        emit(np.geomspace(0.01, 5.9, 300), descriptors)
-    for name, (_, encoder) in features.blocks.items():
-        write_arrays(tmp_path / name, encoder.fit(descriptors[::2], seed=0, threads=ThreadPoolExecutor(1)))
-
-    def read(clips, wanted):
-        rows, files = {clip.span: row for row, clip in enumerate(clips)}, []
-        for name, (_, encoder) in features.blocks.items():
-            files.append(tmp_path / f"{name}-{len(clips)}")
-            quantise_video([(encoder, tmp_path / name, source, files[-1])], list(rows))
-        return Quantised("", features, {}, {whole.video: rows}, {whole.video: files}).read([wanted]).matrix.toarray()
-
-    windows = windows_of(whole, 6, 2)
-    np.testing.assert_allclose(read(windows, whole), read([whole], whole), atol=1e-4)
-    np.testing.assert_array_equal(read(windows, windows[0]), read(windows[:1], windows[0]))
+        emit(times, descriptors)
+    spans = [ALL_TIME, Span(0, 2), Span(1, 3), Span(1.5, 1.75), Span(4, 6), Span(7, 8)]
+    for _, encoder in features.blocks.values():
+        write_arrays(
+            tmp_path / "fitted", fitted := encoder.fit(descriptors[::2], seed=0, threads=ThreadPoolExecutor(1))
+        )
+        quantise_video([(encoder, tmp_path / "fitted", source, tmp_path / "blocks")], spans)
+        entries, blocks = read_arrays(tmp_path / "blocks")["entries"], np.zeros((len(spans), encoder.width))
+        blocks[entries["row"], entries["column"]] = entries["value"]
+        parts = [descriptors[(start <= times) & (times < end)] for start, end in spans]
+        np.testing.assert_allclose(blocks, [encoder.load(fitted)([part][: len(part)]) for part in parts], atol=1e-4)

@@ -4,6 +4,7 @@ from scipy.stats import binomtest, hypergeom
 from sklearn import metrics
 
 from pipeline.analysis.scores import accuracy_interval, chance_p_value, presence_predicts_class, score_classes
+from tests.support import answered
 
 
 @pytest.mark.parametrize("right", [0, 7, 29, 30])
@@ -21,7 +22,7 @@ def test_videos_that_agree_within_a_group_count_as_one():
 
 def test_class_figures_agree_with_scikit_learn():
     labels, predicted = np.random.default_rng(0).choice(list("abc"), (2, 60), p=[0.6, 0.3, 0.1])
-    scores = score_classes(labels, predicted, list("abc"))
+    scores = score_classes(answered(labels, predicted, list("abc")))
     assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     assert scores["confusion"] == metrics.confusion_matrix(labels, predicted).tolist()
     ours = [
@@ -31,8 +32,8 @@ def test_class_figures_agree_with_scikit_learn():
 
 
 def test_chance_is_judged_with_the_classes_sizes_in_mind():
-    assert chance_p_value("a" * 95 + "b" * 5, "a" * 100) == 1
-    assert chance_p_value("aaaaabbbbb", "aaaababbbb") == pytest.approx(hypergeom.sf(3, 10, 5, 5), abs=0.015)
+    assert chance_p_value("a" * 95 + "b" * 5, ["a"] * 100) == 1
+    assert chance_p_value("aaaaabbbbb", list("aaaababbbb")) == pytest.approx(hypergeom.sf(3, 10, 5, 5), abs=0.015)
 
 
 def test_presence_is_flagged_only_when_it_follows_the_class():

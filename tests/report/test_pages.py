@@ -1,7 +1,9 @@
 """The pages as Chromium shows them."""
 
 import os
+import re
 import shutil
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -9,8 +11,7 @@ import pytest
 from scipy import sparse
 
 from benchmarks import report_size
-from pipeline.collection.clips import Span
-from pipeline.collection.entries import Entry
+from pipeline.collection.entries import Entry, Span
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
 from pipeline.pages.page import Pictures
@@ -49,11 +50,9 @@ def run_predict(project, folder, **options):
     return results
 
 
-def page_of(folder, whole, windows):
-    page, none = folder / "report.html", predictions_of([], whole.classes, whole.probabilities[:0])
-    write_prediction_page(
-        page, title="", whole=whole, windows=windows, suggested=none, pictures=Pictures(lambda _: [], folder)
-    )
+def page_of(folder, predictions, spans):
+    page, none = folder / "report.html", predictions.rows([])
+    write_prediction_page(page, "", predictions, spans, none, Pictures(lambda _: b"", folder))
     return page
 
 
@@ -95,14 +94,13 @@ def test_names_stay_text_and_troubled_videos_are_named(project, browser):
     run_here(evaluate, jobs=1, **project.flags | {"collection": manifest})
     evaluation = visit(project.results / "report.html", browser)
     (whole,) = read_rows(run_predict(project, manifest) / "to_label.csv")
-    results = run_predict(project, manifest, window=0.5)
+    results = run_predict(project, manifest, window=5)
     prediction, (windowed,) = visit(results / "report.html", browser), read_rows(results / "to_label.csv")
 
     assert evaluation.faults == prediction.faults == []
     assert f"{MARKUP}\n→ {second}\ntest/{second}/{HOSTILE_NAME}" in evaluation.text
     assert "1 video without look (sift): unlabelled 1\nradio.mp4" in evaluation.text
-    assert f"labelled {MARKUP}\ntest/{second}/{HOSTILE_NAME}" in prediction.text
-    assert f"{MARKUP}\n100%\n0:00" in prediction.text  # a timeline's lane
+    assert f"labelled {MARKUP}\n0:00 to 0:01.5\ntest/{second}/{HOSTILE_NAME}" in prediction.text
     for seen in (evaluation, prediction):
         assert "<i>gone</i>.mp4: the file is missing" in seen.text
     assert float(windowed["confidence"]) == pytest.approx(float(whole["confidence"]), abs=1e-3)
@@ -131,23 +129,33 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
 
 
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):
-    blank, nothing = [make_clip("blank.mp4")], np.full((1, 2), np.nan)
-    page = page_of(
-        tmp_path, predictions_of(blank, "ab", nothing), predictions_of([make_clip(span=Span(0, 2))], "ab", nothing)
-    )
-    seen = visit(page, browser)
+    blank = predictions_of([make_clip("blank.mp4")], "ab", np.full((1, 2), np.nan))
+    seen = visit(page_of(tmp_path, blank, [list(blank)]), browser)
     assert seen.faults == []
-    assert "0:00\n0:01\n0:02" in seen.text  # a timeline without lanes
     assert "No usable evidence\nblank.mp4" in seen.text
 
 
-def test_a_timeline_lists_when_the_class_changes(tmp_path, browser):
-    film, probabilities = make_clip("film.mp4"), np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]])
+def test_a_long_video_is_shown_by_its_spans(tmp_path, browser):
     parts = [make_clip("film.mp4", span=Span(*span)) for span in [(0, 30), (30, 60), (60, 95.5)]]
-    windows = predictions_of(parts, [MARKUP, "b"], probabilities)
-    seen = visit(page_of(tmp_path, predictions_of([film], windows.classes, probabilities[:1]), windows), browser)
+    spans = predictions_of(parts, [MARKUP, "b"], np.array([[0.9, 0.1], [np.nan, np.nan], [0.2, 0.8]]))
+    seen = visit(page_of(tmp_path, spans, [list(spans)]), browser)
     assert seen.faults == []
-    assert f"0:00 to 0:30: {MARKUP}\n0:30 to 1:00: no usable evidence\n1:00 to 1:35.5: b" in seen.text
+    assert f"90%\n{MARKUP}\n0:00 to 0:30\nfilm.mp4\n80%\nb\n1:00 to 1:35.5" in seen.text
+    assert "Without an answer" not in seen.text
+
+
+def test_the_gallery_reaches_every_video_by_its_links(tmp_path, browser):
+    clips = [make_clip(f"{number}.mp4") for number in range(700)]
+    classes = np.minimum(np.maximum(np.arange(700) - 500, 0), 59)  # one of three pages, and many too small to show
+    answers = predictions_of(clips, [f"class {number}" for number in range(60)], np.eye(60)[classes])
+    answers = replace(answers, familiarity=(np.arange(700) % 50).astype(float), min_familiarity=0.5)
+    waiting, visited, shown = [page_of(tmp_path, answers, [[answer] for answer in answers])], set(), set()
+    while waiting:
+        visited.add(page := waiting.pop())
+        shown.update(re.findall(r"<bdi>(.*?)</bdi>", text := page.read_text()))
+        waiting += {(page.parent / link).resolve() for link in re.findall(r'href="([^"#]+html)', text)} - visited
+    assert shown == {clip.name for clip in clips}
+    assert visit(tmp_path / "gallery/1-2.html", browser).faults == []
 
 
 def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser):
@@ -178,6 +186,6 @@ def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser
 
 
 def test_pages_of_ten_thousand_videos_stay_small(tmp_path):
-    pages = report_size.evaluation_page(tmp_path, classes=45), report_size.prediction_page(tmp_path, 1000, 400)
+    pages = report_size.evaluation_page(tmp_path, classes=45), report_size.prediction_page(tmp_path, 100, 50)
     for page in pages:
         assert 2e6 < page.stat().st_size < 5e6

@@ -1,7 +1,6 @@
-import subprocess
-
 import pytest
 
+from tests.launcher import launch
 from tests.support import LUIGI
 
 
@@ -20,7 +19,10 @@ from tests.support import LUIGI
         ("Evaluate --collection pair --collection single", 2, "--collection is given twice"),
         ("Train", 1, "Train needs --collection"),
         ("Train --collection pair --output-dir taken", 1, "model.h5 was not made by this program"),
-        ("Predict --collection pair", 1, "Predict needs --model"),
+        ("Predict --collection pair", 1, "Predict needs either --model"),
+        ("Predict --collection pair --export zip", 1, "--export has 'zip'; choose from folders, clips, subtitles"),
+        ("Search --collection pair", 1, "Search needs either --text"),
+        ("Label --collection pair --labels labels.xlsx", 1, "labels are kept in a .csv file"),
         ("Predict --collection pair --model taken/model.h5", 1, "model.h5 is not a video-rtm model file"),
         ("Retrain --collection pair", 1, "--registry is missing"),
     ],
@@ -30,6 +32,6 @@ def test_a_mistake_gets_one_line_and_a_failing_status(tmp_path, words, status, m
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
     (tmp_path / "typo.toml").write_text("[sift]\nwrods = 5")
-    done = subprocess.run([*LUIGI, *words.split(), "--workdir", "work"], cwd=tmp_path, capture_output=True, text=True)
+    done = launch([*LUIGI, *words.split(), "--workdir", "work"], tmp_path)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (status, "", 1), done.stderr
     assert message in done.stderr

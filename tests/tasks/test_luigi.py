@@ -124,7 +124,7 @@ def say(*words):
 
 def test_help_gives_the_purpose_each_flag_once_the_presets_and_an_example():
     status, text = say("Predict", "--help")
-    assert (status, text.count("window"), "--Predict-" in text) == (0, 1, False)
+    assert (status, text.count("--window"), "--Predict-" in text) == (0, 1, False)
     assert all(part in text for part in ("Label a folder", "accurate", " ".join(command("Predict")[1:]) + " --coll"))
     assert re.search(r"Retrain +Train a candidate", say("--help")[1])
 

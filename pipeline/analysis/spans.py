@@ -1,0 +1,126 @@
+"""From windows to spans: what a long video shows from when to when."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.collection.entries import TAG_SEPARATOR, Span
+from pipeline.collection.labels import other_of
+from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Answer, Predictions
+
+_CELLS_PER_WINDOW = 3
+_SHORTEST_SHOT = 1.0  # seconds, or half a window if that is less
+# What a change of answer costs, in nats for a whole window's evidence.
+_CHANGE, _CHANGE_AT_A_CUT = 2.0, 0.1
+_LEAST_PROBABILITY = 1e-3
+
+
+class Cell(NamedTuple):
+    """A short piece of a video, which is judged by the window around it."""
+
+    span: Span
+    window: Span
+    follows_a_cut: bool
+
+
+def shots_of(span: Span, cuts: Sequence[float], window: float) -> list[Span]:
+    edges, shortest = [span.start], min(_SHORTEST_SHOT, window / 2)
+    for cut in cuts:
+        if edges[-1] + shortest <= cut <= span.end - shortest:
+            edges.append(round(float(cut), 3))
+    return list(map(Span, edges, [*edges[1:], span.end]))
+
+
+def cells_of(span: Span, cuts: Sequence[float], window: float) -> list[Cell]:
+    """No window reaches across a cut."""
+    cells = []
+    for shot in shots_of(span, cuts, window):
+        count = round((shot.end - shot.start) / window * _CELLS_PER_WINDOW)
+        count, size = (count, _CELLS_PER_WINDOW) if count > _CELLS_PER_WINDOW + 1 else (1, 1)
+        edges = [shot.start, *np.linspace(*shot, count + 1)[1:-1].round(3).tolist(), shot.end]
+        for index, own in enumerate(pairwise(edges)):
+            first = min(max(index - size // 2, 0), count - size)
+            cells.append(Cell(Span(*own), Span(edges[first], edges[first + size]), index == 0))
+    return cells
+
+
+def join_cells(cells: Sequence[Cell], windows: Predictions) -> list[Answer]:
+    """The spans of one video, given the answers for its cells' windows. They cover it, with no class or with one."""
+    lengths = np.array([cell.span.end - cell.span.start for cell in cells])
+    window = max(cell.window.end - cell.window.start for cell in cells)
+    changes = np.where([cell.follows_a_cut for cell in cells], _CHANGE_AT_A_CUT, _CHANGE)
+    beliefs = _beliefs(windows)
+    paths = _best_paths(-np.log(beliefs + _LEAST_PROBABILITY) * (lengths / window)[:, None, None], changes)
+    spans = []
+    for states, run in groupby(range(len(cells)), key=lambda row: paths[row].tolist()):
+        rows = list(run)
+        span = Span(cells[rows[0]].span.start, cells[rows[-1]].span.end)
+        if windows.thresholds is None:
+            chosen = [state for state in states if state < len(windows.classes)]
+        else:
+            chosen = [tag for tag, state in enumerate(states) if state == 0]
+        spans.append(_answer(windows.rows(rows), span, chosen, lengths[rows]))
+    return spans
+
+
+def spans_by_class(answers: Sequence[Answer]) -> list[Answer]:
+    """An answer for each class of each. A tag goes on for as long as neighbouring spans have it."""
+    joined: list[Answer] = []
+    open_spans: dict[tuple[str, str, float], int] = {}
+    for answer in answers:
+        for name in answer.classes:
+            clip, place = answer.clip, len(joined)
+            if clip.span and answer.tags and (clip.name, name, clip.span.start) in open_spans:
+                place = open_spans.pop((clip.name, name, clip.span.start))
+                start = (joined[place].clip.span or clip.span).start
+                joined[place] = joined[place]._replace(clip=replace(clip, span=Span(start, clip.span.end)))
+            else:
+                joined.append(answer._replace(predicted=name, tags=None))
+            if clip.span:
+                open_spans[clip.name, name, clip.span.end] = place
+    return joined
+
+
+def _beliefs(windows: Predictions) -> np.ndarray:
+    """(cells, chains, states). Classes are one chain whose last state is none; each tag is a chain of yes and no."""
+    least, probabilities = windows.min_familiarity, np.nan_to_num(windows.probabilities)
+    known = np.nan_to_num(1 - least**2 / (least**2 + windows.familiarity**2 + 1e-12), nan=1)[:, None]
+    if windows.thresholds is not None:
+        odds = probabilities * (1 - windows.thresholds[:, None])
+        given = known * odds / (odds + (1 - probabilities) * windows.thresholds[:, None])
+        return np.stack([given, 1 - given], axis=2)
+    beliefs = known * probabilities
+    if other := other_of(windows.classes):
+        beliefs[:, windows.classes.index(other)] += (1 - known[:, 0]) * probabilities.any(axis=1)
+    return np.column_stack([beliefs, np.maximum(1 - beliefs.sum(axis=1), 0)])[:, None]
+
+
+def _best_paths(costs: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Viterbi's algorithm, where any change of state before a cell has one price. It gives (cells, chains)."""
+    totals = costs.copy()
+    for row in range(1, len(costs)):
+        totals[row] += np.minimum(totals[row - 1], totals[row - 1].min(axis=1, keepdims=True) + changes[row])
+    paths, chains = totals.argmin(axis=2), np.arange(costs.shape[1])
+    for row in range(len(costs) - 1, 0, -1):
+        stays = totals[row - 1, chains, paths[row]] <= totals[row - 1].min(axis=1) + changes[row]
+        paths[row - 1] = np.where(stays, paths[row], paths[row - 1])
+    return paths
+
+
+def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Answer:
+    clip, evident = replace(windows.clips[0], span=span), ~np.isnan(windows.probabilities[:, 0])
+    if not evident.any():
+        return Answer(clip, "", np.nan, note=NO_EVIDENCE)
+    shares = lengths[evident] / lengths[evident].sum()
+    familiarity = float(shares @ windows.familiarity[evident])
+    if not chosen:
+        return Answer(clip, "", np.nan, familiarity, DECLINED)
+    names, confidence = (
+        tuple(windows.classes[c] for c in chosen),
+        (shares @ windows.probabilities[evident])[chosen].max(),
+    )
+    tags = None if windows.thresholds is None else names
+    return Answer(clip, TAG_SEPARATOR.join(names), float(confidence), familiarity, tags=tags)

@@ -1,0 +1,106 @@
+"""Words beside videos: the classes' names as a hint for training, and as a model that needs no labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Self
+
+import numpy as np
+
+from pipeline.collection.clips import Clip
+from pipeline.collection.labels import other_of, plain
+from pipeline.encoders.base import Arrays
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import name_some
+from pipeline.formats.predictions import Predictions
+from pipeline.modalities.pretrained.xclip import XClip
+from pipeline.settings import Features
+from pipeline.stages.workspace import Stage, Workspace
+from pipeline.storage.archive import read_arrays, write_arrays
+from pipeline.storage.files import key_of
+from pipeline.storage.text import say
+
+_VERSION = 1  # raise it when the same texts would give other vectors or answers
+_SHARPNESS = 100  # X-CLIP's factor from cosines to scores
+# Familiarity is ½ at this many standard deviations above everyday things, and 0.05 at two.
+_FAMILIAR, _FAMILIARITY_WIDTH = 4.5, 0.85
+
+
+def in_words(name: str) -> str:
+    """`BandMarching` and `band_marching` both become "band marching"."""
+    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", name).lower().split())
+
+
+def text_vectors(workspace: Workspace, xclip: XClip, texts: Sequence[str]) -> np.ndarray:
+    file = workspace.cache.file("texts", key_of(_VERSION, xclip.digest, texts))
+    if not file.exists():
+        with workspace.working(Stage.Scan, "Texts"):
+            write_arrays(file, {"vectors": xclip.embed_texts(texts)})
+    return read_arrays(file)["vectors"]
+
+
+def texts_of(workspace: Workspace, classes: Sequence[str]) -> list[str]:
+    """Each class's description, or else its name."""
+    described = {plain(name): text for name, text in workspace.settings.classes.descriptions}
+    return [described.get(plain(name)) or in_words(name) for name in classes]
+
+
+def name_hint(workspace: Workspace, features: Features | None, classes: Sequence[str]) -> tuple[int, np.ndarray] | None:
+    """The place of the block that texts can be compared with, and a direction in it for each class."""
+    settings, known = workspace.settings.classes, set(map(plain, classes))
+    if strays := [name for name, _ in settings.descriptions if plain(name) not in known]:
+        say(f"warning: classes.descriptions names {name_some(strays)}, which no training video has")
+    for place, (modality, _) in enumerate(features.blocks.values() if features and settings.use_names else ()):
+        if features and isinstance(xclip := features.active[modality], XClip):
+            vectors = text_vectors(workspace, xclip, texts_of(workspace, classes))
+            if other := other_of(classes):  # a mixed bag lies in no direction
+                vectors[classes.index(other)] = np.delete(vectors, classes.index(other), axis=0).mean(axis=0)
+            return place, vectors
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class NameModel:
+    """Stands for a `Model`. Each clip is judged alone, so neither the collection's size nor its mix matters."""
+
+    classes: list[str]
+    features: Features
+    checksum: str
+    vectors: np.ndarray  # of each class's text
+    everyday: np.ndarray  # of things that any video may show
+    clip_seconds = 5.0  # about what X-CLIP was trained on
+    has_tags = False
+
+    @classmethod
+    def of(cls, workspace: Workspace, classes: list[str], texts: list[str]) -> Self:
+        features = Features(modalities=("xclip",), xclip=workspace.settings.xclip).resolved()
+        things = files("pipeline.modalities.pretrained").joinpath("everyday.txt").read_text("utf-8").splitlines()
+        vectors, everyday = (text_vectors(workspace, features.xclip, own) for own in (texts, things))
+        if other := other_of(classes):
+            vectors[classes.index(other)] = everyday.mean(axis=0)
+        return cls(classes, features, key_of(_VERSION, classes, texts, things), vectors, everyday)
+
+    @property
+    def encoders(self) -> dict[str, Arrays]:
+        return {"xclip": {"mean": np.zeros(self.features.xclip.dimensions)}}
+
+    def match(self, embeddings: np.ndarray) -> np.ndarray:
+        """(clips, classes): by how many standard deviations each text fits a clip better than everyday things do.
+
+        Some clips are near every text, so a plain cosine would rank those first for any query.
+        """
+        usual = embeddings @ self.everyday.T
+        return (embeddings @ self.vectors.T - usual.mean(axis=1, keepdims=True)) / (
+            usual.std(axis=1, keepdims=True) + 1e-9
+        )
+
+    def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
+        embeddings = np.where(blocks.has_evidence()[:, None], self.topics(blocks), np.nan).astype(float)
+        scores = _SHARPNESS * embeddings @ self.vectors.T
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        familiarity = 1 / (1 + np.exp((_FAMILIAR - self.match(embeddings).max(axis=1)) / _FAMILIARITY_WIDTH))
+        return Predictions(clips, self.classes, odds / odds.sum(axis=1, keepdims=True), familiarity)
+
+    def topics(self, blocks: Blocks) -> np.ndarray:
+        return blocks.matrix.toarray()

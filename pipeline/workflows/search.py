@@ -1,0 +1,123 @@
+"""Search: the videos, or the moments, that fit some words or are like an example."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.collection.clips import Clip, windows_of
+from pipeline.collection.entries import Collection, Entry
+from pipeline.errors import PipelineError
+from pipeline.formats.predictions import times_of
+from pipeline.pages.page import Pictures, write_page
+from pipeline.settings import Features
+from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.index import Index, index_by_likeness, index_for_text
+from pipeline.stages.names import NameModel
+from pipeline.stages.scan import scan
+from pipeline.stages.workspace import Workspace, once
+from pipeline.storage.outputs import Outcome
+from pipeline.storage.text import write_csv
+from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+
+FILES = ("matches.csv", "report.html")
+_MOST_MATCHES, _MOST_SHOWN, _MOST_PRINTED = 10_000, 120, 5
+
+
+class Match(NamedTuple):
+    clip: Clip  # with its span
+    score: float
+
+
+@dataclass(frozen=True)
+class Found:
+    descriptors: Descriptors
+    index: Index
+    query: str  # all that determines the scores, apart from the index
+    score: Callable[[np.ndarray], np.ndarray]  # of the index's vectors; NaN leaves a clip out
+
+    def matches(self) -> list[Match]:
+        vectors, clips = self.index.vectors, self.index.clips
+        scores = np.where(vectors.any(axis=1), self.score(vectors), np.nan)
+        best = [row for row in np.argsort(-scores, kind="stable")[:_MOST_MATCHES].tolist() if not np.isnan(scores[row])]
+        return [Match(replace(clips[row], span=self.descriptors.span(clips[row])), float(scores[row])) for row in best]
+
+
+def search(workspace: Workspace, options: Options) -> Outcome:
+    results = open_results(options, FILES)
+    found = find_matches(workspace, list_videos(workspace, options.source), options)
+
+    def write(folder: Path) -> Outcome:
+        matches, asked = (
+            found.matches(),
+            f"“{options.text}”" if options.text else f"like {Path(options.like or '').name}",
+        )
+        rows = [(clip.name, *times_of(clip), round(score, 4)) for clip, score in matches]
+        write_csv(folder / "matches.csv", ("path", "start", "end", "score"), rows)
+        about = {"title": options.source.name, "asked": asked, "count": len(matches), "by_text": bool(options.text)}
+        pictures = Pictures(found.descriptors.thumbnail, results.path)
+        write_page(folder / "report.html", "search.html", matches=matches[:_MOST_SHOWN], pictures=pictures, **about)
+        best = [
+            f"{score:7.2f}  {name}" + f", {start:g} to {end:g} s" * bool(options.window)
+            for name, start, end, score in rows[:_MOST_PRINTED]
+        ]
+        return Outcome([f"Ranked {len(matches):,} clip(s); the best are:", *best], warnings_of(found.descriptors))
+
+    inputs = [FILES, found.descriptors.clip_set.identity(), found.index.file.name, found.query, str(options.like)]
+    return publish(workspace, results, inputs, write)
+
+
+@once
+def find_matches(workspace: Workspace, collection: Collection, options: Options) -> Found:
+    if bool(text := (options.text or "").strip()) == bool(options.like):
+        raise PipelineError('Search needs either --text "some words" or --like VIDEO')
+    if not collection.entries:
+        raise PipelineError(f"{collection.source} holds no videos to search; check --collection")
+    if options.like:
+        return _find_like(workspace, collection, options.like, options.window)
+    model = NameModel.of(workspace, [""], [text])
+    descriptors, clips = _clips_of(workspace, collection, model.features, options.window)
+    index = index_for_text(workspace, descriptors, clips, model)
+    return Found(descriptors, index, model.checksum, lambda vectors: model.match(vectors)[:, 0])
+
+
+def _find_like(workspace: Workspace, collection: Collection, path: Path, window: float | None) -> Found:
+    if not path.is_file():
+        raise PipelineError(f"{path}: no such video; check --like")
+    descriptors, clips = _clips_of(workspace, collection, workspace.settings, window)
+    known = [
+        replace(clip, span=None)
+        for clip in descriptors.clip_set.clips
+        if clip.path.name == path.name and clip.path.samefile(path)
+    ]
+    example = (
+        descriptors.with_clips(known[:1])
+        if known
+        else _clips_of(workspace, workspace.remember(_one_video, path), workspace.settings, None)[0]
+    )
+    index, (own,) = index_by_likeness(workspace, descriptors, clips), example.clip_set.clips
+    is_itself = np.array([clip.video == own.video for clip in clips])
+    if is_itself.any() and clips[place := int(is_itself.argmax())].span is None:
+        wanted = index.vectors[place]
+    else:
+        wanted = index_by_likeness(workspace, descriptors, clips, example).vectors[0]
+    if not wanted.any():
+        raise PipelineError(f"{path} is blank and silent, so nothing is like it; give another example")
+    return Found(descriptors, index, own.key, lambda vectors: np.where(is_itself, np.nan, vectors @ wanted))
+
+
+def _one_video(path: Path) -> Collection:
+    return Collection(path, [Entry(path.name, path)])
+
+
+def _clips_of(
+    workspace: Workspace, collection: Collection, features: Features, window: float | None
+) -> tuple[Descriptors, list[Clip]]:
+    descriptors = extract(workspace, scan(workspace, collection), features)
+    check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
+    clips, lengths = descriptors.clip_set.clips, descriptors.lengths
+    return descriptors, [
+        w for clip in clips for w in windows_of(clip, lengths[clip.video], window)
+    ] if window else clips
