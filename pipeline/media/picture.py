@@ -1,8 +1,8 @@
 """A decoded frame, converted and scaled only when someone asks for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import av
 import cv2
@@ -34,14 +34,17 @@ class Picture:
     pixel_aspect: float = 1.0
     matrix: Matrix = UPRIGHT
     box: Box = np.s_[:, :]
+    notes: dict[Any, Any] = field(default_factory=dict)  # what one consumer has worked out for all, crops included
 
     def __post_init__(self) -> None:
         check_size(self.frame.width, self.frame.height)
 
     def grey(self, short_side: int) -> np.ndarray:
         """uint8 (height, width)."""
+        rows, columns = self.box
+        halvings = self.notes.setdefault((rows.start, rows.stop, columns.start, columns.stop), [self.luma[0][self.box]])
         # What halving leaves is a factor below two, where averaging over areas costs eight times as much for little.
-        image, levels = self._fit(self._halvings, short_side, cv2.INTER_LINEAR), self.luma[1]
+        image, levels = self._fit(halvings, short_side, cv2.INTER_LINEAR), self.luma[1]
         return cv2.LUT(image, levels) if image.dtype == np.uint8 else levels.take(image, mode="clip")
 
     def rgb(self, short_side: int) -> np.ndarray:
@@ -57,7 +60,9 @@ class Picture:
         return is_usual and self.pixel_aspect == 1 and min(a, d) > abs(b)
 
     def cropped(self, box: Box) -> Self:
-        return replace(self, box=box)
+        part = replace(self, box=box)
+        vars(part)["luma"] = self.luma
+        return part
 
     @cached_property
     def luma(self) -> tuple[np.ndarray, np.ndarray]:
@@ -71,10 +76,6 @@ class Picture:
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
         levels = display_levels(bits, frame.color_trc, full_range=full_range)
         return rows.view("u1" if bits == 8 else "<u2")[: frame.height, : frame.width], levels
-
-    @cached_property
-    def _halvings(self) -> list[np.ndarray]:
-        return [self.luma[0][self.box]]
 
     def _convert(self, pixel_format: str) -> np.ndarray:
         frame = self.frame

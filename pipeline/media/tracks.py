@@ -30,12 +30,14 @@ class PictureTrack:
     def __init__(self, media: Media, stream: av.VideoStream, consumers: Sequence[PictureConsumer]) -> None:
         self.clock = Clock(media)
         self._consumers = consumers
+        self._rates = sorted({consumer.rate for consumer in consumers}, reverse=True)
         self._time_base = float(stream.time_base or 0)
         self._frame_seconds = 1 / float(stream.guessed_rate or _USUAL_FRAME_RATE)
         self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
         self._matrix = UPRIGHT
         self._shown: Picture | None = None
         self._first_tick = 0.0
+        self._due: list[int] = []  # the number of each consumer's next tick
         self._recent_timestamps: deque[int] = deque(maxlen=_MOST_REORDERED)
 
     def may_skip(self, packet: av.Packet) -> bool:
@@ -48,7 +50,7 @@ class PictureTrack:
             return False
         start, end = (pts * self._time_base + self.clock.offset for pts in (packet.pts, following))
         unbroken = self._shown.since < start < end < self._shown.since + _LONGEST_HOLD / 2
-        return unbroken and not any(self._ticks(consumer.rate, start, end) for consumer in self._consumers)
+        return unbroken and not any(self._ticks(rate, start, end) for rate in self._rates)
 
     def add(self, frame: av.VideoFrame) -> None:
         ticks = frame.best_effort_timestamp
@@ -56,7 +58,7 @@ class PictureTrack:
         if self._shown and time - self._shown.since > _LONGEST_HOLD:
             self.flush()
         if self._shown is None:
-            self._first_tick = time
+            self._first_tick, self._due = time, [0] * len(self._consumers)
         else:
             self._show(self._shown, until=time)
         if frame.key_frame or self._shown is None:
@@ -71,9 +73,11 @@ class PictureTrack:
             consumer.flush()
 
     def _show(self, picture: Picture, until: float) -> None:
-        for consumer in self._consumers:
-            for tick in self._ticks(consumer.rate, picture.since, until):
-                consumer.see(self._first_tick + tick / consumer.rate, picture)
+        elapsed = until - (self._first_tick + _ROUNDING)
+        for place, consumer in enumerate(self._consumers):
+            while self._due[place] < elapsed * consumer.rate:
+                consumer.see(self._first_tick + self._due[place] / consumer.rate, picture)
+                self._due[place] += 1
 
     def _ticks(self, rate: float, start: float, end: float) -> range:
         origin = self._first_tick + _ROUNDING
