@@ -123,6 +123,7 @@ class Videos(Section):
     max_unreadable: float = Field(0.1, ge=0, le=1)
     time_limit_seconds: float = Field(120, gt=0)
     time_limit_per_second: float = Field(10, ge=0)
+    wait_for_workers: float = Field(3600, ge=0)
 
     def time_limit(self, seconds_of_video: float) -> float:
         return self.time_limit_seconds + self.time_limit_per_second * seconds_of_video

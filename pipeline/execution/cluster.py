@@ -1,9 +1,13 @@
-"""Per-video work on Dask distributed, over a shared file system."""
+"""Per-video work on Dask distributed, over a shared file system. No fault of the cluster is put down to a video."""
 
+import pickle
 import socket
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +16,106 @@ from pipeline.execution.process import place_kernels
 from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.storage.text import say
 
-Submit = Callable[[Callable[..., Any], Call], Future[Any]]
 _CONNECT_SECONDS = 5
+_INSTALL = 'install the same release on every machine, with: pip install ".[cluster]"'
 _sandboxes = Sandboxes()  # one set per Dask worker
 
 
-@contextmanager
-def connect(address: str, cache_root: Path) -> Iterator[Submit]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise PipelineError('--cluster needs Dask; install the extra with: pip install ".[cluster]"') from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise PipelineError(f"no Dask scheduler answers at {address} ({error}); start `dask scheduler`") from None
-    with client:
-        if not client.nthreads():
-            say(f"{address} has no workers yet; waiting for `dask worker {address}`")
-        executor = client.get_executor(pure=False)
-        yield lambda function, call: executor.submit(_run_on_worker, function, call, cache_root)
+class Cluster:
+    def __init__(self, address: str, cache_root: Path, patience: float) -> None:
+        """It waits `patience` seconds for a scheduler that has no workers."""
+        try:
+            from distributed import Client
+        except ImportError:
+            raise PipelineError('--cluster needs Dask; install the extra with: pip install ".[cluster]"') from None
+        try:
+            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise PipelineError(f"no Dask scheduler answers at {address} ({error}); start `dask scheduler`") from None
+        self._address, self._cache_root, self._patience = address, cache_root, patience
+        self._executor, self._releases = self._client.get_executor(pure=False), _releases()
+        self._empty_since: float | None = None
+
+    def submit(self, function: Callable[..., Any], call: Call) -> Future[Any]:
+        work = pickle.dumps(_RunsWhenLoaded((function, call, self._cache_root, self._releases)))
+        try:
+            return self._executor.submit(pickle.loads, work)
+        except Exception as error:  # Dask has several for a closed connection
+            raise self._lost() from error
+
+    def outcome(self, future: Future[Any]) -> Future[Any]:
+        """What the call itself gave or raised. If it never ran to its end, the run stops."""
+        from distributed import KilledWorker
+
+        if future.cancelled() or self._client.status != "running":
+            raise self._lost()
+        if isinstance(error := future.exception(), KilledWorker):
+            raise PipelineError(
+                f"several Dask workers of {self._address} died while at work; see their logs, "
+                "and give them more memory or time"
+            )
+        if isinstance(error, PipelineError):
+            raise error
+        if error:
+            cause = f"{type(error).__name__}: {str(error.__cause__ or error).partition(chr(10))[0]}"
+            raise PipelineError(f"the Dask cluster at {self._address} cannot run this program ({cause}); {_INSTALL}")
+        own: Future[Any] = Future()
+        value, error = future.result()
+        own.set_exception(error) if error else own.set_result(value)
+        return own
+
+    def check(self) -> None:
+        """Called while nothing finishes."""
+        try:
+            has_workers = bool(self._client.nthreads())
+        except Exception as error:
+            raise self._lost() from error
+        if has_workers:
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = time.monotonic()
+            say(f"{self._address} has no workers; waiting up to {self._patience:g} s for `dask worker {self._address}`")
+        elif time.monotonic() - self._empty_since > self._patience:
+            raise PipelineError(
+                f"{self._address} has had no workers for {self._patience:g} s; start some and run again, "
+                "or raise videos.wait_for_workers"
+            )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _lost(self) -> PipelineError:
+        return PipelineError(f"lost the Dask scheduler at {self._address}; start it and run again")
 
 
-def _run_on_worker(function: Callable[..., Any], call: Call, cache_root: Path) -> Any:
+@dataclass(frozen=True)
+class _RunsWhenLoaded:
+    """A worker that cannot unpickle its task dies. Sent as bytes, a missing module is an error of the task."""
+
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run_on_worker, self.arguments
+
+
+@cache
+def _releases() -> list[str]:
+    """Of what the cache's keys take to be the same on every machine."""
+    return [f"{name} {metadata.version(name)}" for name in ("video-rtm", "av")]
+
+
+def _run_on_worker(function: Callable[..., Any], call: Call, cache_root: Path, releases: list[str]) -> tuple[Any, Any]:
+    """The call's own exception is returned, so that it cannot be taken for one of Dask's."""
+    worker = f"the Dask worker on {socket.gethostname()}"
+    if (own := _releases()) != releases:
+        raise PipelineError(f"{worker} has {' and '.join(own)}, not {' and '.join(releases)}; {_INSTALL}")
     for path in (cache_root, *call.reads):
         if not path.exists():
             raise PipelineError(
-                f"the Dask worker on {socket.gethostname()} cannot see {path}; "
-                "mount the collection and --workdir at the same paths on every machine"
+                f"{worker} cannot see {path}; mount the collection and --workdir at the same paths on every machine"
             )
     place_kernels(cache_root)
-    return _sandboxes.run(function, call)
+    try:
+        return _sandboxes.run(function, call), None
+    except Exception as error:
+        return None, error

@@ -1,30 +1,53 @@
 """Mapping one function over many videos."""
 
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from loky import cpu_count
 
 from pipeline.errors import PipelineError, WorkerLostError
-from pipeline.execution.cluster import Submit, connect
+from pipeline.execution.cluster import Cluster
 from pipeline.execution.progress import progress_bar
 from pipeline.execution.sandbox import Call, Sandboxes
 
 Key = TypeVar("Key")
+_CALLS_IN_FLIGHT = 5000  # enough for a large cluster; each costs memory here and in Dask's scheduler
+_SECONDS_BETWEEN_CHECKS = 2
+
+
+class _ThisMachine:
+    """As `Cluster`, with a thread and a process for each core."""
+
+    def __init__(self, jobs: int) -> None:
+        self._threads, self._sandboxes = ThreadPoolExecutor(jobs), Sandboxes()
+
+    def submit(self, function: Callable[..., Any], call: Call) -> Future[Any]:
+        return self._threads.submit(self._sandboxes.run, function, call)
+
+    def outcome(self, future: Future[Any]) -> Future[Any]:
+        return future
+
+    def check(self) -> None:
+        """Each call has its own time limit, and nothing else can hold it up."""
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._sandboxes.close()
 
 
 class Workers:
     """Starts nothing until there is work, and keeps what it started until `close`."""
 
-    def __init__(self, cache_root: Path, jobs: int | None = None, cluster: str | None = None) -> None:
+    def __init__(
+        self, cache_root: Path, jobs: int | None = None, cluster: str | None = None, patience: float = 60
+    ) -> None:
         self.jobs: int = jobs or cpu_count()  # it heeds affinity and container quotas
-        self._cache_root = cache_root
-        self._cluster = cluster
-        self._started = ExitStack()
-        self._submit: Submit | None = None
+        self._start = lambda: Cluster(cluster, cache_root, patience) if cluster else _ThisMachine(self.jobs)
+        self._started: Cluster | _ThisMachine | None = None
 
     def map(
         self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call], *, quiet_seconds: float = 0
@@ -32,16 +55,20 @@ class Workers:
         """Each call's key and finished future, as they finish. Each process uses one thread."""
         if not calls:
             return
-        submit = self._submit = self._submit or self._start()
-        keys = {submit(function, calls[key]): key for key in sorted(calls, key=lambda key: -calls[key].cost)}
+        place = self._started = self._started or self._start()
+        waiting = iter(sorted(calls, key=lambda key: -calls[key].cost))
         steps = {key: round(1000 * call.cost) + 1 for key, call in calls.items()}  # whole, so they add up exactly
+        running: dict[Future[Any], Key] = {}
+        finished: SimpleQueue[Future[Any]] = SimpleQueue()
         try:
             with progress_bar(title, sum(steps.values()), delay=quiet_seconds) as bar:
-                for future in as_completed(keys):
-                    if future.cancelled():
-                        raise PipelineError(f"lost the Dask scheduler at {self._cluster}; start it and run again")
-                    yield keys[future], future
-                    bar.update(steps[keys[future]])
+                for _ in calls:
+                    for key in islice(waiting, _CALLS_IN_FLIGHT - len(running)):
+                        running[future := place.submit(function, calls[key])] = key
+                        future.add_done_callback(finished.put)
+                    key = running.pop(future := _next_finished(finished, place.check))
+                    yield key, place.outcome(future)
+                    bar.update(steps[key])
         except BaseException:
             self.close()  # the caller gave up, so queued calls must not go on
             raise
@@ -57,13 +84,14 @@ class Workers:
         return results
 
     def close(self) -> None:
-        self._submit = None
-        self._started.close()
+        started, self._started = self._started, None
+        if started:
+            started.close()
 
-    def _start(self) -> Submit:
-        if self._cluster:
-            return self._started.enter_context(connect(self._cluster, self._cache_root))
-        threads, sandboxes = ThreadPoolExecutor(self.jobs), Sandboxes()
-        self._started.callback(sandboxes.close)
-        self._started.callback(threads.shutdown, wait=False, cancel_futures=True)
-        return lambda function, call: threads.submit(sandboxes.run, function, call)
+
+def _next_finished(finished: SimpleQueue[Future[Any]], check: Callable[[], None]) -> Future[Any]:
+    while True:
+        try:
+            return finished.get(timeout=_SECONDS_BETWEEN_CHECKS)
+        except Empty:
+            check()

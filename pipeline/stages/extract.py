@@ -23,7 +23,7 @@ from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
 from pipeline.storage.cache import digests_in, entry_in
 from pipeline.storage.descriptors import writing_descriptors
-from pipeline.storage.files import key_of, signature_of
+from pipeline.storage.files import digest_of, key_of, signature_of
 
 DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
 _SUMMARY_VERSION = 4  # of the thumbnails, cuts and fingerprints
@@ -203,6 +203,7 @@ def _decode_all(
 
 
 def _is_unchanged(video: Video) -> bool:
+    """Another machine, or some network mounts, give the same file other inode numbers and times."""
     with suppress(OSError):
-        return signature_of(video.path.stat()) == video.signature
+        return signature_of(video.path.stat()) == video.signature or digest_of(video.path) == video.digest
     return False

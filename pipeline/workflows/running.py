@@ -87,8 +87,10 @@ Workflow = Callable[[Workspace, Options], Result]
 
 def open_workspace(options: Options) -> Workspace:
     """It changes nothing and starts nothing. Close its workers after use."""
-    cache = Cache(options.workdir)
-    return Workspace(load_settings(options.config), cache, Workers(cache.root, options.jobs, options.cluster))
+    cache, settings = Cache(options.workdir), load_settings(options.config)
+    return Workspace(
+        settings, cache, Workers(cache.root, options.jobs, options.cluster, settings.videos.wait_for_workers)
+    )
 
 
 def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:

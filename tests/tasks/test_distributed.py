@@ -1,25 +1,43 @@
 import json
 import os
 import signal
+from contextlib import closing
 from urllib.request import urlopen
 
 import pytest
 from distributed import Client
 
+from pipeline.collection.clips import Video
 from pipeline.errors import PipelineError
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Workers
+from pipeline.stages.extract import extract_video
+from pipeline.storage.files import digest_of
 from tests.support import assert_same_results, free_port, is_listening, luigi, start, wait_until
 
+LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
-def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, serve):
-    port = free_port()
-    address = f"tcp://127.0.0.1:{port}"
-    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    serve("dask", "scheduler", "--port", port, *local)
-    doomed, _ = (serve("dask", "worker", address, "--nthreads", 1, *local) for _ in range(2))
-    flags = evaluated.flags | {"workdir": tmp_path / "work", "output_dir": tmp_path / "out", "cluster": address}
-    with Client(address, timeout=60) as client:
+
+@pytest.fixture
+def scheduler(serve, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
+    process = serve("dask", "scheduler", "--port", port := free_port(), *LOCAL)
+    process.address = f"tcp://127.0.0.1:{port}"
+    process.add_worker = lambda *flags: serve(
+        "dask", "worker", process.address, "--nthreads", 1, "--no-nanny", *LOCAL, *flags
+    )
+    wait_until(lambda: is_listening(port))
+    return process
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, scheduler):
+    doomed, _ = scheduler.add_worker(), scheduler.add_worker()
+    flags = evaluated.flags | {
+        "workdir": tmp_path / "work",
+        "output_dir": tmp_path / "out",
+        "cluster": scheduler.address,
+    }
+    with Client(scheduler.address, timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
         with start("Evaluate", **flags) as run:
             wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*.npz"))) >= 3)
@@ -28,11 +46,42 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
         assert len(client.nthreads()) == 1
     assert_same_results(flags["output_dir"], evaluated.results)
 
-    workers = Workers(tmp_path, cluster=address)
+
+def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, scheduler, capsys, monkeypatch):
+    monkeypatch.setattr("pipeline.execution.workers._SECONDS_BETWEEN_CHECKS", 0.1)
+
+    def outcome(function, *arguments, patience=60, reads=()):
+        with closing(Workers(tmp_path, cluster=scheduler.address, patience=patience)) as workers:
+            return dict(workers.map("Test", function, {0: Call(arguments, reads)}))[0]
+
+    (tmp_path / "bare.py").write_text("import sys\nsys.modules['pipeline'] = None")
+    bare = scheduler.add_worker("--preload", tmp_path / "bare.py")
+    with pytest.raises(PipelineError, match=r"cannot run this program \(.*pipeline.*\); install the same release"):
+        outcome(abs, 1)
+    bare.kill()
+    with pytest.raises(PipelineError, match="has had no workers for"):
+        outcome(abs, 1, patience=0.2)
+    assert "has no workers; waiting" in capsys.readouterr().err
+
+    scheduler.add_worker(), scheduler.add_worker()
+    assert isinstance(outcome(int, "its own fault").exception(), ValueError)
     with pytest.raises(PipelineError, match=r"the Dask worker on .* cannot see .*unmounted"):
-        for _, future in workers.map("Test", abs, {0: Call((1,), reads=(tmp_path / "unmounted",))}):
-            future.result()
-    workers.close()
+        outcome(abs, 1, reads=(tmp_path / "unmounted",))
+    with closing(Workers(tmp_path, cluster=scheduler.address)) as workers:
+        assert workers.run_all("Test", abs, {0: Call((-1,))}) == {0: 1}
+        with pytest.raises(PipelineError, match=r"several Dask workers of .* died"):
+            outcome(exec, "import os, time; os.kill(os.getppid(), 9); time.sleep(5)")
+        scheduler.kill()
+        with pytest.raises(PipelineError, match="lost the Dask scheduler"):
+            workers.run_all("Test", abs, {0: Call((-1,))})
+
+
+def test_a_file_with_other_inode_numbers_and_times_is_read_unless_its_bytes_differ(evaluated, tmp_path):
+    path = next(evaluated.collection.rglob("*.mp4"))
+    extract_video(Video(digest_of(path), path, "as another machine saw it"), [], tmp_path / "summary")
+    assert (tmp_path / "summary").exists()
+    with pytest.raises(OSError, match="changed while being read"):
+        extract_video(Video("of other bytes", path, "as another machine saw it"), [], tmp_path / "other")
 
 
 def test_an_address_without_a_scheduler_is_an_error(evaluated, tmp_path):
