@@ -26,6 +26,8 @@ NEIGHBOURHOOD_SHARE = 0.5
 NOISE = 0.4
 BLOCK_WIDTH, NEIGHBOURHOOD_WIDTH, NOISE_WIDTH, SCALE_WIDTH = 0.9, 3.0, 1.0, 0.3
 """Prior standard deviations of logarithms. They keep a few lucky labels from deciding."""
+DISTRUST = 1.0
+"""The nats by which equal blocks must do better, for their prior weights to be set aside."""
 JUDGING_ROWS = 400
 GRAPH_ROWS = 3000
 
@@ -43,22 +45,27 @@ def relevance_prior(
     features = np.hstack([block[judges.rows] for block in blocks]) @ centring
     kernels = [part @ part.T for part in np.hsplit(features * np.repeat(scales, n_topics), n_blocks)]
 
-    expected, widths = (
-        np.maximum(trust * (scales > 0), 1e-9) / (trust @ (scales > 0) or 1),
-        np.full(n_blocks, BLOCK_WIDTH),
-    )
-    alone = choose_variances(kernels, judges, groups[judges.rows], expected, widths)
+    widths, options = np.full(n_blocks, BLOCK_WIDTH), []
+    # Labels that speak against a trusted block could not undo a large prior weight, but they can choose equal ones.
+    for weights, handicap in [(trust, 0.0), (np.ones(n_blocks), DISTRUST)][: 1 + bool(np.ptp(trust))]:
+        shares = np.maximum(weights * (scales > 0), 1e-9) / (weights @ (scales > 0) or 1)
+        variances, loss = choose_variances(kernels, judges, groups[judges.rows], shares, widths)
+        options.append((loss + handicap, shares, variances))
+    _, expected, alone = min(options, key=lambda option: option[0])
     emphasis = np.repeat(scales * np.sqrt(alone), n_topics)
     directions, clarity = smooth_directions(np.hsplit(np.hstack(around) * emphasis, n_blocks), groups[sample])
     directions *= emphasis[:, None]
     directions *= clarity * _unit_scale(np.hstack(around) @ directions)
     smooth = features @ directions
-    variances = SCORE_VARIANCE * choose_variances(
-        [*kernels, smooth @ smooth.T],
-        judges,
-        groups[judges.rows],
-        np.append((1 - NEIGHBOURHOOD_SHARE) * expected, NEIGHBOURHOOD_SHARE),
-        np.append(widths, NEIGHBOURHOOD_WIDTH),
+    variances = (
+        SCORE_VARIANCE
+        * choose_variances(
+            [*kernels, smooth @ smooth.T],
+            judges,
+            groups[judges.rows],
+            np.append((1 - NEIGHBOURHOOD_SHARE) * expected, NEIGHBOURHOOD_SHARE),
+            np.append(widths, NEIGHBOURHOOD_WIDTH),
+        )[0]
     )
 
     basis = centring @ np.hstack([np.diag(np.repeat(scales, n_topics)), directions])
@@ -69,8 +76,11 @@ def relevance_prior(
 
 def choose_variances(
     kernels: Sequence[Array], targets: Targets, groups: Array, expected: Array, widths: Array
-) -> Array:
-    """Return the kernels' likeliest variances, in units of the noise, by how they predict each group from the rest."""
+) -> tuple[Array, float]:
+    """Return the kernels' likeliest variances, in units of the noise, by how they predict each group from the rest.
+
+    With them comes their loss, in nats.
+    """
     together, weights = groups[:, None] == groups, targets.weights()
     judged = ((targets.values @ targets.values.T > 0) & ~together).any(axis=1).astype(float)
     values, resting = targets.values - np.average(targets.values, 0, weights), targets.resting_scores()
@@ -94,8 +104,8 @@ def choose_variances(
         gradient = np.append(variances * np.tensordot(stacked, by_entry, 2), np.vdot(slopes, scores))
         return value + 0.5 * precisions @ (logs - centre) ** 2, gradient + precisions * (logs - centre)
 
-    best = minimize(loss, centre, jac=True, method="L-BFGS-B", options={"maxiter": 8, "ftol": 1e-4}).x
-    return np.exp(best[:-2] - best[-2])
+    best = minimize(loss, centre, jac=True, method="L-BFGS-B", options={"maxiter": 8, "ftol": 1e-4})
+    return np.exp(best.x[:-2] - best.x[-2]), float(best.fun)
 
 
 def _solve_by_group(matrix: Array, values: Array, members: Sequence[Array]) -> Array:

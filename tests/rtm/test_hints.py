@@ -39,3 +39,13 @@ def test_a_hint_and_a_prior_survive_saving(tmp_path):
     expected = model.predict_proba(rows), model.familiarity(rows)
     np.testing.assert_allclose(np.column_stack(loaded.predict_with_familiarity(rows)), np.column_stack(expected))
     assert model.modality_weights_[1] > 0.7
+
+
+def test_labels_overrule_a_prior_that_trusts_clusters_which_are_not_classes():
+    rng, labels = np.random.default_rng(0), np.arange(120) % 4
+    rows = np.hstack(
+        [np.eye(20)[kinds] + 0.2 * rng.normal(size=(120, 20)) for kinds in (labels, rng.permutation(labels))]
+    )
+    model = RelevanceTopicModel(8, modality_sizes=(20, 20), dense_modalities=(0, 1), modality_prior=(1, 1000))
+    model.fit(rows[:60], np.where(np.arange(60) < 12, labels[:60], -1))
+    assert model.score(rows[60:], labels[60:]) > 0.9
