@@ -42,7 +42,7 @@ def export(
         (folder / FOLDERS[kind]).mkdir()
     if "folders" in kinds:
         for name, path in {(span.predicted, span.clip.path) for span in spans}:
-            _link(folder / FOLDERS["folders"] / classes[name] / (stems[path] + _UNSAFE.sub("_", path.suffix)), path)
+            _link(folder / FOLDERS["folders"] / classes[name] / (stems[path] + _safe_suffix(path)), path)
     if "subtitles" in kinds:
         cues = defaultdict(list)
         for span in spans:
@@ -79,6 +79,11 @@ def cut_to_file(path: Path, span: Span, target: Path) -> None:
         file = target.open("wb")
     with file:
         cut(path, *span, file)
+
+
+def _safe_suffix(path: Path) -> str:
+    """With its dot, by which players and file managers know a video."""
+    return path.suffix[:1] + _UNSAFE.sub("_", path.suffix[1:])
 
 
 def _cut_all(workspace: Workspace, descriptors: Descriptors, clips: Mapping[Path, Clip]) -> list[str]:

@@ -53,7 +53,7 @@ def test_ranges_train_a_model_whose_spans_become_folders_clips_and_subtitles(pro
     luigi("Predict", window=2, export="folders,clips,subtitles", **flags)
     spans, expected = read_rows(out / "spans.csv"), [(0, 2.5), (2.5, 6.5), (6.5, 9.5)]
     np.testing.assert_allclose([(float(row["start"]), float(row["end"])) for row in spans], expected, atol=0.15)
-    assert [link.resolve() for link in out.glob("by-class/*/*")] == [tape] * 3
+    assert [link.resolve() for link in out.glob("by-class/*/tape.mp4")] == [tape] * 3
     assert digest_of(tape) == before
     classifier = pipeline.VideoClassifier.load(project.model, workdir=flags["workdir"], min_familiarity=0)
     clips = sorted(out.glob("clips/*/*"), key=lambda clip: clip.name)
