@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,15 @@ class OutputFolder:
         strangers = [self.path / name for name in names if name not in ours and os.path.lexists(self.path / name)]
         for path in strangers + [folder for folder in folders if folder.is_symlink() or folder.is_file()]:
             raise PipelineError(f"{path} was not made by this program; move it or use another --output-dir")
+
+    def check_spares(self, inputs: Iterable[Path], replaces: Sequence[str]) -> None:
+        """Refuse to read the files of an earlier run that this one `replaces`, since it would remove them."""
+        root = self.path.resolve()
+        doomed = {root / name for name in self._record()["digests"] if name.partition("/")[0] in replaces}
+        for path in inputs if doomed else ():
+            # Unlike `resolve`, this never raises on a loop of links.
+            if not doomed.isdisjoint((Path(realpath(path.parent), path.name), Path(realpath(path)))):
+                raise PipelineError(f"{path} is a result that this run would replace; use another --output-dir")
 
     def outcome(self, key: str) -> Outcome | None:
         """That of the run which `key` names, if its files are still here as it left them."""

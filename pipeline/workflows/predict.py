@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.analysis.spans import Cell, cells_of, join_cells, spans_by_class
 from pipeline.analysis.suggestions import suggest, write_suggestions
 from pipeline.collection.clips import Clip, ClipSet, batches, windows_of
+from pipeline.collection.entries import Collection
 from pipeline.collection.labels import plain
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 from pipeline.formats.model import Model, read_model
@@ -25,11 +26,12 @@ from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
-from pipeline.storage.outputs import Outcome
+from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
 
 FILES = ("predictions.csv", "skipped.csv", "to_label.csv", "report.html")
 SPANS = "spans.csv"
+_REPLACED = (SPANS, GALLERY, *FOLDERS.values())
 # A tape is longer than both of these. No one class fits it, so it is shown and sorted by its spans.
 TAPE_SECONDS, _TAPE_IN_CLIPS = 60, 5
 _UNKNOWN_CLIP_SECONDS = 120  # for a model of format 1 or 2
@@ -100,6 +102,7 @@ def files_of(options: Options) -> tuple[str, ...]:
 def predict(workspace: Workspace, options: Options) -> Outcome:
     results, exports = open_results(options, files_of(options)), parse_exports(options.export)
     collection = list_videos(workspace, options.source)
+    workspace.remember(_check_inputs_survive, options, collection)
     model, clip_set = workspace.remember(_choose_model, workspace, options), scan(workspace, collection)
     answers = answer(
         workspace, model, clip_set, options.window, max_unreadable=workspace.settings.videos.max_unreadable
@@ -126,7 +129,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         return Outcome([_summary(predictions, options.window), *places], warnings_of(descriptors) + uncut)
 
     inputs = [FILES, descriptors.clip_set.identity(), answers.rows.key, model.checksum, options.window, exports]
-    return publish(workspace, results, inputs, write, replaces=(SPANS, GALLERY, *FOLDERS.values()))
+    return publish(workspace, results, inputs, write, replaces=_REPLACED)
 
 
 def answer(
@@ -157,6 +160,11 @@ def answer(
 
 def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:
     return [clip] if cells is None else [replace(clip, span=cell.window) for cell in cells]
+
+
+def _check_inputs_survive(options: Options, collection: Collection) -> None:
+    inputs = [options.source, *(entry.path for entry in collection.entries)]
+    OutputFolder(options.results_folder).check_spares(inputs, _REPLACED)
 
 
 def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:

@@ -128,3 +128,12 @@ def test_a_link_in_the_place_of_a_folder_is_never_followed(tmp_path):
         publish(out, "clips/a/2")
     publish(out, "clips/b/1")
     assert [file.name for file in (tmp_path / "moved").iterdir()] == ["1"]
+
+
+def test_a_run_may_not_read_what_it_would_remove(tmp_path):
+    publish(out := tmp_path / "out", "model.h5", "clips/a/1")
+    (tmp_path / "link").symlink_to(out / "clips/a/1")
+    OutputFolder(out).check_spares([out / "model.h5", out / "clips/mine"], ["clips"])
+    for path in (out / "clips/a/1", tmp_path / "link"):
+        with pytest.raises(PipelineError, match="this run would replace; use another --output-dir"):
+            OutputFolder(out).check_spares([path], ["clips"])
