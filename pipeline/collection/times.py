@@ -22,12 +22,17 @@ def parse_span(start: str, end: str, where: str) -> Span | None:
     span = Span(_seconds(start, "start", where) if start else 0.0, _seconds(end, "end", where) if end else math.inf)
     if span.end <= span.start:
         raise PipelineError(f"{where}: the end, {end}, is not after the start, {start or 0}; swap or correct them")
-    if round(span.end - span.start, 3) < SHORTEST_WINDOW:
+    if is_too_short(span):
         raise PipelineError(
             f"{where}: from {start or 0} to {end} is under {SHORTEST_WINDOW} seconds; lengthen it or, if a spreadsheet "
             "saved these as parts of a day, format the columns as text"
         )
     return span
+
+
+def is_too_short(span: Span) -> bool:
+    """For a manifest, whose times are kept to the millisecond."""
+    return round(round(span.end, 3) - round(span.start, 3), 3) < SHORTEST_WINDOW
 
 
 def check_not_reformatted(manifest: Path, cells: Sequence[str], spans: Sequence[Span]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import TAG_SEPARATOR, Note
 from pipeline.collection.labels import has_tags, other_of
+from pipeline.collection.times import is_too_short
 from pipeline.storage.text import write_csv
 
 NO_EVIDENCE = "no usable evidence"
@@ -132,7 +133,7 @@ def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False)
     rows = [
         (str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6))
         for span in spans
-        if span.predicted
+        if span.predicted and not (span.clip.span and is_too_short(span.clip.span))
     ]
     write_csv(path, ("path", "start", "end", "tags" if with_tags else "label", "confidence"), rows)
 

@@ -15,6 +15,7 @@ from pipeline.collection.manifest import read_manifest
 from pipeline.collection.ranges import in_stretches, with_background, within_videos
 from pipeline.collection.splitting import evaluation_splits, held_out_split
 from pipeline.errors import PipelineError
+from pipeline.formats.predictions import Answer, write_spans
 from tests.support import make_clip
 
 
@@ -76,6 +77,12 @@ def test_a_suggested_moment_can_be_pasted_under_any_manifest(tmp_path):
     pasted = "path,label,predicted,confidence,runner_up,start,end\n/b.mp4,y,x,0.5,y,10.0,15.0\n/c.mp4,x,x,0.5,y,,"
     for first in ("", "path,label,group\na.mp4,x,g\n", "path;start;end;label\na.mp4;1;2;x\n", "path,tags\na.mp4,x;y\n"):
         assert [(e.label, e.span) for e in read(tmp_path, first + pasted)[-2:]] == [("y", (10, 15)), ("x", None)]
+
+
+def test_spans_are_a_manifest_however_brief_some_are(tmp_path):
+    spans = [Span(0, 0.2), Span(0.2, 0.45), None]
+    write_spans(tmp_path / "spans.csv", [Answer(make_clip(span=span), "x", 1.0) for span in spans])
+    assert [entry.span for entry in read_manifest(tmp_path / "spans.csv").entries] == spans[1:]
 
 
 def test_a_range_must_lie_within_its_video():
