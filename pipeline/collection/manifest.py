@@ -78,10 +78,10 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
             case [name, label, first, confidence, second, *rest] if (
                 (is_announced or Path(name).is_absolute())
                 and _CONFIDENCE.fullmatch(confidence)
-                and "" != first != second != ""
+                and "" not in (first, second)
                 and not (any(rest[2:]) or names_media([label]))
                 and all(map(_TIME.fullmatch, rest[:2]))
-                and (is_announced or width < len(SUGGESTION_COLUMNS) or {first, second} <= labels)
+                and (is_announced or width < len(SUGGESTION_COLUMNS) or len({first, second} & labels) == 2)
             ):
                 suggestions[number] = {"path": name, "label": label, **dict(zip(("start", "end"), rest, strict=False))}
             case _:

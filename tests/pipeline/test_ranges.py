@@ -79,6 +79,10 @@ def test_a_suggested_moment_can_be_pasted_under_any_manifest(tmp_path):
         assert [(e.label, e.span) for e in read(tmp_path, first + pasted)[-2:]] == [("y", (10, 15)), ("x", None)]
 
 
+def test_a_suggestion_for_the_only_class_can_be_pasted(tmp_path):
+    assert read(tmp_path, "path,label\na.mp4,x\n/b.mp4,y,x,1.0,x")[-1].label == "y"
+
+
 def test_spans_are_a_manifest_however_brief_some_are(tmp_path):
     spans = [Span(0, 0.2), Span(0.2, 0.45), None]
     write_spans(tmp_path / "spans.csv", [Answer(make_clip(span=span), "x", 1.0) for span in spans])
