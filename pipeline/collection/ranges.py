@@ -61,7 +61,7 @@ def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float]) -> li
 
 
 def in_stretches(clips: Sequence[Clip]) -> list[Clip]:
-    """If all labels are ranges of one video, its stretches of time stand for recordings."""
+    """If all labels are ranges of one video, its stretches of time stand for recordings, or else its groups do."""
     ranges = [clip for clip in clips if clip.label]
     spans = [clip.span for clip in ranges if clip.span]
     if len(spans) < len(ranges) or len({clip.video for clip in ranges}) != 1:
@@ -70,10 +70,13 @@ def in_stretches(clips: Sequence[Clip]) -> list[Clip]:
     least = _usual_length(spans) * min(_RANGES_PER_STRETCH, len(spans) / _STRETCHES)
     length = 2.0 ** round(math.log2(max(extent / _STRETCHES, least)))  # so that it seldom changes as labels are added
     is_given = any(clip.split == TEST for clip in ranges)
+    has_groups = len({clip.group.casefold() for clip in ranges} - {""}) > 1
 
     def placed(clip: Clip, span: Span) -> Clip:
+        if has_groups and clip.group and clip.row:
+            return replace(clip, stretch=f"group {clip.group.casefold()}")
         side = (clip.split if clip.row else "") or TRAIN
-        return replace(clip, stretch=f"{length:g}×{int(sum(span) / 2 / length)}" + f" {side}" * is_given)
+        return replace(clip, group="", stretch=f"{length:g}×{int(sum(span) / 2 / length)}" + f" {side}" * is_given)
 
     video, of_its_take = ranges[0].video, ranges[0].take
     return [

@@ -57,9 +57,8 @@ class Partition:
 
 def ties_of(clip: Clip) -> list[str]:
     """Clips that share a tie are not independent. A take is named by the digest of one of its videos."""
-    if clip.stretch:
-        return [clip.recording]
-    return list(filter(None, (clip.group and f"group {clip.group.casefold()}", clip.take, clip.video.digest)))
+    group = clip.group and f"group {clip.group.casefold()}"
+    return list(filter(None, (group, clip.recording) if clip.stretch else (group, clip.take, clip.video.digest)))
 
 
 def units_of(clips: Sequence[Clip]) -> list[Unit]:
@@ -204,7 +203,8 @@ def _testable_units(clips: Sequence[Clip], seed: int) -> list[Unit]:
 def _describe_overlap(unit: Unit) -> str:
     train, test = ([clip for clip in unit if clip.split == side] for side in (TRAIN, TEST))
     same = "ranges of one video" if any(clip.span for clip in unit) else "identical videos"
-    cause = same if {c.video for c in train} & {c.video for c in test} else f"group {train[0].group!r}"
+    shared = {clip.video for clip in train if not clip.stretch} & {clip.video for clip in test}
+    cause = same if shared else f"group {train[0].group!r}"
     return f"{cause} in train as {name_some(train)} and in test as {name_some(test)}"
 
 

@@ -1,6 +1,7 @@
 """Times and tags in manifests, and splits of videos with ranges."""
 
 import math
+from dataclasses import replace
 from datetime import time
 from pathlib import Path
 
@@ -123,3 +124,15 @@ def test_the_only_video_is_split_with_a_gap_in_time(count, length):
     for split in [*splits, held_out_split(Path(), clips, share=0.2)]:
         gaps = [max(a.span.start - b.span.end, b.span.start - a.span.end) for a in split.train for b in split.test]
         assert min(gaps, default=math.inf) >= min(10, length / 2)
+
+
+def test_the_groups_of_the_only_video_stay_on_one_side():
+    ranges = [replace(clip, group=f"g{n // 3 % 4}") for n, clip in enumerate(tape("a", 36))]
+    clips = in_stretches(with_background([*ranges, make_clip("b", group="G1")], {Video("a"): 200, Video("b"): 5}))
+    for split in evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0):
+        assert {clip.group.lower() for clip in split.train}.isdisjoint(clip.group for clip in split.test)
+    given = [replace(clip, split="test" if clip.row > 30 else "train") for clip in ranges]
+    with pytest.raises(PipelineError, match="group 'g1' in train"):
+        evaluation_splits(Path(), in_stretches(given), folds=None, test_share=0.3, seed=0)
+    one_group = in_stretches([replace(clip, group="g") for clip in ranges])
+    assert len(evaluation_splits(Path(), one_group, folds=None, test_share=0.3, seed=0)) == 5
