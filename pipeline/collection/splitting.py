@@ -169,6 +169,12 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
         )
     split = _with_test(clips, test)
     trained = set(classes_of(split.train))
+    left_out = classes_of(clip for clip in split.clips if not clip.split)
+    if crowded := [name for name in classes_of(split.test) if name in left_out and name not in trained]:
+        raise PipelineError(
+            f"{source}: every training range of {name_some(crowded)} lies too near a test range; "
+            "mark one stretch of time as test, or delete the split column"
+        )
     strangers = [f"{name!r} in {clip}" for clip in split.test for name in clip.classes if name not in trained]
     if strangers:
         raise PipelineError(

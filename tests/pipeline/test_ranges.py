@@ -136,3 +136,9 @@ def test_the_groups_of_the_only_video_stay_on_one_side():
         evaluation_splits(Path(), in_stretches(given), folds=None, test_share=0.3, seed=0)
     one_group = in_stretches([replace(clip, group="g") for clip in ranges])
     assert len(evaluation_splits(Path(), one_group, folds=None, test_share=0.3, seed=0)) == 5
+
+
+def test_a_given_split_that_leaves_no_gap_says_so():
+    clips = [replace(clip, split="test" if clip.row % 2 else "train") for clip in tape("a", 12)]
+    with pytest.raises(PipelineError, match="every training range of x, y, z lies too near a test range"):
+        evaluation_splits(Path(), in_stretches(clips), folds=None, test_share=0.3, seed=0)
