@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.collection.clips import Clip
-from pipeline.collection.entries import TAG_SEPARATOR, Collection, Entry, Span, parse_split, parse_tags
+from pipeline.collection.entries import TAG_SEPARATOR, TEST, Collection, Entry, Span, parse_split, parse_tags
 from pipeline.collection.labels import has_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
@@ -35,7 +35,7 @@ def write_bow(path: Path, entries: Sequence[Entry], blocks: Blocks, attribute_na
         write_strings(file, "tags" if has_tags(entries) else "label", (entry.label for entry in entries))
         write_strings(file, "split", (entry.split for entry in entries))
         write_strings(file, "group", (entry.group for entry in entries))
-        write_strings(file, "take", map(_take_of, entries))
+        write_strings(file, "take", _takes_of(entries))
         if any(entry.span for entry in entries):
             file["start"], file["end"] = np.transpose([entry.span or (np.nan, np.nan) for entry in entries])
         if attribute_names:
@@ -84,6 +84,18 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
     ]
     matrix, widths = sparse.hstack(list(blocks.values()), "csr"), {name: b.shape[1] for name, b in blocks.items()}
     return Collection(path, entries, tuple(attribute_names)), Blocks(matrix, widths, dense)
+
+
+def _takes_of(entries: Sequence[Entry]) -> list[str]:
+    """A range that was left out as too near a test range joins its take, so that it stays out of training."""
+    tested = [entry for entry in entries if entry.span and entry.label and entry.split == TEST]
+
+    def leader(entry: Entry) -> Entry:
+        if isinstance(entry, Clip) and entry.stretch and not entry.split and (span := entry.span):
+            return min(tested, key=lambda own: abs(sum(own.span or ()) - sum(span)), default=entry)
+        return entry
+
+    return [_take_of(leader(entry)) for entry in entries]
 
 
 def _take_of(entry: Entry) -> str:

@@ -9,14 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from scipy import sparse
 
 from pipeline.collection.clips import Video
 from pipeline.collection.entries import Span
 from pipeline.collection.manifest import read_manifest
 from pipeline.collection.ranges import in_stretches, with_background, within_videos
 from pipeline.collection.splitting import evaluation_splits, held_out_split
+from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
+from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import Answer, write_spans
+from pipeline.stages.ready_counts import read_ready_counts
 from tests.support import make_clip
 
 
@@ -142,3 +146,11 @@ def test_a_given_split_that_leaves_no_gap_says_so():
     clips = [replace(clip, split="test" if clip.row % 2 else "train") for clip in tape("a", 12)]
     with pytest.raises(PipelineError, match="every training range of x, y, z lies too near a test range"):
         evaluation_splits(Path(), in_stretches(clips), folds=None, test_share=0.3, seed=0)
+
+
+def test_the_gap_holds_in_ready_counts(tmp_path):
+    (split,) = evaluation_splits(Path(), in_stretches(tape("a", 36)), folds=1, test_share=0.3, seed=0)
+    write_bow(tmp_path / "bow.h5", split.clips, Blocks(sparse.eye_array(36, format="csr"), {"sift": 36}), ())
+    clips = read_ready_counts(tmp_path / "bow.h5").clip_set.clips
+    (again,) = evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0)
+    assert [clip.split for clip in again.clips] == [clip.split for clip in split.clips]
