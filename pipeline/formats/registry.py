@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN, Span
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
 from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
@@ -59,6 +59,14 @@ class Record(BaseModel):
     @property
     def tested_accuracy(self) -> float | None:
         return self.metrics["accuracy"] if "chance_p_value" in self.metrics else None
+
+    def has_learnt(self, digest: str, span: Span) -> bool:
+        """Whether any of that span of the video was labelled for its training."""
+        return any(
+            float(row.get("start", 0)) < span.end and span.start < float(row.get("end", "inf"))
+            for row in self.videos
+            if row["digest"] == digest and row["label"] and row["split"] == TRAIN
+        )
 
 
 def class_sizes(videos: Sequence[dict[str, str]]) -> Counter[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.analysis import promotion
 from pipeline.analysis.promotion import REFUSED, REJECTED, UNCHANGED, UNDECIDED, Verdict
-from pipeline.collection.clips import ClipSet, distinct
+from pipeline.collection.clips import Clip, ClipSet, distinct
 from pipeline.collection.labels import classes_of
 from pipeline.collection.splitting import Split, held_out_split, ties_of, units_of
 from pipeline.errors import PipelineError, name_some
@@ -151,12 +151,19 @@ def _answer_held_out(
     seen |= {tie.partition("@")[0] for tie in seen}  # a video, once it is no longer divided into stretches
     unseen = [unit for unit in units_of(split.test) if all(seen.isdisjoint(ties_of(clip)) for clip in unit)]
     clips = distinct(clip for unit in unseen for clip in unit if clip.label and {*clip.classes} <= {*candidate.classes})
+    clips = [clip for clip in clips if not _is_learnt(clip, rivals)]
     held_out = replace(clip_set, clips=clips, skipped=[])
 
     def answers(model: Model) -> Predictions:
         return answer(workspace, model, held_out, max_unreadable=0, with_spans=False).predictions(min_familiarity=0)
 
     return answers(candidate), {version: answers(rival.model) for version, rival in rivals.items()}
+
+
+def _is_learnt(clip: Clip, rivals: dict[int, _Version]) -> bool:
+    """The stretches of the only labelled video are drawn afresh as its labels spread."""
+    span = clip.span if clip.stretch else None
+    return span is not None and any(rival.record.has_learnt(clip.video.digest, span) for rival in rivals.values())
 
 
 def _rows_of(split: Split) -> list[dict[str, str]]:

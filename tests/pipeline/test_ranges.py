@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from datetime import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -20,7 +21,9 @@ from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import Answer, write_spans
+from pipeline.formats.registry import Record
 from pipeline.stages.ready_counts import read_ready_counts
+from pipeline.workflows import retrain
 from tests.support import make_clip
 
 
@@ -154,3 +157,10 @@ def test_the_gap_holds_in_ready_counts(tmp_path):
     clips = read_ready_counts(tmp_path / "bow.h5").clip_set.clips
     (again,) = evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0)
     assert [clip.split for clip in again.clips] == [clip.split for clip in split.clips]
+
+
+def test_a_rival_is_not_judged_on_ranges_that_it_was_trained_on():
+    before, after = (held_out_split(Path(), in_stretches(tape("a", count)), share=0.3) for count in (40, 160))
+    rivals = {1: SimpleNamespace(record=Record.model_construct(videos=retrain._rows_of(before)))}
+    learnt = {clip.key for clip in after.test if retrain._is_learnt(clip, rivals)}
+    assert set() != learnt == {clip.key for clip in before.train} & {clip.key for clip in after.test}
