@@ -25,6 +25,10 @@ def compare(workspace: Workspace, options: Options) -> Outcome:
     folds = prepare_folds(_on_one_split(workspace), options.source)
     if several := sum(len(clip.classes) != 1 for clip in folds.splits[0].clips if clip.label):
         folds = replace(folds, splits=list(map(_with_one_class_each, folds.splits)))
+        if any(not split.test or len(classes_of(split.train)) < 2 for split in folds.splits):
+            raise PipelineError(
+                f"{options.source} has too few videos with exactly one tag, and Compare can use no others; use Evaluate"
+            )
     cells = list_cells(workspace.settings.comparison, list(folds.rows[0].read([]).widths), folds.splits)
     if not cells:
         raise PipelineError(f"{options.source} has no attributes, which every listed method needs; add attr_ columns")

@@ -4,16 +4,21 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.io import wavfile
 from sklearn.metrics import average_precision_score, f1_score
 
 import pipeline
+from pipeline.encoders.blocks import Blocks
+from pipeline.errors import PipelineError
+from pipeline.formats.bow import write_bow
 from pipeline.storage.text import write_csv
+from pipeline.workflows.compare import compare
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from pipeline.workflows.retrain import retrain
 from tests.browser import visit
-from tests.support import read_json, read_rows, run_here
+from tests.support import make_clip, read_json, read_rows, run_here
 from tests.videos import tune
 
 TAGS = ("beat", "siren", "trill")
@@ -70,3 +75,10 @@ def test_lists_of_tags_work_from_python(sounds, tagged):
         sum(sorted(own) == tagged[path] for path, own in zip(paths, classifier.predict_tags(paths[:8]), strict=False))
         >= 7
     )
+
+
+def test_compare_needs_videos_with_one_tag(tmp_path):
+    clips = [make_clip(str(n), "a;b", tags=("a", "b")) for n in range(8)]
+    write_bow(tmp_path / "bow.h5", clips, Blocks(sparse.eye_array(8, format="csr"), {"sift": 8}), ())
+    with pytest.raises(PipelineError, match="too few videos with exactly one tag"):
+        run_here(compare, collection=tmp_path / "bow.h5", workdir=tmp_path / "work")
