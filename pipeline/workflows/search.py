@@ -63,7 +63,8 @@ def search(workspace: Workspace, options: Options) -> Outcome:
             f"{score:7.2f}  {name}" + f", {start:g} to {end:g} s" * bool(options.window)
             for name, start, end, score in rows[:_MOST_PRINTED]
         ]
-        return Outcome([f"Ranked {len(matches):,} clip(s); the best are:", *best], warnings_of(found.descriptors))
+        heading = f"Ranked {len(matches):,} clip(s); the best are:" if matches else "No video has anything to compare"
+        return Outcome([heading, *best], warnings_of(found.descriptors))
 
     inputs = [FILES, found.descriptors.clip_set.identity(), found.index.file.name, found.query, str(options.like)]
     return publish(workspace, results, inputs, write)
@@ -104,8 +105,16 @@ def _find_like(workspace: Workspace, collection: Collection, path: Path, window:
     else:
         wanted = index_by_likeness(workspace, descriptors, clips, example).vectors[0]
     if not wanted.any():
-        raise PipelineError(f"{path} is blank and silent, so nothing is like it; give another example")
-    return Found(descriptors, index, own.key, lambda vectors: np.where(is_itself, np.nan, vectors @ wanted))
+        raise PipelineError(
+            f"{path} is blank and silent, or has only a picture or a sound that all of {collection.source} lacks; "
+            "give another example"
+        )
+    return Found(descriptors, index, own.key, lambda vectors: np.where(is_itself, np.nan, _likeness(vectors, wanted)))
+
+
+def _likeness(vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """NaN for a clip that shares no block with the example, as a silent film shares none with a sound."""
+    return np.where((vectors != 0) @ (wanted != 0), vectors @ wanted, np.nan)
 
 
 def _one_video(path: Path) -> Collection:

@@ -15,6 +15,7 @@ from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from pipeline.workflows.retrain import retrain
+from pipeline.workflows.search import _likeness
 from pipeline.workflows.train import train
 from tests.browser import chromium, visit
 from tests.support import luigi, read_json, read_rows, run_here, watching
@@ -146,3 +147,7 @@ def test_search_by_example_finds_videos_and_moments_and_decodes_once(project):
     assert ({match.clip.label for match in matches[:5]}, written) == ({"pulsing"}, {})
     tape = film(project.root / "tape.mp4", [(0, 2), (1, 2), (2, 2)], seed=70)
     assert pipeline.search(tape, like=example, window=2, **options)[0].clip.span == (2, 4)
+
+
+def test_a_clip_that_shares_no_block_with_the_example_is_no_match():
+    np.testing.assert_array_equal(_likeness(np.array([[1.0, 0], [0.8, -0.6]]), np.array([0, 1.0])), [np.nan, -0.6])
