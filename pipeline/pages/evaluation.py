@@ -37,6 +37,7 @@ def write_evaluation_page(
         "evaluation.html",
         title=title,
         metrics=metrics,
+        n_scored=sum(bool(clip.classes) for clip in assessment.predictions.clips),  # a row with no tag cannot be hit
         cautions=notices + cautions(metrics),
         baselines={name: metrics["baselines"][key] for key, name in BASELINES.items()},
         confusion=confusion_of(metrics) if "confusion" in metrics else None,
@@ -66,7 +67,7 @@ def _learning_chart(curve: Sequence[dict[str, float]]) -> Markup | None:
     if len(curve) < 2:
         return None
     sizes, accuracies = ([point[key] for point in curve] for key in ("labels", "accuracy"))
-    x, y = Axis("Labels", round_ticks(0, sizes[-1])), Axis("Accuracy", round_ticks(min(accuracies), 1), "{:.0%}")
+    x, y = Axis("Labels", round_ticks(0, sizes[-1])), Axis("Accuracy", round_ticks(min(*accuracies, 0.99), 1), "{:.0%}")
     return line_chart([Series("Accuracy", sizes, accuracies)], x=x, y=y)
 
 

@@ -51,6 +51,8 @@ def test_tags_are_evaluated_retrained_and_predicted(sounds, tagged):
     assert min(own[figure] for own in metrics["per_class"].values() for figure in ("f1", "average_precision")) > 0.8
     seen = visit(out / "report.html")
     assert (seen.faults, "Average precision" in seen.text) == ([], True)
+    commonest = np.sum(truth, axis=0).max() / np.any(truth, axis=1).sum()
+    assert f"{commonest:.1%}" in seen.text.partition("Commonest class")[2][:20]
     run_here(evaluate, **flags | {"collection": out / "bow.h5", "output_dir": sounds.root / "ready"})
     assert read_json(sounds.root / "ready/metrics.json")["classes"] == list(TAGS)
 
