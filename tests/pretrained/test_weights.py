@@ -33,6 +33,7 @@ def test_offline_without_the_weights_the_error_says_what_to_download(extra, eval
     done = luigi("Evaluate", status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}, **flags)
     assert "(88 MB in all)" in (error := done.stderr.splitlines()[-1])
     assert "`hf download facebook/dinov2-small config.json" in error
+    assert done.stderr.count("Downloading") == 1
 
 
 def test_cached_weights_are_pinned_to_their_commit_without_a_download(tiny, tmp_path, monkeypatch):

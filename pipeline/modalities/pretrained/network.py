@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pipeline.errors import PipelineError, WorkerLostError
 from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.modalities.base import Device
-from pipeline.modalities.pretrained.weights import Weights, assets_folder, first_line, require
+from pipeline.modalities.pretrained.weights import Weights, assets_folder, first_line, require, say_once
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.text import say
 
@@ -109,7 +109,7 @@ def prepare(graph: Graph, device: Device) -> None:
     if device != "cuda":
         graph.exported()
     if device == "auto" and (reason := _why_no_gpu()):
-        _say_once(f"Using the CPU: {reason}")
+        say_once(f"Using the CPU: {reason}")
     elif device != "cpu":
         graph.for_gpu().exported()
 
@@ -171,6 +171,3 @@ def _claim_gpu() -> FileLock | None:
         lock.acquire()
         return lock
     return None
-
-
-_say_once = cache(say)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from pipeline.storage.text import say
 
 CONFIG, PREPROCESSING, TENSORS = FILES = "config.json", "preprocessor_config.json", "model.safetensors"
 TOKENIZER = "tokenizer.json"
+say_once = cache(say)  # each task of a chain comes the same way
 
 
 class Release(NamedTuple):
@@ -108,7 +109,7 @@ def _fetch(name: str, file: str, revision: str | None, files: Sequence[str], adv
     try:
         if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str):
             return Path(cached)
-        say(f"Downloading {file} of {name}{size}")
+        say_once(f"Downloading {file} of {name}{size}")
         return Path(hf_hub_download(name, file, revision=revision))
     except HFValidationError:
         raise PipelineError(f"{name} is neither a folder nor a name on the hub; {advice}") from None
