@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.analysis.spans import Cell, cells_of, join_cells, spans_by_class
 from pipeline.analysis.suggestions import suggest, write_suggestions
 from pipeline.collection.clips import Clip, ClipSet, batches, windows_of
-from pipeline.collection.entries import Collection
+from pipeline.collection.entries import TAG_SEPARATOR, Collection
 from pipeline.collection.labels import plain
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 from pipeline.formats.model import Model, read_model
@@ -174,9 +174,12 @@ def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
         raise PipelineError(
             "Predict needs either --model, a model.h5 from Train, Evaluate or Retrain, or else --classes"
         )
-    classes = list({plain(name): name.strip() for name in options.classes.split(",")[::-1] if name.strip()}.values())[
-        ::-1
-    ]
+    if TAG_SEPARATOR in options.classes:
+        raise PipelineError(f"--classes has a {TAG_SEPARATOR!r}; put commas between the names")
+    spellings: dict[str, str] = {}
+    for name in filter(None, map(str.strip, options.classes.split(","))):
+        spellings.setdefault(plain(name), name)
+    classes = list(spellings.values())
     if not 0 < len(classes) <= MAX_CLASSES:
         raise PipelineError(f"--classes has {len(classes):,} names; give 1 to {MAX_CLASSES:,}, with commas between")
     return NameModel.of(workspace, classes, texts_of(workspace, classes))

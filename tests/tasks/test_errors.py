@@ -21,6 +21,7 @@ from tests.support import LUIGI
         ("Train --collection pair --output-dir taken", 1, "model.h5 was not made by this program"),
         ("Predict --collection pair", 1, "Predict needs either --model"),
         ("Predict --collection pair --export zip", 1, "--export has 'zip'; choose from folders, clips, subtitles"),
+        ("Predict --collection pair --classes a;b", 1, "put commas between the names"),
         ("Search --collection pair", 1, "Search needs either --text"),
         ("Label --collection pair --labels labels.xlsx", 1, "labels are kept in a .csv file"),
         ("Predict --collection pair --model taken/model.h5", 1, "model.h5 is not a video-rtm model file"),
