@@ -9,7 +9,6 @@ _FEW_RECORDINGS = 5
 _WEAK_F1 = 0.75
 _GAIN = 0.02  # from doubling the labels
 _GOOD_ACCURACY = 0.95
-_MOTION_LEAD = 0.2
 
 
 def next_steps(metrics: dict[str, Any]) -> list[str]:
@@ -49,11 +48,9 @@ def _on_doubts(metrics: dict[str, Any]) -> str:
 
 
 def _on_pretrained(metrics: dict[str, Any]) -> str:
-    look, motion = (metrics["modalities"].get(name, {}).get("accuracy") for name in ("sift", "stip"))
-    if look is None or "pretrained" in metrics["modalities"]:
+    blocks = metrics["modalities"]
+    if blocks.get("sift", {}).get("accuracy") is None or blocks.keys() & {"pretrained", "xclip"}:
         return ""
-    if metrics["accuracy"] >= _GOOD_ACCURACY:
+    if metrics.get("mean_average_precision", metrics["accuracy"]) >= _GOOD_ACCURACY:
         return "The pretrained preset has little left to add."
-    if motion is not None and motion - look > _MOTION_LEAD:
-        return "The pretrained preset may add little: it sees still pictures, and these classes differ most in motion."
-    return "Try --config pretrained. It is likely to help wherever classes differ in look."
+    return "Try --config pretrained. It is likely to help wherever classes differ in look, action or sound."

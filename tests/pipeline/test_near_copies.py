@@ -117,6 +117,6 @@ def test_the_advice_follows_the_figures():
     rising, flat = advice((0.7, 0.8), look=0.7), advice((0.8, 0.8), look=0.2)
     assert "videos of rare, which come from fewer than 5 recordings; and of weak, which are confused" in rising
     assert ("still helping" in rising, "likely to help" in rising) == (True, True)
-    assert ("of the same kind add little" in flat, "may add little" in flat) == (True, True)
+    assert ("of the same kind add little" in flat, "likely to help" in flat) == (True, True)
     tiny = advice((0.8, 0.4), look=0.7, recordings=2)
     assert ("almost surely help" in tiny, "doubts.csv" in tiny, "doubts.csv" in flat) == (True, False, True)
