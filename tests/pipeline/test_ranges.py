@@ -1,20 +1,29 @@
 """Times and tags in manifests, and splits of videos with ranges."""
 
 import math
+from dataclasses import replace
 from datetime import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from scipy import sparse
 
 from pipeline.collection.clips import Video
 from pipeline.collection.entries import Span
 from pipeline.collection.manifest import read_manifest
 from pipeline.collection.ranges import in_stretches, with_background, within_videos
 from pipeline.collection.splitting import evaluation_splits, held_out_split
+from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
+from pipeline.formats.bow import write_bow
+from pipeline.formats.predictions import Answer, write_spans
+from pipeline.formats.registry import Record
+from pipeline.stages.ready_counts import read_ready_counts
+from pipeline.workflows import retrain
 from tests.support import make_clip
 
 
@@ -78,6 +87,16 @@ def test_a_suggested_moment_can_be_pasted_under_any_manifest(tmp_path):
         assert [(e.label, e.span) for e in read(tmp_path, first + pasted)[-2:]] == [("y", (10, 15)), ("x", None)]
 
 
+def test_a_suggestion_for_the_only_class_can_be_pasted(tmp_path):
+    assert read(tmp_path, "path,label\na.mp4,x\n/b.mp4,y,x,1.0,x")[-1].label == "y"
+
+
+def test_spans_are_a_manifest_however_brief_some_are(tmp_path):
+    spans = [Span(0, 0.2), Span(0.2, 0.45), None]
+    write_spans(tmp_path / "spans.csv", [Answer(make_clip(span=span), "x", 1.0) for span in spans])
+    assert [entry.span for entry in read_manifest(tmp_path / "spans.csv").entries] == spans[1:]
+
+
 def test_a_range_must_lie_within_its_video():
     def placed(start, end):
         return within_videos(Path("m.csv"), [make_clip("a", span=Span(start, end), row=7)], {Video("a"): 60})[0].span
@@ -112,3 +131,36 @@ def test_the_only_video_is_split_with_a_gap_in_time(count, length):
     for split in [*splits, held_out_split(Path(), clips, share=0.2)]:
         gaps = [max(a.span.start - b.span.end, b.span.start - a.span.end) for a in split.train for b in split.test]
         assert min(gaps, default=math.inf) >= min(10, length / 2)
+
+
+def test_the_groups_of_the_only_video_stay_on_one_side():
+    ranges = [replace(clip, group=f"g{n // 3 % 4}") for n, clip in enumerate(tape("a", 36))]
+    clips = in_stretches(with_background([*ranges, make_clip("b", group="G1")], {Video("a"): 200, Video("b"): 5}))
+    for split in evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0):
+        assert {clip.group.lower() for clip in split.train}.isdisjoint(clip.group for clip in split.test)
+    given = [replace(clip, split="test" if clip.row > 30 else "train") for clip in ranges]
+    with pytest.raises(PipelineError, match="group 'g1' in train"):
+        evaluation_splits(Path(), in_stretches(given), folds=None, test_share=0.3, seed=0)
+    one_group = in_stretches([replace(clip, group="g") for clip in ranges])
+    assert len(evaluation_splits(Path(), one_group, folds=None, test_share=0.3, seed=0)) == 5
+
+
+def test_a_given_split_that_leaves_no_gap_says_so():
+    clips = [replace(clip, split="test" if clip.row % 2 else "train") for clip in tape("a", 12)]
+    with pytest.raises(PipelineError, match="every training range of x, y, z lies too near a test range"):
+        evaluation_splits(Path(), in_stretches(clips), folds=None, test_share=0.3, seed=0)
+
+
+def test_the_gap_holds_in_ready_counts(tmp_path):
+    (split,) = evaluation_splits(Path(), in_stretches(tape("a", 36)), folds=1, test_share=0.3, seed=0)
+    write_bow(tmp_path / "bow.h5", split.clips, Blocks(sparse.eye_array(36, format="csr"), {"sift": 36}), ())
+    clips = read_ready_counts(tmp_path / "bow.h5").clip_set.clips
+    (again,) = evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0)
+    assert [clip.split for clip in again.clips] == [clip.split for clip in split.clips]
+
+
+def test_a_rival_is_not_judged_on_ranges_that_it_was_trained_on():
+    before, after = (held_out_split(Path(), in_stretches(tape("a", count)), share=0.3) for count in (40, 160))
+    rivals = {1: SimpleNamespace(record=Record.model_construct(videos=retrain._rows_of(before)))}
+    learnt = {clip.key for clip in after.test if retrain._is_learnt(clip, rivals)}
+    assert set() != learnt == {clip.key for clip in before.train} & {clip.key for clip in after.test}
