@@ -28,7 +28,9 @@ class Mfcc(CodebookModality):
     words: int = Field(4000, ge=1, le=100_000)
     sample: int = Field(100_000, ge=1, le=10_000_000)
     dimensions: int = Field(60, ge=1)
-    candidates: int = Field(1024, ge=0)  # standardised cepstra cluster less than pictures do
+    # Standardised cepstra cluster less than pictures do.
+    iterations: int = Field(4, ge=1, le=1000)
+    candidates: int = Field(1024, ge=0)
     gaussians: int = Field(16, ge=0, le=1024)
     coefficients: int = Field(20, ge=1, le=_BANDS)  # seven more than is usual make up for what `even_level` takes out
     window_seconds: float = Field(0.064, ge=0.016, le=1)
