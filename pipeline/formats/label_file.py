@@ -88,9 +88,8 @@ class LabelFile:
                 row.label, guess = marks[row.key]
                 self._set(row, self._label_column, row.label)
                 self._set(row, SPOT_CHECK_COLUMN, guess)
-            # A range is a row only for its label's sake, unless the user has noted more beside its path and times.
-            spent = {id(row) for row in rows if row.key.span and sum(map(bool, row.cells)) == 3 and not row.label}
-            self._rows = [row for row in self._rows if id(row) not in spent] if spent else self._rows
+            if spent := {id(row) for row in rows if self._is_spent(row)}:
+                self._rows = [row for row in self._rows if id(row) not in spent]
             for key, mark in marks.items():
                 self.marks.pop(key, None)
                 self.marks.update({key: mark} if mark.label else {})
@@ -108,6 +107,11 @@ class LabelFile:
     @property
     def _label_column(self) -> str:
         return "tags" if self.has_tags else "label"
+
+    def _is_spent(self, row: _Row) -> bool:
+        """A range is a row only for its label's sake, unless the user has noted more beside its path and times."""
+        own = {self._places.get(role) for role in ("path", "start", "end")}
+        return bool(row.key.span) and not any(cell for place, cell in enumerate(row.cells) if place not in own)
 
     def _rename_label_column(self) -> None:
         if "tags" in as_header(self._table.header):

@@ -85,3 +85,9 @@ def test_merging_removing_and_tags_keep_every_label_that_they_should(path):
 def test_a_name_that_a_manifest_would_misread_is_refused(path, name):
     with pytest.raises(PipelineError):
         labels_in(path, "cat", name)
+
+
+def test_a_range_that_loses_its_label_keeps_its_row_only_for_a_note(path):
+    path.write_text("path,label,start,end,note\na.mp4,x,5,,blurred\nb.mp4,x,5,,\n")
+    labels_in(path).rename_class("x", None)
+    assert path.read_text().splitlines()[1:] == ["a.mp4,,5,,blurred"]
