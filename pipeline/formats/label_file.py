@@ -39,6 +39,12 @@ class Mark(NamedTuple):
     spot_check: str = ""  # the model's answer at the time, if the clip was drawn at random
 
 
+def as_tags(mark: Mark) -> Mark:
+    """Tags have their own word for "none of these"."""
+    label, guess = (NO_TAGS if other_of([text]) else text for text in (mark.label, mark.spot_check))
+    return mark._replace(label=label, spot_check=guess)
+
+
 @dataclass
 class _Row:
     cells: list[str]

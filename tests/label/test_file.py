@@ -91,3 +91,28 @@ def test_a_range_that_loses_its_label_keeps_its_row_only_for_a_note(path):
     path.write_text("path,label,start,end,note\na.mp4,x,5,,blurred\nb.mp4,x,5,,\n")
     labels_in(path).rename_class("x", None)
     assert path.read_text().splitlines()[1:] == ["a.mp4,,5,,blurred"]
+
+
+def test_undoing_leaves_what_was_changed_since(path):
+    labels, a, b = labels_in(path), key(path, "a"), key(path, "b")
+    first = labels.add_class("typo")
+    for name in "xy":
+        labels.add_class(name)
+    both, one = labels.give({a: ["x"], b: ["x"]}, {}), labels.give({b: []}, {})
+    labels.give({b: ["y"]}, {})
+    with pytest.raises(PipelineError, match="elsewhere"):
+        labels.undo(one)
+    labels.undo(both)
+    labels.undo(first)
+    assert (said(path), labels.now().classes) == ({("a",): "", ("b",): "y"}, ["x", "y"])
+
+
+def test_only_labels_that_are_still_missing_are_put_back_and_tags_as_tags(path):
+    labels, (a, b, c) = labels_in(path, "x", "y"), (key(path, name) for name in "abc")
+    labels.allow_tags()
+    labels.give({a: ["x", "y"], b: [], c: ["x"]}, {})
+    path.write_text("path,label\n")
+    labels.give({c: ["y"]}, {})
+    assert labels.lost[0] == 2
+    labels.undo(labels.lost[1])
+    assert (said(path), labels.lost) == ({("a",): "x;y", ("b",): "none", ("c",): "y"}, None)

@@ -11,7 +11,7 @@ from itertools import count
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, parse_label, parse_tags
 from pipeline.collection.labels import other_of, plain
 from pipeline.errors import MAX_CLASSES, PipelineError
-from pipeline.formats.label_file import OTHER, Key, LabelFile, Mark
+from pipeline.formats.label_file import OTHER, Key, LabelFile, Mark, as_tags
 from pipeline.storage.files import write_json
 
 _LONGEST_NAME = 80
@@ -25,6 +25,9 @@ class Snapshot:
     classes: list[str]  # in the order of their keys, without "none of these"
     has_tags: bool
 
+    def mark(self, key: Key) -> Mark:
+        return self.marks.get(key, Mark())
+
     def names_in(self, label: str) -> list[str]:
         """The classes of a label. It has none if it says "none of these"."""
         if self.has_tags:
@@ -37,20 +40,34 @@ class Snapshot:
         return names[0] if names else other_of({mark.label for mark in self.marks.values()}) or OTHER
 
 
+@dataclass(frozen=True)
+class _Change:
+    before: dict[Key, Mark]
+    after: Mapping[Key, Mark]
+    classes_before: list[str]
+    classes_after: list[str]
+
+
 class Labels:
     """Safe to call from any thread. The file is the truth: each call first looks for changes by other programs."""
 
     def __init__(self, file: LabelFile) -> None:
         self.file, self.changed = file, threading.Condition()
-        self.lost: tuple[int, int] | None = None  # labels that another program removed: how many, and their undoing
+        self._lost: dict[Key, Mark] = {}  # labels that another program removed
+        self._loss_number, self._lost_tags = 0, False
         self._order_file = file.path.with_name(f".{file.path.name}.classes.json")  # some may have no label yet
-        self._undoings: dict[int, tuple[dict[Key, Mark], list[str]]] = {}
+        self._changes: dict[int, _Change] = {}
         self._numbers = count(1)
         self._now = Snapshot(0, {}, [], file.has_tags)
         classes = []
         with suppress(OSError, ValueError, TypeError):
             classes = list(map(str, json.loads(self._order_file.read_bytes())))
         self._publish(classes)
+
+    @property
+    def lost(self) -> tuple[int, int] | None:
+        """How many labels another program has removed, and the number that undoes that."""
+        return (len(self._lost), self._loss_number) if self._lost else None
 
     def now(self) -> Snapshot:
         with self.changed:
@@ -106,37 +123,56 @@ class Labels:
             if bad := [name for name in self.now().classes if _NOT_IN_A_NAME.search(name) or plain(name) == NO_TAGS]:
                 raise PipelineError(f"{bad[0]!r} cannot be a tag's name; rename it first.")
             self.file.allow_tags()
-            self._undoings.clear()
             self._publish(self._now.classes, is_ours=True)
 
     def undo(self, number: int) -> None:
+        """What a second tab or an editor has changed since then stays as it is."""
         with self.changed:
-            if number not in self._undoings:
+            now = self.now()
+            if number == self._loss_number:
+                return self._put_back()
+            if not (change := self._changes.get(number)):
                 raise PipelineError("That cannot be undone any more.")
-            marks, classes = self._undoings[number]
-            self._change(marks, classes or self.now().classes)
-            del self._undoings[number]
-            self.lost = None if self.lost and self.lost[1] == number else self.lost
+            marks = {key: mark for key, mark in change.before.items() if now.mark(key) == change.after[key]}
+            if change.before and not marks:
+                raise PipelineError("That was changed elsewhere meanwhile, so it was not undone.")
+            classes = now.classes
+            if change.classes_before != change.classes_after:
+                classes = change.classes_before + [name for name in classes if name not in change.classes_after]
+            self._change(marks, classes)
+            self._changes.pop(number, None)
 
     def wait_until(self, is_done: Callable[[], bool], seconds: float) -> None:
         with self.changed:
             self.changed.wait_for(is_done, seconds)
 
+    def _put_back(self) -> None:
+        if self._lost and self._lost_tags:  # the older copy may be from before tags were allowed
+            self.file.allow_tags()
+        marks = {key: as_tags(mark) if self.file.has_tags else mark for key, mark in self._lost.items()}
+        self._change(marks, self._now.classes)
+
     def _change(self, marks: Mapping[Key, Mark], classes: list[str]) -> int:
         before = self.file.change(marks) if marks else {}
-        if is_reordered := classes != self._now.classes:
+        if classes != self._now.classes:
             write_json(self._order_file, classes)
-        self._undoings[number := next(self._numbers)] = before, self._now.classes if is_reordered else []
+        self._changes[number := next(self._numbers)] = _Change(before, marks, self._now.classes, classes)
         self._publish(classes, is_ours=True)
         return number
 
+    def _note_losses(self, marks: Mapping[Key, Mark]) -> None:
+        """A spreadsheet that was open meanwhile saves its older copy over the newer labels."""
+        if gone := {key: mark for key, mark in self._now.marks.items() if key not in marks}:
+            self._lost_tags = self._now.has_tags or (self._lost_tags and bool(self._lost))
+            self._lost, self._loss_number = self._lost | gone, next(self._numbers)
+
     def _publish(self, classes: Sequence[str], *, is_ours: bool = False) -> None:
         marks, earlier = dict(self.file.marks), self._now
-        # A spreadsheet that was open meanwhile saves its older copy over the newer labels.
-        if not is_ours and (gone := {key: mark for key, mark in earlier.marks.items() if key not in marks}):
-            gone |= self._undoings[self.lost[1]][0] if self.lost and self.lost[1] in self._undoings else {}
-            self._undoings[number := next(self._numbers)] = gone, []
-            self.lost = len(gone), number
+        if not is_ours:
+            self._note_losses(marks)
+        self._lost = {key: mark for key, mark in self._lost.items() if key not in marks}
+        if earlier.has_tags != self.file.has_tags:
+            self._changes.clear()
         now = Snapshot(earlier.version + 1, marks, [], self.file.has_tags)
         used = {name for label in {mark.label for mark in marks.values()} for name in now.names_in(label)}
         now.classes.extend(dict.fromkeys([*classes, *sorted(used)]))
