@@ -1,5 +1,6 @@
 """Label: serve a page on which a person labels a pile, and then train on those labels and sort it."""
 
+import traceback
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -69,8 +70,25 @@ def _read_pile(workspace: Workspace, collection: Collection) -> "Pile":
 
 def _train_and_export(workspace: Workspace, options: Options, session: "Session", kinds: list[str]) -> dict[str, Any]:
     """The pile is sorted as the page shows it, which is what spot checks have judged. The model is for new videos."""
-    results, spans = OutputFolder(options.results_folder), spans_by_class(session.answers())
+    results, lines = OutputFolder(options.results_folder), list[str]()
     training = replace(options, task="Train", collection=labels_file(options), output_dir=results.path)
+    try:
+        with closing(workspace.workers):
+            lines += _sort(workspace, session, kinds, results).lines
+            trained = run(train, replace(workspace, results={}), training)
+    except Exception as error:  # the page goes on, whatever becomes of an export
+        if not isinstance(error, PipelineError | OSError):
+            traceback.print_exc()
+        if not lines:
+            return {"status": "failed", "lines": [str(error)]}
+        return {"status": "sorted", "folder": str(results.path), "lines": [*lines, f"No model: {error}"]}
+    lines += [f"{line}. Predict takes model.h5." for line in trained.lines]
+    return {"status": "done", "folder": str(results.path), "lines": lines}
+
+
+def _sort(workspace: Workspace, session: "Session", kinds: list[str], results: OutputFolder) -> Outcome:
+    if not (spans := spans_by_class(session.answers())):
+        raise PipelineError("There is nothing to sort yet. Add a class, and label some videos.")
     counts = name_some([f"{name} {count}" for name, count in Counter(span.predicted for span in spans).most_common()])
 
     def write(folder: Path) -> Outcome:
@@ -79,16 +97,4 @@ def _train_and_export(workspace: Workspace, options: Options, session: "Session"
         made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
         return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut])
 
-    lines: list[str] = []
-    try:
-        with closing(workspace.workers):
-            if not spans:
-                raise PipelineError("There is nothing to sort yet. Add a class, and label some videos.")
-            lines += results.publish("", write, replaces=list(FOLDERS.values())).lines
-            lines += [
-                f"{line}. Predict takes model.h5."
-                for line in run(train, replace(workspace, results={}), training).lines
-            ]
-    except (PipelineError, OSError) as error:
-        return {"status": "failed", "lines": [*lines, f"{'No model was trained: ' * bool(lines)}{error}"]}
-    return {"status": "done", "folder": str(results.path), "lines": lines}
+    return results.publish("", write, replaces=list(FOLDERS.values()))

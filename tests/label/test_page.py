@@ -176,3 +176,8 @@ def test_only_the_user_gets_in(flags, browser):
             assert page.evaluate(attempt, [f"{server.address}classes", post]) == "refused"
             assert page.evaluate(attempt, [f"{server.address}thumbnail/0", {"mode": "no-cors"}]) == "refused"
         assert server.ask("state")["classes"] == []
+
+        (file := flags["output_dir"] / "labels.csv").write_text("path,label\n,no path\n")
+        assert server.fetch("export", {"kinds": []})[0] == 409
+        file.write_text("path,label\n")
+        assert "nothing to sort" in server.export()["lines"][0]

@@ -165,7 +165,8 @@ def _routes(desk: Desk) -> Blueprint:
         return labels.add_class(body.new or "") if body.old is None else labels.rename_class(body.old, body.new)
 
     def start_export(body: _Export) -> None:
-        if session() and desk.export["status"] != "running":
+        session().labels.now()  # a file that cannot be read is refused at once
+        if desk.export["status"] != "running":
             desk.export = {"status": "running"}
             desk.exports_wanted.put(list(body.kinds))
 

@@ -86,8 +86,14 @@ export function showExport(state) {
   const { status, lines = [], folder } = state.export;
   const [stage, share] = state.progress;
   const doing = share < 1 && STAGES[stage] ? `${STAGES[stage]}: ${percent(share)}.` : "Training and sorting.";
-  const head = { none: [], running: [`${doing} You can go on labelling meanwhile.`], done: [`Done. Everything is in ${folder}`], failed: ["It did not finish."] }[status];
-  const paragraphs = [...head.map((text) => element("p", {}, element("b", {}, text))), ...lines.map((line) => element("p", { className: "note" }, line))];
+  const head = {
+    running: `${doing} You can go on labelling meanwhile.`,
+    done: `Done. Everything is in ${folder}`,
+    sorted: `The pile is sorted in ${folder}, but no model was trained.`,
+    failed: "Nothing was exported.",
+  }[status];
+  const notes = lines.map((line) => element("p", { className: "note" }, line));
+  const paragraphs = head ? [element("p", {}, element("b", {}, head)), ...notes] : [];
   const box = $("#export-status");
   if (box.textContent !== paragraphs.map((own) => own.textContent).join("")) box.replaceChildren(...paragraphs);
   box.className = status;
