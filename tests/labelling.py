@@ -40,7 +40,7 @@ class Server:
 
     def give(self, card, names):
         times = dict(zip(("start", "end"), card["span"] or (), strict=False))
-        return self.ask("labels", {"labels": [{"id": card["id"], "names": names, **times}]})
+        return self.ask("labels", {"labels": [{"id": card["id"], "names": names, "check": card["check"], **times}]})
 
     def finds(self, name):
         found = []

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from pipeline.storage.files import signature_of, write_bytes, write_errors
 from pipeline.storage.text import escape_cell, unescape
 
 OTHER = "other"
+_SPOT_CHECK = re.compile(r"(?:#(\d{1,9}) )?(.*)", re.DOTALL)
 
 
 class Key(NamedTuple):
@@ -37,6 +39,7 @@ class Mark(NamedTuple):
 
     label: str = ""  # or its tags as one text
     spot_check: str = ""  # the model's answer at the time, if the clip was drawn at random
+    check_number: int = 0  # which tells the latest checks, however the rows are ordered
 
 
 def as_tags(mark: Mark) -> Mark:
@@ -91,9 +94,7 @@ class LabelFile:
             rows = [row for row in self._rows if row.key in marks]
             rows += [self._append(key, "") for key in marks.keys() - {row.key for row in rows} if marks[key].label]
             for row in rows:
-                row.label, guess = marks[row.key]
-                self._set(row, self._label_column, row.label)
-                self._set(row, SPOT_CHECK_COLUMN, guess)
+                self._set_mark(row, marks[row.key])
             if spent := {id(row) for row in rows if self._is_spent(row)}:
                 self._rows = [row for row in self._rows if id(row) not in spent]
             for key, mark in marks.items():
@@ -106,8 +107,7 @@ class LabelFile:
             if not self.has_tags:
                 self._rename_label_column()
                 for row in self._rows:
-                    row.label = NO_TAGS if other_of([row.label]) else row.label
-                    self._set(row, "tags", row.label)
+                    self._set_mark(row, as_tags(self._mark_in(row)))
                 self._collect_marks()
 
     @property
@@ -135,6 +135,16 @@ class LabelFile:
             self._set(row, side, f"{time:.3f}".rstrip("0").rstrip(".") if time < float("inf") else "")
         self.marks.update({key: Mark(label)} if label else {})
         return row
+
+    def _mark_in(self, row: _Row) -> Mark:
+        place = self._places.get(SPOT_CHECK_COLUMN, len(row.cells))
+        number, guess = _SPOT_CHECK.findall(row.cells[place])[0] if place < len(row.cells) else ("", "")
+        return Mark(row.label, unescape(guess), int(number or 0))
+
+    def _set_mark(self, row: _Row, mark: Mark) -> None:
+        row.label = mark.label
+        self._set(row, self._label_column, mark.label)
+        self._set(row, SPOT_CHECK_COLUMN, mark.spot_check and f"#{mark.check_number} {mark.spot_check}")
 
     def _set(self, row: _Row, role: str, text: str) -> None:
         if role not in self._places and text:
@@ -187,14 +197,14 @@ class LabelFile:
         self._encoding, self._signature = "utf-8" if is_plain else "utf-8-sig", signature
 
     def _collect_marks(self) -> None:
-        self.marks, place = {}, self._places.get(SPOT_CHECK_COLUMN, -1)
+        marks: dict[Key, Mark] = {}
         for row in self._rows:
-            if label := row.label:
-                if self.has_tags and row.key in self.marks:
-                    label = parse_tags([*label.split(TAG_SEPARATOR), *self.marks[row.key].label.split(TAG_SEPARATOR)])[
-                        "label"
-                    ]
-                self.marks[row.key] = Mark(label, unescape(row.cells[place]) if 0 <= place < len(row.cells) else "")
+            if (mark := self._mark_in(row)).label:
+                if self.has_tags and row.key in marks:
+                    pooled = f"{mark.label}{TAG_SEPARATOR}{marks[row.key].label}".split(TAG_SEPARATOR)
+                    mark = mark._replace(label=parse_tags(pooled)["label"])
+                marks[row.key] = mark
+        self.marks = {key: mark for key, mark in self.marks.items() if marks.get(key) == mark} | marks
 
     def _signature_now(self) -> str:
         return signature_of(self.path.stat()) if self.path.exists() else ""

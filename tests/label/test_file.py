@@ -6,6 +6,7 @@ from pipeline.collection.entries import Entry, Span
 from pipeline.collection.manifest import read_manifest
 from pipeline.errors import PipelineError
 from pipeline.formats.label_file import Key, LabelFile
+from pipeline.pages.labelling.figures import score_checks
 from pipeline.pages.labelling.labels import Labels
 
 
@@ -116,3 +117,16 @@ def test_only_labels_that_are_still_missing_are_put_back_and_tags_as_tags(path):
     assert labels.lost[0] == 2
     labels.undo(labels.lost[1])
     assert (said(path), labels.lost) == ({("a",): "x;y", ("b",): "none", ("c",): "y"}, None)
+
+
+def test_the_figures_are_of_the_latest_checks_after_a_restart_a_renaming_and_tags(path):
+    labels, keys = labels_in(path, "x"), [key(path, f"{number}.mp4") for number in range(26)]
+    labels.give(dict.fromkeys(keys[:1], ()), {keys[0]: []})
+    labels.give(dict.fromkeys(keys[1:6], ()), {own: ["x"] for own in keys})
+    labels.give({own: ["x"] for own in keys[6:]}, {own: ["x"] for own in keys})
+    labels.rename_class("x", "y")
+    labels.allow_tags()
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, *reversed(rows)]))
+    scores = score_checks(labels_in(path).now())
+    assert {kind: (own["right"], own["checked"]) for kind, own in scores.items()} == {"finds": (20, 20), "rest": (1, 1)}

@@ -4,8 +4,8 @@ import pytest
 from pipeline.analysis.learner import Example, Learner
 from pipeline.encoders.base import unit
 from pipeline.formats.label_file import Key, Mark
+from pipeline.pages.labelling.figures import score_checks
 from pipeline.pages.labelling.labels import Snapshot
-from pipeline.pages.labelling.session import _score_checks
 
 KINDS = np.arange(120) % 6
 
@@ -44,5 +44,5 @@ def test_only_a_label_that_the_others_contradict_is_doubted(learner):
 
 def test_only_spot_checks_count_for_the_figures():
     marks = [Mark("a"), Mark("a", "a"), Mark("b", "a"), Mark("other", "a"), Mark("other", "other"), Mark("b", "other")]
-    scores = _score_checks(Snapshot(1, {Key(str(n), None): mark for n, mark in enumerate(marks)}, ["a", "b"], False))
+    scores = score_checks(Snapshot(1, {Key(str(n), None): mark for n, mark in enumerate(marks)}, ["a", "b"], False))
     assert {kind: (own["right"], own["checked"]) for kind, own in scores.items()} == {"finds": (1, 3), "rest": (1, 2)}

@@ -75,22 +75,27 @@ class Labels:
                 self._publish(self._now.classes)
             return self._now
 
-    def give(self, names: Mapping[Key, Sequence[str] | None], guesses: Mapping[Key, str]) -> int:
-        """No names mean "none of these", and None takes a label away. Gives the number that undoes it."""
+    def give(self, names: Mapping[Key, Sequence[str] | None], guesses: Mapping[Key, Sequence[str]]) -> int:
+        """No names mean "none of these", and None takes a label away. Gives the number that undoes it.
+
+        `guesses` are the model's, for those that are spot checks.
+        """
         with self.changed:
             now = self.now()
-            for own in filter(None, names.values()):
+            labels = {own: now.label_of(own) for own in {tuple(own) for own in names.values() if own is not None}}
+            for own in labels:
                 if strangers := [name for name in own if name not in now.classes]:
                     raise PipelineError(f"There is no class {strangers[0]!r} any more; choose another.")
                 if len(own) > 1 and not now.has_tags:
                     raise PipelineError("A video has one class, unless you allow several tags.")
-            labels = {own: now.label_of(own) for own in {tuple(own) for own in names.values() if own is not None}}
-            marks = {
-                key: Mark()
-                if own is None
-                else Mark(labels[tuple(own)], now.marks.get(key, Mark()).spot_check or guesses.get(key, ""))
-                for key, own in names.items()
-            }
+            numbers = count(1 + max((mark.check_number for mark in now.marks.values()), default=0))
+
+            def marked(key: Key, label: str) -> Mark:
+                if key in guesses and not now.mark(key).spot_check:
+                    return Mark(label, now.label_of(guesses[key]), next(numbers))
+                return now.mark(key)._replace(label=label)
+
+            marks = {key: Mark() if own is None else marked(key, labels[tuple(own)]) for key, own in names.items()}
             return self._change(marks, now.classes)
 
     def add_class(self, text: str) -> int:
@@ -108,15 +113,20 @@ class Labels:
             now = self.now()
             new = [] if text is None else [_checked(text, [name for name in now.classes if name != old])]
 
-            def renamed(label: str, emptied: str) -> str:
-                names = [own for name in now.names_in(label) for own in (new if name == old else [name])]
-                return label if old not in now.names_in(label) else now.label_of(names) if names else emptied
+            def replaced(names: Sequence[str]) -> list[str]:
+                return list(dict.fromkeys(own for name in names for own in (new if name == old else [name])))
 
-            marks = {
-                key: Mark(renamed(mark.label, ""), renamed(mark.spot_check, "")) for key, mark in now.marks.items()
-            }
-            classes = list(dict.fromkeys(own for name in now.classes for own in (new if name == old else [name])))
-            return self._change({key: mark for key, mark in marks.items() if mark != now.marks[key]}, classes)
+            def relabelled(label: str) -> str:
+                if old not in (names := now.names_in(label)):
+                    return label
+                return now.label_of(left) if (left := replaced(names)) else ""
+
+            def renamed(mark: Mark) -> Mark:
+                label, guess = relabelled(mark.label), relabelled(mark.spot_check)
+                return Mark(label, guess, mark.check_number) if label and guess else Mark(label)
+
+            marks = {key: own for key, mark in now.marks.items() if (own := renamed(mark)) != mark}
+            return self._change(marks, replaced(now.classes))
 
     def allow_tags(self) -> None:
         with self.changed:

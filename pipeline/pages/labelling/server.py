@@ -21,7 +21,7 @@ from pipeline.collection.entries import Span
 from pipeline.errors import PipelineError
 from pipeline.execution.progress import latest_progress
 from pipeline.pages.labelling.pile import LONGEST_PREVIEW
-from pipeline.pages.labelling.session import BATCH, Session
+from pipeline.pages.labelling.session import BATCH, Given, Session
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -56,6 +56,7 @@ class _Target(_Body):
 
 class _Label(_Target):
     names: list[str] | None  # none of the classes if empty; None takes the label away
+    check: bool = False  # whether it was shown as a spot check, and so with no guess
 
 
 class _Labels(_Body):
@@ -160,6 +161,9 @@ def _routes(desk: Desk) -> Blueprint:
             f"/{name}", name, lambda: {"undo": act(kind.model_validate(request.json))} | state(), methods=["POST"]
         )
 
+    def give(body: _Labels) -> int:
+        return session().give([Given(clip_of(own), own.names, own.id if own.check else None) for own in body.labels])
+
     def edit_class(body: _Class) -> int:
         labels = session().labels
         return labels.add_class(body.new or "") if body.old is None else labels.rename_class(body.old, body.new)
@@ -170,7 +174,7 @@ def _routes(desk: Desk) -> Blueprint:
             desk.export = {"status": "running"}
             desk.exports_wanted.put(list(body.kinds))
 
-    change("labels", _Labels, lambda body: session().give([(clip_of(own), own.names) for own in body.labels]))
+    change("labels", _Labels, give)
     change("skip", _Skip, lambda body: session().skip(body.ids, skipped=body.skipped))
     change("classes", _Class, edit_class)
     change("tags", _Body, lambda _: session().labels.allow_tags())

@@ -6,18 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.analysis.learner import Beliefs
-from pipeline.analysis.scores import accuracy_interval
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
 from pipeline.collection.ranges import gaps_in
 from pipeline.errors import SHORTEST_WINDOW, PipelineError
-from pipeline.formats.label_file import Key
+from pipeline.formats.label_file import Key, Mark
 from pipeline.formats.predictions import Answer
+from pipeline.pages.labelling.figures import Trend, score_checks
 from pipeline.pages.labelling.labels import Labels, Snapshot
 from pipeline.pages.labelling.pile import Pile
 from pipeline.stages.names import texts_of
@@ -26,8 +26,6 @@ from pipeline.stages.workspace import Workspace
 Card = dict[str, Any]
 BATCH, PAGE = 12, 24  # cards of the model's choosing, and of a list
 _LONGEST_WAIT = 20  # seconds, for the model to catch up
-_CHECKS_KEPT = 20  # of each kind; older ones judged a poorer model
-_LABELS_PER_TREND = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,13 @@ class _Model:
     covering: dict[int, Key]  # the row of the manifest that labels each clip
     is_open: np.ndarray  # which clips have evidence and no label
     suggested: list[int]
+    change: dict[str, float] | None  # of the finds, by the latest labels
+
+
+class Given(NamedTuple):
+    clip: Clip
+    names: Sequence[str] | None  # as `Labels.give` takes them
+    checked: int | None = None  # the pile's clip, if it was shown as a spot check
 
 
 class Session:
@@ -49,9 +54,8 @@ class Session:
         self._place, self._match = lru_cache(None)(pile.place), lru_cache(200)(lambda text: pile.matches([text]))
         self._skipped: set[int] = set()
         self._offered: set[int] = set()  # as worth labelling
-        self._guesses: dict[Key, str] = {}  # of the clips that were drawn at random
-        self._history: list[tuple[int, np.ndarray]] = []  # the finds, by how many offered clips had been labelled
-        self._rng = np.random.default_rng()
+        self._guesses: dict[int, list[str]] = {}  # of the clips that were drawn at random
+        self._trend, self._rng = Trend(), np.random.default_rng()
         self._model = self._fit(labels.now())
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -71,8 +75,8 @@ class Session:
             "labelled": len(now.marks),
             "open": int(model.is_open.sum()),
             "doubts": len(model.beliefs.doubts),
-            "checks": _score_checks(now),
-            "change": self._recent_change(model),
+            "checks": score_checks(now),
+            "change": model.change,
             "lost": self.labels.lost,
             "problem": self.failure,
         }
@@ -80,23 +84,14 @@ class Session:
     def suggestions(self, checks: int = 1) -> list[Card]:
         """Those most worth labelling, and then as many `checks` of the finds and of the rest, drawn at random."""
         model = self._current()
-        is_find, is_free = model.beliefs.found.any(axis=1), model.is_open.copy()
+        is_free = model.is_open.copy()
         is_free[list(self._skipped)] = False
-        drawn: list[int] = []
-        if (is_find & is_free).any() and len(model.keys) >= BATCH:
-            for pool in (is_find & is_free, ~is_find & is_free):
-                drawn += self._rng.permutation(np.flatnonzero(pool))[:checks].tolist()
-        for row in drawn:
-            guess = model.labels.label_of(self._names(model, model.beliefs.found[row]))
-            self._guesses |= dict.fromkeys(self.pile.keys_of(self.pile.clips[row]), guess)
-        wanted = BATCH - 2 * checks if drawn else BATCH * (2 * checks < BATCH)
-        chosen = [row for row in model.suggested if is_free[row] and row not in drawn][:wanted]
-        self._offered.update(chosen)
+        drawn = self._draw(model, is_free, checks)
+        is_free[drawn] = False
+        chosen = self._choose(model, is_free, BATCH - len(drawn)) if 2 * checks < BATCH else []
         # A check does not show its guess, which would sway the answer.
-        checked = [
-            self._card(model, row) | {"guess": None, "check": True} for row in self._rng.permutation(drawn).tolist()
-        ]
-        return [self._card(model, row) for row in chosen] + checked
+        hidden = [self._card(model, row) | {"guess": None, "check": True} for row in drawn]
+        return [self._card(model, row) for row in chosen] + hidden
 
     def finds(self, name: str, offset: int) -> list[Card]:
         model = self._current()
@@ -176,17 +171,38 @@ class Session:
             raise PipelineError(f"A range lies within its video, and is at least {SHORTEST_WINDOW} seconds long.")
         return replace(clip, span=Span(round(start, 3), round(end, 3)))
 
-    def give(self, labels: Sequence[tuple[Clip, Sequence[str] | None]]) -> int:
-        marks = self.labels.now().marks
-        names = {key: own for clip, own in labels for key in self._rows_for(clip, marks)}
-        return self.labels.give(names, self._guesses)
+    def give(self, labels: Sequence[Given]) -> int:
+        marks, names, guesses = self.labels.now().marks, dict[Key, Sequence[str] | None](), {}
+        for given in labels:
+            keys = self._rows_for(given.clip, marks)
+            names |= dict.fromkeys(keys, given.names)
+            if given.checked in self._guesses:
+                guesses[keys[0]] = self._guesses[given.checked]  # copies are one check
+        return self.labels.give(names, guesses)
 
     def skip(self, rows: Sequence[int], *, skipped: bool) -> None:
         """They are not offered again until the server starts afresh."""
         rows = [row for row in rows if 0 <= row < len(self.pile.clips)]
         self._skipped = self._skipped.union(rows) if skipped else self._skipped.difference(rows)
 
-    def _rows_for(self, clip: Clip, marks: dict[Key, Any]) -> list[Key]:
+    def _draw(self, model: _Model, is_free: np.ndarray, count: int) -> list[int]:
+        is_find = model.beliefs.found.any(axis=1)
+        if not (is_find & is_free).any() or len(model.keys) < BATCH:
+            return []
+        pools = [self._rng.permutation(np.flatnonzero(own & is_free))[:count] for own in (is_find, ~is_find)]
+        drawn: list[int] = self._rng.permutation(np.concatenate(pools)).tolist()
+        self._guesses |= {row: self._names(model, model.beliefs.found[row]) for row in drawn}
+        return drawn
+
+    def _choose(self, model: _Model, is_free: np.ndarray, count: int) -> list[int]:
+        chosen = [row for row in model.suggested if is_free[row]][:count]
+        if len(chosen) < min(count, is_free.sum()):  # skipping has used them up
+            labelled = np.array(list(model.covering), int)
+            chosen = self.pile.learner.worth_labelling(model.beliefs, np.flatnonzero(is_free), labelled, count)
+        self._offered.update(chosen)
+        return chosen
+
+    def _rows_for(self, clip: Clip, marks: dict[Key, Mark]) -> list[Key]:
         """A row that was typed by hand may spell the same range otherwise, such as with no end."""
         typed = (key for key in marks if clip.span and key.span and self._span_of(key) == (clip.video, clip.span))
         return list(typed) or self.pile.keys_of(clip)
@@ -216,8 +232,6 @@ class Session:
     def _current(self) -> _Model:
         version = self.labels.now().version
         self.labels.wait_until(lambda: self._model.labels.version >= version or bool(self.failure), _LONGEST_WAIT)
-        if not any(row not in self._skipped for row in self._model.suggested[BATCH - 1 :]) and self._skipped:
-            self._model = self._fit(self._model.labels)
         return self._model
 
     def _fit(self, now: Snapshot) -> _Model:
@@ -237,22 +251,8 @@ class Session:
         is_open[labelled] = False
         candidates = np.setdiff1d(np.flatnonzero(is_open), list(self._skipped))
         suggested = learner.worth_labelling(beliefs, candidates, labelled, 2 * BATCH)
-        step = len(self._offered & covering.keys())
-        history = [own for own in self._history if own[0] < step and own[1].shape == beliefs.found.shape]
-        self._history = [*history[-_LABELS_PER_TREND:], (step, beliefs.found)]
-        return _Model(now, beliefs, keys, covering, is_open, suggested)
-
-    def _recent_change(self, model: _Model) -> dict[str, float] | None:
-        """The share of the finds that the latest suggested labels have changed. Confirming finds would flatter it."""
-        *earlier, (step, found) = self._history
-        before = [own for own in earlier if own[0] <= step - _LABELS_PER_TREND]
-        if not before or not found[model.is_open].any():
-            return None
-        then, now = before[-1][1][model.is_open], found[model.is_open]
-        return {
-            "labels": step - before[-1][0],
-            "share": float((then != now).any(axis=1).sum() / (then | now).any(axis=1).sum()),
-        }
+        change = self._trend.follow(len(self._offered & covering.keys()), beliefs.found, is_open)
+        return _Model(now, beliefs, keys, covering, is_open, suggested, change)
 
     def _best(self, model: _Model, scores: np.ndarray, allowed: np.ndarray, offset: int) -> list[Card]:
         ranked = np.flatnonzero(allowed)[np.argsort(-scores[allowed], kind="stable")]
@@ -276,22 +276,3 @@ class Session:
     @staticmethod
     def _names(model: _Model, members: np.ndarray) -> list[str]:
         return [model.labels.classes[column] for column in np.flatnonzero(members)]
-
-
-def _score_checks(now: Snapshot) -> dict[str, Any]:
-    """Labels that were chosen for their difficulty are no fair test, so only clips drawn at random count.
-
-    Each was guessed before its label was known.
-    """
-    right: dict[str, list[bool]] = {"finds": [], "rest": []}
-    for label, guess in now.marks.values():
-        if guess:
-            names = now.names_in(guess)
-            right["finds" if names else "rest"].append(
-                set(names) <= set(now.names_in(label)) if names else not now.names_in(label)
-            )
-    latest = {kind: np.array(own[-_CHECKS_KEPT:]) for kind, own in right.items() if own}
-    return {
-        kind: {"checked": len(own), "right": int(own.sum()), "interval": accuracy_interval(own, np.arange(len(own)))}
-        for kind, own in latest.items()
-    }

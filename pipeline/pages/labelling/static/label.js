@@ -119,7 +119,7 @@ function remember(changed, revert) {
 async function give(changed, namesOf, moves = true) {
   if (!changed.length) return;
   const range = changed.length === 1 && changed[0] === cards[current] ? player.range : null;
-  const labels = changed.map((card) => ({ ...target(card, range ?? card.span), names: namesOf(card) }));
+  const labels = changed.map((card) => ({ ...target(card, range ?? card.span), names: namesOf(card), check: card.check }));
   // A range that is moved must not keep its label at the old times.
   const vacated = range && changed[0].span && changed[0].label ? [{ ...target(changed[0]), names: null }] : [];
   const undo = await send("labels", { labels: [...vacated, ...labels] });
