@@ -53,6 +53,9 @@ def label(workspace: Workspace, options: Options) -> Outcome:
             workspace.workers.close()
             entries = pile.descriptors.clip_set.clips
             file.add_missing([replace(entry, label="", split="") for entry in entries] if is_demo else entries)
+            pile.recognise(key.path for key in file.marks)
+            if strays := [Path(key.path).name for key in file.marks if not pile.place(key)]:
+                say(f"warning: labels in {file.path} that match nothing in this pile are kept: {name_some(strays)}")
             desk.session = Session(workspace, pile, Labels(file))
             while True:
                 desk.export = _train_and_export(workspace, options, desk.session, desk.exports_wanted.get())

@@ -140,7 +140,8 @@ class Labels:
         with self.changed:
             now = self.now()
             if number == self._loss_number:
-                return self._put_back()
+                self._put_back()
+                return
             if not (change := self._changes.get(number)):
                 raise PipelineError("That cannot be undone any more.")
             marks = {key: mark for key, mark in change.before.items() if now.mark(key) == change.after[key]}

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -67,6 +67,14 @@ class Pile:
         if self._embeddings is None or not texts:
             return np.zeros((len(self.clips), len(texts)))
         return np.hstack([NameModel.of(self._workspace, [""], [text]).match(self._embeddings) for text in texts])
+
+    def recognise(self, paths: Iterable[str]) -> None:
+        """A manifest may reach the pile's videos by other ways, as when the pile is made of links."""
+        if unknown := [path for path in paths if path not in self._videos]:
+            real = {os.path.realpath(path): video for path, video in self._videos.items()}
+            for path in unknown:
+                if video := real.get(os.path.realpath(path)):
+                    self._videos[path], self._paths[video][path] = video, None
 
     def keys_of(self, clip: Clip) -> list[Key]:
         """The rows that a label for it belongs in. Copies of a video must not disagree."""

@@ -13,19 +13,20 @@ import numpy as np
 from pipeline.analysis.learner import Beliefs
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
-from pipeline.collection.ranges import gaps_in
 from pipeline.errors import SHORTEST_WINDOW, PipelineError
 from pipeline.formats.label_file import Key, Mark
 from pipeline.formats.predictions import Answer
 from pipeline.pages.labelling.figures import Trend, score_checks
 from pipeline.pages.labelling.labels import Labels, Snapshot
 from pipeline.pages.labelling.pile import Pile
+from pipeline.pages.labelling.sorting import Claim, settle
 from pipeline.stages.names import texts_of
 from pipeline.stages.workspace import Workspace
 
 Card = dict[str, Any]
 BATCH, PAGE = 12, 24  # cards of the model's choosing, and of a list
 _LONGEST_WAIT = 20  # seconds, for the model to catch up
+_SUREST_FIND = 0.99  # a confidence of 1 is a label
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Session:
         self.pile, self.labels, self._workspace = pile, labels, workspace
         self.failure = ""  # why the model has stopped following
         self._place, self._match = lru_cache(None)(pile.place), lru_cache(200)(lambda text: pile.matches([text]))
+        self._content_of = lru_cache(None)(self._find_content)
         self._skipped: set[int] = set()
         self._offered: set[int] = set()  # as worth labelling
         self._guesses: dict[int, list[str]] = {}  # of the clips that were drawn at random
@@ -61,8 +63,8 @@ class Session:
 
     def summary(self) -> dict[str, Any]:
         now, model = self.labels.now(), self._model
-        sizes = Counter[str]()
-        for label, size in Counter(mark.label for mark in now.marks.values()).items():
+        keys, sizes = self._keys_here(now), Counter[str]()
+        for label, size in Counter(now.marks[key].label for key in keys).items():
             sizes.update(dict.fromkeys(now.names_in(label) or [""], size))
         found = dict(zip(model.labels.classes, model.beliefs.found[model.is_open].sum(axis=0).tolist(), strict=True))
         return {
@@ -72,7 +74,7 @@ class Session:
             "knows_words": self.pile.knows_words,
             "classes": [{"name": name, "labelled": sizes[name], "found": found.get(name, 0)} for name in now.classes],
             "none": sizes[""],
-            "labelled": len(now.marks),
+            "labelled": len(keys),
             "open": int(model.is_open.sum()),
             "doubts": len(model.beliefs.doubts),
             "checks": score_checks(now),
@@ -135,28 +137,21 @@ class Session:
 
     def answers(self) -> list[Answer]:
         """The labels, and the finds in what those leave of each video, for every copy of it and in order of time."""
-        model, span_of = self._current(), self.pile.descriptors.span
-        answers, taken = defaultdict[Video, list[Answer]](list), defaultdict[Video, list[Span]](list)
-
-        def add(clip: Clip, whole: Span, names: list[str], confidence: float) -> None:
-            gaps = [gap for gap in gaps_in(whole, taken[clip.video]) if gap == whole or gap.end - gap.start >= 1]
-            for gap in gaps if names else ():
-                answers[clip.video].append(Answer(replace(clip, span=gap), names[0], confidence, tags=tuple(names)))
-            taken[clip.video] += [whole] * (confidence == 1)
-
-        # A later label wins, and a range wins over its whole video.
-        for key in sorted(model.keys, key=lambda key: key.span is not None)[::-1]:
-            card = self._card_of_row(model, key)
-            clip = replace(self.pile.clips[card["id"]], span=None)
-            add(clip, card["span"] or span_of(clip), card["label"], 1)
+        model, descriptors = self._current(), self.pile.descriptors
+        labels, finds = defaultdict[Video, list[Claim]](list), defaultdict[Video, list[Claim]](list)
+        for key in model.keys:
+            clip = self._clip_of(key)
+            labels[clip.video].append(
+                Claim(descriptors.span(clip), model.labels.names_in(model.labels.mark(key).label))
+            )
         for row in np.flatnonzero(model.is_open & model.beliefs.found.any(axis=1)).tolist():
-            confidence, clip = min(float(model.beliefs.scores[row].max()), 0.99), self.pile.clips[row]
-            add(clip, span_of(clip), self._names(model, model.beliefs.found[row]), confidence)
-        copies = {clip.path: clip for clip in self.pile.descriptors.clip_set.clips}.values()
+            clip, names = self.pile.clips[row], self._names(model, model.beliefs.found[row])
+            confidence = min(float(model.beliefs.scores[row].max()), _SUREST_FIND)
+            finds[clip.video].append(Claim(descriptors.span(clip), names, confidence))
         return [
-            answer._replace(clip=replace(copy, span=answer.clip.span))
-            for copy in copies
-            for answer in sorted(answers[copy.video], key=lambda answer: span_of(answer.clip))
+            Answer(replace(copy, span=span), names[0], confidence, tags=tuple(names))
+            for copy in {clip.path: clip for clip in descriptors.clip_set.clips}.values()
+            for span, names, confidence in settle(labels[copy.video], finds[copy.video], has_tags=model.labels.has_tags)
         ]
 
     def clip(self, row: int, start: float | None, end: float | None) -> Clip:
@@ -204,15 +199,28 @@ class Session:
 
     def _rows_for(self, clip: Clip, marks: dict[Key, Mark]) -> list[Key]:
         """A row that was typed by hand may spell the same range otherwise, such as with no end."""
-        typed = (key for key in marks if clip.span and key.span and self._span_of(key) == (clip.video, clip.span))
-        return list(typed) or self.pile.keys_of(clip)
+        ranges = (key for key in marks if key.span and self._place(key)) if clip.span else ()
+        typed = [key for key in ranges if self._content_of(key) == (clip.video, clip.span)]
+        return typed or self.pile.keys_of(clip)
 
-    def _span_of(self, key: Key) -> tuple[Video, Span] | None:
-        if not (placed := self._place(key)) or not key.span:
-            return None
-        video = self.pile.clips[placed[0].rows[0]].video
-        end = key.span.end if np.isfinite(key.span.end) else self.pile.descriptors.lengths[video]
-        return video, Span(round(key.span.start, 3), round(end, 3))
+    def _keys_here(self, now: Snapshot) -> list[Key]:
+        """The labelled rows that are about this pile, with one for all copies of a clip."""
+        return list({self._content_of(key): key for key in now.marks if self._place(key)}.values())
+
+    def _find_content(self, key: Key) -> tuple[Video, Span | None]:
+        clip = self._clip_of(key)
+        return clip.video, clip.span
+
+    def _clip_of(self, key: Key) -> Clip:
+        clip = self.pile.clips[self._first_row(key)]
+        if not key.span:
+            return replace(clip, span=None)
+        end = key.span.end if np.isfinite(key.span.end) else self.pile.descriptors.lengths[clip.video]
+        return replace(clip, span=Span(round(key.span.start, 3), round(end, 3)))
+
+    def _first_row(self, key: Key) -> int:
+        placed = self._place(key)
+        return int(placed[0].rows[0]) if placed else 0
 
     def _follow(self) -> None:
         while True:
@@ -235,13 +243,11 @@ class Session:
         return self._model
 
     def _fit(self, now: Snapshot) -> _Model:
-        keys, examples, covering, seen = [], [], dict[int, Key](), set()
+        keys, examples, covering = self._keys_here(now), [], dict[int, Key]()
         members = {label: np.isin(now.classes, now.names_in(label)) for label in {m.label for m in now.marks.values()}}
-        for key, mark in now.marks.items():
-            if (placed := self._place(key)) and (content := (placed[0].rows[0], key.span)) not in seen:
-                seen.add(content)
-                keys.append(key)
-                examples.append(placed[0]._replace(members=members[mark.label]))
+        for key in keys:
+            if placed := self._place(key):
+                examples.append(placed[0]._replace(members=members[now.marks[key].label]))
                 covering |= dict.fromkeys(placed[1].tolist(), key)
         learner, texts = self.pile.learner, texts_of(self._workspace, now.classes)
         by_name = self.pile.knows_words and self._workspace.settings.classes.use_names
@@ -265,13 +271,8 @@ class Session:
         return about | {"label": None, "guess": guess if guess or model.keys else None, "check": False}
 
     def _card_of_row(self, model: _Model, key: Key) -> Card:
-        placed, spanned = self._place(key), self._span_of(key)
-        card = self._card(model, int(placed[0].rows[0]) if placed else 0)
-        return card | {
-            "span": spanned and spanned[1],
-            "label": model.labels.names_in(model.labels.marks[key].label),
-            "guess": None,
-        }
+        names, card = model.labels.names_in(model.labels.marks[key].label), self._card(model, self._first_row(key))
+        return card | {"span": self._clip_of(key).span, "label": names, "guess": None}
 
     @staticmethod
     def _names(model: _Model, members: np.ndarray) -> list[str]:
