@@ -1,10 +1,13 @@
-// The cards and the keys. A card shows a label only once the server has said that it is on disk.
+// What the keys and buttons do. A card shows a label only once the server has said that it is on disk.
 
-import { $, Stopped, address, ask, clock, counted, element, target } from "./common.js";
+import { isDone, isOffer, showAnswers, showCards, tile } from "./cards.js";
+import { $, Stopped, ask, counted, target } from "./common.js";
 import { player } from "./player.js";
-import { colourOf, keyChip, showClasses, showExport, showProgress, showQuality } from "./summary.js";
+import { showClasses, showExport, showProgress, showQuality } from "./summary.js";
 
-const PAGE = 24;
+const STOPPED =
+  "Label has stopped, and nothing more can be saved. All that was shown as saved is safe. " +
+  "Start it again, and open the address that it prints.";
 let state = { ready: false };
 let view = { view: "suggested" };
 let cards = [];
@@ -13,22 +16,6 @@ let pending = 0;
 let queue = Promise.resolve();
 let dismissedLoss;
 const undoings = [];
-
-// The heading and its note; and what to say when there are no cards.
-const VIEWS = {
-  suggested: () => [
-    state.labelled ? "Most worth labelling" : "A varied sample of the pile",
-    state.classes.length ? "Press a class's number, or 0 for none of these." : "First add a class for each kind of video that you want to find.",
-    "Nothing is left to suggest",
-    "Every video is labelled or skipped. Train and export when you are ready.",
-  ],
-  checks: () => ["Spot checks", "These were drawn at random. Label them all, for a fair figure.", "Nothing to check yet", "Label some more videos first."],
-  finds: () => [`Found for ${view.name}`, "The surest come first. Correct those that are wrong, and confirm the rest.", "No more finds", "Label more suggested videos, and more may turn up."],
-  like: () => [`Like ${view.title}`, "Unlabelled videos, the most alike first.", "No other videos", "Every other video is labelled."],
-  search: () => [`“${view.text}”`, "Unlabelled videos, the best match first.", "No videos", "Every video is labelled."],
-  labelled: () => [view.name === undefined ? "Your labels" : `Labelled ${view.name || "none of these"}`, "The latest first.", "No labels here", "Start with the suggested videos."],
-  doubts: () => ["Doubtful labels", "Your other labels suggest another class for these. Enter accepts the suggestion.", "No doubts", "Your labels agree with each other."],
-};
 
 // Actions run one after another, so that keys pressed in quick succession each meet the card that they were meant for.
 function act(action) {
@@ -42,8 +29,7 @@ function act(action) {
 
 function fail(error) {
   document.body.classList.toggle("stopped", error instanceof Stopped);
-  const stopped = "Label has stopped, and nothing more can be saved. All that was shown as saved is safe. Start it again, and open the address that it prints.";
-  warn(error instanceof Stopped ? stopped : error.message);
+  warn(error instanceof Stopped ? STOPPED : error.message);
 }
 
 function warn(text, offer, onclick) {
@@ -71,14 +57,18 @@ async function load(wanted, takesFocus = true) {
 
 function show(shownView, shownCards, place, takesFocus = true) {
   [view, cards] = [shownView, shownCards];
-  $("#cards").replaceChildren(...cards.map(tile));
+  $("#cards").replaceChildren(...cards.map((card, own) => tile(card, (event) => act(() => onTile(event, own)))));
   moveTo(place, takesFocus);
 }
 
 const open = (wanted) => act(() => load(wanted));
-const isDone = (card) => card.label || card.skipped;
-const isOffer = () => view.view === "suggested" || view.view === "checks";
-const chosen = () => (cards.some((card) => card.selected) ? cards.filter((card) => card.selected) : cards.slice(current, current + 1));
+const listsLabels = () => view.view === "labelled" || view.view === "doubts";
+const toggle = (card) => card && (card.selected = !card.selected);
+
+function chosen() {
+  const selected = cards.filter((card) => card.selected);
+  return selected.length ? selected : cards.slice(current, current + 1);
+}
 
 function moveTo(place, takesFocus = true) {
   current = Math.max(0, Math.min(place, cards.length - 1));
@@ -87,13 +77,13 @@ function moveTo(place, takesFocus = true) {
 }
 
 async function next() {
-  if (isOffer()) {
+  if (isOffer(view)) {
     const rest = cards.filter((card) => !isDone(card));
     if (rest.length) await skip(rest);
     return load({ view: "suggested" });
   }
   // Lists of unlabelled videos lose those that were labelled meanwhile.
-  const staying = ["labelled", "doubts"].includes(view.view) ? cards : cards.filter((card) => !card.label);
+  const staying = listsLabels() ? cards : cards.filter((card) => !card.label);
   return load({ ...view, offset: (view.offset ?? 0) + staying.length });
 }
 
@@ -101,7 +91,7 @@ async function advance() {
   const after = cards.findIndex((card, place) => place > current && !isDone(card));
   const place = after < 0 ? cards.findIndex((card) => !isDone(card)) : after;
   if (place >= 0) moveTo(place);
-  else if (["labelled", "doubts"].includes(view.view)) moveTo(current + 1);
+  else if (listsLabels()) moveTo(current + 1);
   else await next();
 }
 
@@ -119,12 +109,19 @@ function remember(changed, revert) {
 async function give(changed, namesOf, moves = true) {
   if (!changed.length) return;
   const range = changed.length === 1 && changed[0] === cards[current] ? player.range : null;
-  const labels = changed.map((card) => ({ ...target(card, range ?? card.span), names: namesOf(card), check: card.check }));
+  const labels = changed.map((card) => ({
+    ...target(card, range ?? card.span),
+    names: namesOf(card),
+    check: card.check,
+  }));
   // A range that is moved must not keep its label at the old times.
   const vacated = range && changed[0].span && changed[0].label ? [{ ...target(changed[0]), names: null }] : [];
   const undo = await send("labels", { labels: [...vacated, ...labels] });
   remember(changed, () => send("undo", { undo }));
-  changed.forEach((card, index) => Object.assign(card, { label: labels[index].names, span: range ?? card.span, skipped: false, selected: card.selected && !moves }));
+  changed.forEach((card, index) => {
+    Object.assign(card, { label: labels[index].names, span: range ?? card.span, skipped: false });
+    card.selected &&= !moves;
+  });
   player.forgetRange();
   if (moves) await advance();
 }
@@ -133,8 +130,12 @@ function choose(name) {
   if (!name) return give(chosen(), () => []);
   if (!state.has_tags) return give(chosen(), () => [name]);
   const allHaveIt = chosen().every((card) => card.label?.includes(name));
-  const without = (card) => (card.label ?? []).filter((own) => own !== name);
-  return give(chosen(), (card) => (!allHaveIt ? [...without(card), name] : without(card).length ? without(card) : null), false);
+  const toggled = (card) => {
+    const others = (card.label ?? []).filter((own) => own !== name);
+    if (!allHaveIt) return [...others, name];
+    return others.length ? others : null;
+  };
+  return give(chosen(), toggled, false);
 }
 
 async function skip(changed) {
@@ -185,48 +186,10 @@ function step(columns, rows, selects) {
   moveTo(place);
 }
 
-function tile(card, place) {
-  const picture = element("img", { src: address("thumbnail", card), alt: "", draggable: false });
-  const parts = ["tick", "time", "says", "says rival"].map((className) => element("span", { className }));
-  const onclick = (event) =>
-    act(() => {
-      if (event.shiftKey) select(true, current, place);
-      else if (event.ctrlKey || event.metaKey || event.target === parts[0]) card.selected = !card.selected;
-      moveTo(place);
-    });
-  return element("div", { className: "tile", role: "option", title: card.name, onclick }, picture, ...parts);
-}
-
-function drawTile(node, card, isCurrent) {
-  const listed = (names) => names.join(", ") || "None of these";
-  const guess = card.guess && `${listed(card.guess)}?`;
-  const given = card.label && `✓ ${listed(card.label)}`;
-  const rival = node.querySelector(".rival");
-  rival.hidden = !(view.view === "doubts" && given && guess && listed(card.label) !== listed(card.guess));
-  rival.replaceChildren(element("span", { className: "name" }, `or ${guess}`));
-  const text = given || (card.skipped ? "Skipped" : card.check ? "Spot check" : (guess ?? "No label"));
-  const says = node.querySelector(".says");
-  says.className = `says ${card.label ? `given ${colourOf(state, card.label[0])}` : ""}`;
-  says.replaceChildren(element("span", { className: "name" }, text));
-  node.querySelector(".time").textContent = card.span ? card.span.map((time) => clock(time)).join("–") : clock(card.seconds);
-  node.classList.toggle("current", isCurrent);
-  node.classList.toggle("skipped", Boolean(card.skipped));
-  Object.assign(node, { tabIndex: isCurrent ? 0 : -1, ariaSelected: Boolean(card.selected), ariaLabel: `${card.name}: ${text}` });
-}
-
-function drawAnswers() {
-  const names = [...state.classes.map((own) => own.name), ""];
-  const box = $("#answers");
-  if (box.dataset.names !== JSON.stringify(names)) {
-    box.dataset.names = JSON.stringify(names);
-    const button = (name, place) =>
-      element("button", { className: colourOf(state, name), onclick: () => act(() => choose(name)) }, keyChip(name ? place : -1), element("span", { className: "name" }, name || "None of these"));
-    box.replaceChildren(...names.map(button));
-  }
-  const label = cards[current]?.label;
-  names.forEach((name, place) => Object.assign(box.children[place], { disabled: !cards.length, ariaPressed: Boolean(name ? label?.includes(name) : label?.length === 0) }));
-  $("#like").disabled = $("#skip").disabled = !cards.length;
-  $("#clear").hidden = !chosen().some((card) => card.label);
+function onTile(event, place) {
+  if (event.shiftKey) select(true, current, place);
+  else if (event.ctrlKey || event.metaKey || event.target.matches(".tick")) toggle(cards[place]);
+  moveTo(place);
 }
 
 function draw() {
@@ -240,18 +203,10 @@ function draw() {
   document.body.dataset.idle = !pending;
   $("#undo").disabled = !undoings.length;
   $("#search").hidden = !state.knows_words;
-  for (const tab of document.querySelectorAll("[data-view]")) tab.ariaCurrent = tab.dataset.view === view.view ? "page" : null;
-  const texts = VIEWS[view.view]();
-  ["#heading h2", "#heading p", "#nothing h2", "#nothing p"].forEach((selector, place) => ($(selector).textContent = texts[place]));
   $("#nothing").hidden = cards.length > 0 || pending > 0;
-  $("#actions").hidden = $("#heading p").hidden = !cards.length;
-  cards.forEach((card, place) => drawTile($("#cards").children[place], card, place === current));
-  const [selected, unconfirmed] = [cards.filter((card) => card.selected).length, cards.filter((card) => !isDone(card)).length];
-  $("#selection").textContent = selected ? `${selected} selected: a class goes to all of them` : "";
-  $("#next").hidden = !isOffer() && cards.length < PAGE;
-  $("#confirm").hidden = view.view !== "finds" || !unconfirmed;
-  $("#confirm").replaceChildren(`Confirm ${unconfirmed} `, element("kbd", {}, "C"));
-  drawAnswers();
+  $("#clear").hidden = !chosen().some((card) => card.label);
+  showCards(state, view, cards, current);
+  showAnswers(state, cards[current], (name) => act(() => choose(name)));
   player.show(cards[current], cards[current + 1]);
   showClasses(state, open, askForName);
   showQuality(state);
@@ -284,7 +239,8 @@ async function poll() {
     if (state.problem) warn(`The model has stopped learning, but your labels are safe: ${state.problem}`);
     else if (state.lost && state.lost[1] !== dismissedLoss) {
       const [count, undo] = state.lost;
-      warn(`Another program has removed ${counted(count, "label")} from ${state.file}.`, "Put them back", () => act(() => send("undo", { undo })));
+      const text = `Another program has removed ${counted(count, "label")} from ${state.file}.`;
+      warn(text, "Put them back", () => act(() => send("undo", { undo })));
     }
   } catch (error) {
     poll.failed = true;
@@ -294,31 +250,47 @@ async function poll() {
   setTimeout(poll, state.ready && !state.learning && state.export.status !== "running" ? 2000 : 400);
 }
 
-const KEYS = { Enter: "accept", s: "skip", x: "clear", z: "undo", m: "like", c: "confirm", g: "next", a: "select-all", "[": "earlier", "]": "later", i: "mark-start", o: "mark-end" };
+const KEYS = {
+  Enter: COMMANDS.accept,
+  " ": () => toggle(cards[current]),
+  Escape: () => (select(false), player.forgetRange()),
+  0: () => choose(""),
+  a: COMMANDS["select-all"],
+  c: COMMANDS.confirm,
+  g: COMMANDS.next,
+  i: COMMANDS["mark-start"],
+  m: COMMANDS.like,
+  o: COMMANDS["mark-end"],
+  p: player.toggle,
+  s: COMMANDS.skip,
+  x: COMMANDS.clear,
+  z: COMMANDS.undo,
+  "[": COMMANDS.earlier,
+  "]": COMMANDS.later,
+};
+// These cannot wait their turn, since the next key may be typed into what they open.
+const OPENERS = {
+  n: () => $("#new-class input").focus(),
+  "/": () => $("#search input").focus(),
+  "?": () => $("#keys").showModal(),
+};
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-function actionFor({ key, shiftKey }) {
-  if (/^\d$/.test(key)) return () => (key === "0" ? choose("") : state.classes[key - 1] && choose(state.classes[key - 1].name));
-  if (key in ARROWS) return () => step(...ARROWS[key], shiftKey);
-  const others = {
-    " ": () => cards.length && (cards[current].selected = !cards[current].selected),
-    Escape: () => (select(false), player.forgetRange()),
-    p: player.toggle,
-  };
-  const own = key.length === 1 ? key.toLowerCase() : key;
-  return others[own] ?? COMMANDS[KEYS[own]];
+function actionFor(key, selects) {
+  if (/^[1-9]$/.test(key)) return () => state.classes[key - 1] && choose(state.classes[key - 1].name);
+  return key in ARROWS ? () => step(...ARROWS[key], selects) : KEYS[key];
 }
 
 document.addEventListener("keydown", (event) => {
-  const { key, target: focused } = event;
-  if (!state.ready || $("dialog[open]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  if (focused.matches("input")) return key === "Escape" && moveTo(current);
-  if (focused.matches("button, video") && (key === "Enter" || key === " ")) return;
-  const atOnce = { n: () => $("#new-class input").focus(), "/": () => $("#search input").focus(), "?": () => $("#keys").showModal() }[key];
-  const action = actionFor(event);
-  if (!atOnce && !action) return;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey));
+  if (!state.ready || $("dialog[open]") || isShortcut) return;
+  if (event.target.matches("input")) return key === "Escape" && moveTo(current);
+  if (event.target.matches("button, video") && (key === "Enter" || key === " ")) return;
+  const action = actionFor(key, event.shiftKey);
+  if (!OPENERS[key] && !action) return;
   event.preventDefault();
-  if (atOnce) atOnce();
+  if (OPENERS[key]) OPENERS[key]();
   else if (!event.repeat || key in ARROWS) act(action);
 });
 
@@ -326,7 +298,10 @@ for (const [name, command] of Object.entries(COMMANDS)) $(`#${name}`)?.addEventL
 for (const tab of document.querySelectorAll("[data-view]")) tab.onclick = () => open({ view: tab.dataset.view });
 $("#show-keys").onclick = () => $("#keys").showModal();
 $("#show-export").onclick = () => $("#export").showModal();
-$("#start-export").onclick = () => act(() => send("export", { kinds: new FormData($("#export form")).getAll("kinds") }));
+$("#start-export").onclick = () => {
+  const kinds = new FormData($("#export form")).getAll("kinds");
+  act(() => send("export", { kinds }));
+};
 $("#dismiss").onclick = () => {
   dismissedLoss = state.lost?.[1];
   warn("");

@@ -16,7 +16,7 @@ export const player = {
     if (shown === card) return;
     [card, following, this.range] = [shown, next, null];
     $("#playing").textContent = $("#playing").title = card?.name ?? "";
-    if (card) play(card.span ?? [0, card.seconds]);
+    if (card) play(spanOf(card));
     else stop();
   },
 
@@ -32,9 +32,11 @@ export const player = {
 
   mark(side) {
     if (!hasRanges()) return;
-    const range = [...(this.range ?? card.span ?? [0, card.seconds])];
+    const range = [...(this.range ?? spanOf(card))];
     range[side] = Math.min(Number((stretch[0] + video.currentTime).toFixed(2)), card.seconds);
-    if (range[1] - range[0] < SHORTEST) range[1 - side] = side ? Math.max(0, range[1] - 2) : Math.min(card.seconds, range[0] + 2);
+    if (range[1] - range[0] < SHORTEST) {
+      range[1 - side] = side ? Math.max(0, range[1] - 2) : Math.min(card.seconds, range[0] + 2);
+    }
     this.range = range;
     describe();
   },
@@ -47,6 +49,7 @@ export const player = {
   toggle: () => (video.paused ? video.play().catch(() => {}) : video.pause()),
 };
 
+const spanOf = (own) => own.span ?? [0, own.seconds];
 const hasRanges = () => Boolean(card) && (Boolean(card.span) || card.seconds >= ONE_CLIP);
 
 function stop() {
@@ -92,7 +95,7 @@ function describe() {
 video.addEventListener("loadeddata", () => {
   clearTimeout(timer);
   note("");
-  if (following) fetch(address("preview", following, capped(following.span ?? [0, following.seconds]))).catch(() => {});
+  if (following) fetch(address("preview", following, capped(spanOf(following)))).catch(() => {});
 });
 
 video.addEventListener("error", async () => {

@@ -19,7 +19,9 @@ export const colourOf = (state, name) => {
   return place < 0 ? "c9" : `c${place % 9}`;
 };
 
-export const keyChip = (place) => element("span", { className: "key", ariaHidden: true }, place < 0 ? "0" : place < 9 ? `${place + 1}` : "");
+export function keyChip(place) {
+  return element("span", { className: "key", ariaHidden: true }, place < 9 ? `${place + 1}` : "");
+}
 
 export function showProgress(state) {
   const [stage, share] = state.progress;
@@ -40,15 +42,20 @@ export function showClasses(state, open, edit) {
   }
   rows.forEach((row, place) => {
     const [labelled, found] = list.children[place].querySelectorAll(".counts button");
-    Object.assign(labelled, { textContent: `${row.labelled.toLocaleString("en")} labelled`, disabled: !row.labelled });
-    if (found) Object.assign(found, { textContent: `${row.found.toLocaleString("en")} found`, disabled: !row.found });
+    showCount(labelled, row.labelled, "labelled");
+    if (found) showCount(found, row.found, "found");
   });
   $("#allow-tags").hidden = state.has_tags;
   $("#doubt-count").textContent = state.doubts || "";
 }
 
+function showCount(button, number, word) {
+  Object.assign(button, { textContent: `${number.toLocaleString("en")} ${word}`, disabled: !number });
+}
+
 function classRow(state, name, place, open, edit) {
-  const link = (onclick, text = "", ariaLabel = null) => element("button", { className: "link", onclick, ariaLabel }, text);
+  const link = (onclick, text = "", ariaLabel = null) =>
+    element("button", { className: "link", onclick, ariaLabel }, text);
   const counts = element("span", { className: "counts" }, link(() => open({ view: "labelled", name })));
   if (name) counts.append(link(() => open({ view: "finds", name })));
   return element(
@@ -61,25 +68,36 @@ function classRow(state, name, place, open, edit) {
   );
 }
 
-export function showQuality(state) {
-  const { finds, rest } = state.checks;
-  const hasFinds = state.classes.some((own) => own.found);
-  const write = (selector, head, text = "") => $(selector).replaceChildren(...(head ? [element("b", {}, head), " ", text] : []));
-  if (finds?.checked >= FEWEST_CHECKS) {
-    const [low, high] = finds.interval.map(percent);
-    write("#finds-figure", `${finds.right} of ${finds.checked} finds were right`, `in spot checks. That suggests ${low} to ${high} of all finds.`);
-  } else {
-    write("#finds-figure", "Not known yet.", `Only spot checks, which are drawn at random, are a fair test. It takes ${FEWEST_CHECKS} of the finds${finds ? `, and you have done ${finds.checked}` : ""}.`);
+// Each figure is a headline and what it means.
+function findsFigure(finds) {
+  if (!(finds?.checked >= FEWEST_CHECKS)) {
+    const needed = `This needs ${FEWEST_CHECKS} checked finds${finds ? `, and has ${finds.checked}` : ""}.`;
+    return ["Not known yet.", `Random spot checks will come among the suggestions, as a fair test. ${needed}`];
   }
-  if (rest?.checked >= FEWEST_CHECKS) {
-    const [high, low] = rest.interval.map((share) => percent(1 - share));
-    write("#rest-figure", `${rest.checked - rest.right} of ${rest.checked} others were missed.`, `So ${low} to ${high} of the rest may belong to a class.`);
-  } else write("#rest-figure", "");
-  if (state.change) {
-    const head = state.change.share > SETTLED ? "More labels still help." : "More labels add little.";
-    write("#trend", head, `The last ${state.change.labels} suggested ones changed ${percent(state.change.share)} of the finds.`);
-  } else write("#trend", "");
-  $("#check").hidden = !hasFinds || state.labelled < 12;
+  const [low, high] = finds.interval.map(percent);
+  const meaning = `in spot checks. That suggests ${low} to ${high} of all finds.`;
+  return [`${finds.right} of ${finds.checked} finds were right`, meaning];
+}
+
+function restFigure(rest) {
+  if (!(rest?.checked >= FEWEST_CHECKS)) return [];
+  const [high, low] = rest.interval.map((share) => percent(1 - share));
+  const meaning = `So ${low} to ${high} of the rest may belong to a class.`;
+  return [`${rest.checked - rest.right} of ${rest.checked} others were missed.`, meaning];
+}
+
+function trendFigure(change) {
+  if (!change) return [];
+  const meaning = `The last ${change.labels} suggested ones changed ${percent(change.share)} of the finds.`;
+  return [change.share > SETTLED ? "More labels still help." : "More labels add little.", meaning];
+}
+
+export function showQuality(state) {
+  const write = (node, [head, text]) => node.replaceChildren(...(head ? [element("b", {}, head), " ", text] : []));
+  write($("#finds-figure"), findsFigure(state.checks.finds));
+  write($("#rest-figure"), restFigure(state.checks.rest));
+  write($("#trend"), trendFigure(state.change));
+  $("#check").hidden = !state.classes.some((own) => own.found) || state.labelled < 12;
 }
 
 export function showExport(state) {
