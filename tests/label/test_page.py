@@ -129,7 +129,12 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         assert (first.tags, 0.3 < first.span.start - float(moment) < 7) == (("a", "b"), True)
         press(page, "]")
         expect(page.locator("#range-note")).to_contain_text("of 1:02")
-        press(page, "m", "a", "0")
+        press(page, "m", "a")
+        hasty = (
+            "for (const key of '0g1') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        )
+        page.evaluate(hasty)
+        press(page, "Escape")
         assert [entry.tags for entry in saved(flags)].count(()) >= 8
         press(page, "z")
         assert saved(flags) == [first]

@@ -14,10 +14,11 @@ let cards = [];
 let current = 0;
 let pending = 0;
 let queue = Promise.resolve();
-let dismissedLoss;
+let scene = 0; // counts the times that the cards were replaced, or an action failed
+let dismissedLoss, notice;
 const undoings = [];
 
-// Actions run one after another, so that keys pressed in quick succession each meet the card that they were meant for.
+// Actions run one after another, so that quick keys each meet the card that they were meant for.
 function act(action) {
   pending += 1;
   document.body.dataset.idle = false;
@@ -27,7 +28,14 @@ function act(action) {
   });
 }
 
+// A key that was pressed before its card came into view, or behind one that failed, would label the wrong video.
+function actOnCards(action) {
+  const seen = scene;
+  act(() => (seen === scene || action === COMMANDS.undo) && action());
+}
+
 function fail(error) {
+  scene += 1;
   document.body.classList.toggle("stopped", error instanceof Stopped);
   warn(error instanceof Stopped ? STOPPED : error.message);
 }
@@ -56,8 +64,9 @@ async function load(wanted, takesFocus = true) {
 }
 
 function show(shownView, shownCards, place, takesFocus = true) {
-  [view, cards] = [shownView, shownCards];
-  $("#cards").replaceChildren(...cards.map((card, own) => tile(card, (event) => act(() => onTile(event, own)))));
+  [view, cards, scene] = [shownView, shownCards, scene + 1];
+  const clickOn = (own) => (event) => actOnCards(() => onTile(event, own));
+  $("#cards").replaceChildren(...cards.map((card, own) => tile(card, clickOn(own))));
   moveTo(place, takesFocus);
 }
 
@@ -158,7 +167,7 @@ const COMMANDS = {
   accept: () => (accepted().length ? give(accepted(), (card) => card.guess) : advance()),
   skip: () => cards.length && skip(chosen()).then(advance),
   clear: () => give(chosen().filter((card) => card.label), () => null, false),
-  undo: () => undoings.length && undoings.at(-1)().then(() => undoings.pop()),
+  undo: () => undoings.pop()?.(),
   like: () => cards.length && load({ view: "like", ...target(cards[current]), title: cards[current].name }),
   confirm: () => view.view === "finds" && give(cards.filter((card) => !isDone(card)), (card) => card.guess),
   next,
@@ -206,7 +215,7 @@ function draw() {
   $("#nothing").hidden = cards.length > 0 || pending > 0;
   $("#clear").hidden = !chosen().some((card) => card.label);
   showCards(state, view, cards, current);
-  showAnswers(state, cards[current], (name) => act(() => choose(name)));
+  showAnswers(state, cards[current], (name) => actOnCards(() => choose(name)));
   player.show(cards[current], cards[current + 1]);
   showClasses(state, open, askForName);
   showQuality(state);
@@ -291,10 +300,14 @@ document.addEventListener("keydown", (event) => {
   if (!OPENERS[key] && !action) return;
   event.preventDefault();
   if (OPENERS[key]) OPENERS[key]();
-  else if (!event.repeat || key in ARROWS) act(action);
+  else if (!event.repeat || key in ARROWS) actOnCards(action);
 });
 
-for (const [name, command] of Object.entries(COMMANDS)) $(`#${name}`)?.addEventListener("click", () => act(command));
+for (const [name, command] of Object.entries(COMMANDS)) {
+  // The second half of a double click would confirm or pass over a page that nobody has seen.
+  const isOnce = name === "confirm" || name === "next";
+  $(`#${name}`)?.addEventListener("click", (event) => (isOnce && event.detail > 1) || actOnCards(command));
+}
 for (const tab of document.querySelectorAll("[data-view]")) tab.onclick = () => open({ view: tab.dataset.view });
 $("#show-keys").onclick = () => $("#keys").showModal();
 $("#show-export").onclick = () => $("#export").showModal();
