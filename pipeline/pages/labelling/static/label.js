@@ -234,6 +234,19 @@ function askForName(old) {
   input.select();
 }
 
+// A notice from polling lasts as long as its cause, and leaves other warnings alone.
+function notify(text, ...offer) {
+  if (text || $("#alert span").textContent === notice) warn(text, ...offer);
+  notice = text;
+}
+
+function showTrouble({ problem, lost, file }) {
+  if (problem) return notify(`The model has stopped learning, but your labels are safe: ${problem}`);
+  if (!lost || lost[1] === dismissedLoss) return notify("");
+  const putBack = () => act(() => send("undo", { undo: lost[1] }).then(() => load(view)));
+  notify(`Another program has removed ${counted(lost[0], "label")} from ${file}.`, "Put them back", putBack);
+}
+
 // Another tab, an editor or the model may have changed things.
 async function poll() {
   try {
@@ -241,19 +254,12 @@ async function poll() {
     const fresh = await ask("state");
     if (state === before) state = fresh;
     if (state.ready && !before.ready) open(view);
-    if (state.ready && !before.ready && !state.classes.length) act(() => $("#new-class input").focus());
-    if (poll.failed) warn("");
+    if (state.ready && !before.ready && !state.classes.length) act(OPENERS.n);
     document.body.classList.remove("stopped");
-    poll.failed = Boolean(state.problem);
-    if (state.problem) warn(`The model has stopped learning, but your labels are safe: ${state.problem}`);
-    else if (state.lost && state.lost[1] !== dismissedLoss) {
-      const [count, undo] = state.lost;
-      const text = `Another program has removed ${counted(count, "label")} from ${state.file}.`;
-      warn(text, "Put them back", () => act(() => send("undo", { undo })));
-    }
+    showTrouble(state);
   } catch (error) {
-    poll.failed = true;
-    fail(error);
+    document.body.classList.toggle("stopped", error instanceof Stopped);
+    notify(error instanceof Stopped ? STOPPED : `Nothing can be saved until this is fixed: ${error.message}`);
   }
   draw();
   setTimeout(poll, state.ready && !state.learning && state.export.status !== "running" ? 2000 : 400);
@@ -313,7 +319,12 @@ $("#show-keys").onclick = () => $("#keys").showModal();
 $("#show-export").onclick = () => $("#export").showModal();
 $("#start-export").onclick = () => {
   const kinds = new FormData($("#export form")).getAll("kinds");
-  act(() => send("export", { kinds }));
+  act(() =>
+    send("export", { kinds }).catch((error) => {
+      $("#export").close(); // it would hide the warning
+      throw error;
+    }),
+  );
 };
 $("#dismiss").onclick = () => {
   dismissedLoss = state.lost?.[1];
