@@ -121,6 +121,7 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
     with labelling(**flags) as server, opened(browser, server) as page:
         add_classes(page, "a", "b")
         page.click("#allow-tags")
+        page.click("#start-tags")
         page.locator(".tile").first.click()
         page.wait_for_function(f"() => {playing}")
         press(page, "p", "i", "1", "2")

@@ -133,6 +133,7 @@ async function give(changed, namesOf, moves = true) {
   });
   player.forgetRange();
   if (moves) await advance();
+  else moveTo(current); // or Enter would press the clicked button again
 }
 
 function choose(name) {
@@ -177,10 +178,6 @@ const COMMANDS = {
   "mark-start": () => player.mark(0),
   "mark-end": () => player.mark(1),
   check: () => load({ view: "checks" }),
-  "allow-tags": async () => {
-    await send("tags", {});
-    undoings.length = 0;
-  },
 };
 
 function select(selected, from = 0, to = cards.length) {
@@ -316,6 +313,13 @@ for (const [name, command] of Object.entries(COMMANDS)) {
 }
 for (const tab of document.querySelectorAll("[data-view]")) tab.onclick = () => open({ view: tab.dataset.view });
 $("#show-keys").onclick = () => $("#keys").showModal();
+$("#allow-tags").onclick = () => $("#tags").showModal();
+$("#start-tags").onclick = () =>
+  act(async () => {
+    await send("tags", {});
+    undoings.length = 0;
+    moveTo(current);
+  });
 $("#show-export").onclick = () => $("#export").showModal();
 $("#start-export").onclick = () => {
   const kinds = new FormData($("#export form")).getAll("kinds");
