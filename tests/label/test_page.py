@@ -145,6 +145,12 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         expect(page.locator("#saved")).to_contain_text("1 label saved")
         assert [(entry.span, entry.tags) for entry in saved(flags)] == [(first.span, first.tags)]
 
+        for number in range(25):
+            server.ask("classes", {"new": f"a class with a rather long name {number}"})
+        page.set_viewport_size({"width": 820, "height": 1000})
+        press(page, "n", "x", "Enter")
+        assert page.locator("#player").bounding_box()["height"] < 500
+
 
 def test_only_the_user_gets_in(flags, browser):
     with labelling(**flags) as server:
