@@ -17,6 +17,8 @@ from tests.videos import encode, scene, tune
 
 MARKUP = '<img src=x onerror="alert(1)">'
 KEYS = {"bouncing": "1", "orbiting": "2", "pulsing": "0"}
+AT_ONCE = """keys => [...keys].forEach(key =>
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true})))"""
 expect.set_options(timeout=60_000)
 
 
@@ -130,12 +132,8 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         assert (first.tags, 0.3 < first.span.start - float(moment) < 7) == (("a", "b"), True)
         press(page, "]")
         expect(page.locator("#range-note")).to_contain_text("of 1:02")
-        press(page, "m", "a")
-        hasty = (
-            "for (const key of '0g1') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
-        )
-        page.evaluate(hasty)
-        press(page, "Escape")
+        page.evaluate(AT_ONCE, "m1")  # the second is for a card that nobody has seen yet
+        press(page, "a", "0")
         assert [entry.tags for entry in saved(flags)].count(()) >= 8
         press(page, "z")
         assert saved(flags) == [first]
