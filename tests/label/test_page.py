@@ -151,7 +151,9 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
 
 
 def test_only_the_user_gets_in(flags, browser):
+    encode(flags["collection"] / "blink.mp4", scene(0, size=(64, 48), rate=10, seconds=0.2), rate=10)
     with labelling(**flags) as server:
+        assert server.fetch("preview/0?start=0&end=0.2")[0] == 200  # though too short for a range
         root, secret, _ = server.address.rsplit("/", 2)
         listening = [
             own.laddr.ip for own in psutil.Process(server.process.pid).net_connections() if own.status == "LISTEN"
@@ -167,9 +169,9 @@ def test_only_the_user_gets_in(flags, browser):
             assert server.fetch(path, Host="videos.example")[0] == 400
             assert server.fetch(path, Origin="http://127.0.0.1:9")[0] == 403
         for path in (
-            "preview/18",
+            "preview/19",
             "preview/-1",
-            "preview/0?start=0&end=99",
+            "preview/1?start=0&end=99",
             "thumbnail/..%2Flabels.csv",
             "static/../server.py",
         ):

@@ -159,9 +159,9 @@ class Session:
         if not 0 <= row < len(self.pile.clips):
             raise PipelineError("There is no such video; load the page again.")
         clip = self.pile.clips[row]
-        if start is None or end is None:
-            return replace(clip, span=None)
         seconds = self.pile.descriptors.lengths[clip.video]
+        if start is None or end is None or seconds < SHORTEST_WINDOW:
+            return replace(clip, span=None)
         if not 0 <= start <= min(end, seconds) - SHORTEST_WINDOW + 1e-6 or end > seconds + 1:
             raise PipelineError(f"A range lies within its video, and is at least {SHORTEST_WINDOW} seconds long.")
         return replace(clip, span=Span(round(start, 3), round(end, 3)))
