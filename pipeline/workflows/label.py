@@ -78,6 +78,8 @@ def _train_and_export(workspace: Workspace, options: Options, session: "Session"
     try:
         with closing(workspace.workers):
             lines += _sort(workspace, session, kinds, results).lines
+            if len({mark.label for mark in session.labels.now().marks.values()}) < 2:
+                raise PipelineError("it needs labels of a second class, or of “None of these”.")
             trained = run(train, replace(workspace, results={}), training)
     except Exception as error:  # the page goes on, whatever becomes of an export
         if not isinstance(error, PipelineError | OSError):
