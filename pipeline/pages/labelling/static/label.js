@@ -15,7 +15,7 @@ let current = 0;
 let pending = 0;
 let queue = Promise.resolve();
 let scene = 0; // counts the times that the cards were replaced, or an action failed
-let dismissedLoss, notice;
+let dismissedLoss, notice, pollTimer;
 const undoings = [];
 
 // Actions run one after another, so that quick keys each meet the card that they were meant for.
@@ -49,6 +49,7 @@ function warn(text, offer, onclick) {
 async function send(path, body) {
   state = await ask(path, body);
   warn("");
+  pollLater();
   return state.undo;
 }
 
@@ -259,7 +260,12 @@ async function poll() {
     notify(error instanceof Stopped ? STOPPED : `Nothing can be saved until this is fixed: ${error.message}`);
   }
   draw();
-  setTimeout(poll, state.ready && !state.learning && state.export.status !== "running" ? 2000 : 400);
+  pollLater();
+}
+
+function pollLater() {
+  clearTimeout(pollTimer);
+  pollTimer = setTimeout(poll, state.ready && !state.learning && state.export.status !== "running" ? 2000 : 400);
 }
 
 const KEYS = {
