@@ -16,6 +16,7 @@ export const player = {
     if (shown === card) return;
     [card, following, this.range] = [shown, next, null];
     $("#playing").textContent = $("#playing").title = card?.name ?? "";
+    video.controls = Boolean(card);
     if (card) play(spanOf(card));
     else stop();
   },
