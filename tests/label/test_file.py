@@ -6,6 +6,7 @@ from pipeline.collection.entries import Entry, Span
 from pipeline.collection.manifest import read_manifest
 from pipeline.errors import PipelineError
 from pipeline.formats.label_file import Key, LabelFile
+from pipeline.pages.labelling.figures import score_checks
 from pipeline.pages.labelling.labels import Labels
 
 
@@ -85,3 +86,47 @@ def test_merging_removing_and_tags_keep_every_label_that_they_should(path):
 def test_a_name_that_a_manifest_would_misread_is_refused(path, name):
     with pytest.raises(PipelineError):
         labels_in(path, "cat", name)
+
+
+def test_a_range_that_loses_its_label_keeps_its_row_only_for_a_note(path):
+    path.write_text("path,label,start,end,note\na.mp4,x,5,,blurred\nb.mp4,x,5,,\n")
+    labels_in(path).rename_class("x", None)
+    assert path.read_text().splitlines()[1:] == ["a.mp4,,5,,blurred"]
+
+
+def test_undoing_leaves_what_was_changed_since(path):
+    labels, a, b = labels_in(path), key(path, "a"), key(path, "b")
+    first = labels.add_class("typo")
+    for name in "xy":
+        labels.add_class(name)
+    both, one = labels.give({a: ["x"], b: ["x"]}, {}), labels.give({b: []}, {})
+    labels.give({b: ["y"]}, {})
+    with pytest.raises(PipelineError, match="elsewhere"):
+        labels.undo(one)
+    labels.undo(both)
+    labels.undo(first)
+    assert (said(path), labels.now().classes) == ({("a",): "", ("b",): "y"}, ["x", "y"])
+
+
+def test_only_labels_that_are_still_missing_are_put_back_and_tags_as_tags(path):
+    labels, (a, b, c) = labels_in(path, "x", "y"), (key(path, name) for name in "abc")
+    labels.allow_tags()
+    labels.give({a: ["x", "y"], b: [], c: ["x"]}, {})
+    path.write_text("path,label\n")
+    labels.give({c: ["y"]}, {})
+    assert labels.lost[0] == 2
+    labels.undo(labels.lost[1])
+    assert (said(path), labels.lost) == ({("a",): "x;y", ("b",): "none", ("c",): "y"}, None)
+
+
+def test_the_figures_are_of_the_latest_checks_after_a_restart_a_renaming_and_tags(path):
+    labels, keys = labels_in(path, "x"), [key(path, f"{number}.mp4") for number in range(26)]
+    labels.give(dict.fromkeys(keys[:1], ()), {keys[0]: []})
+    labels.give(dict.fromkeys(keys[1:6], ()), {own: ["x"] for own in keys})
+    labels.give({own: ["x"] for own in keys[6:]}, {own: ["x"] for own in keys})
+    labels.rename_class("x", "y")
+    labels.allow_tags()
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, *reversed(rows)]))
+    scores = score_checks(labels_in(path).now())
+    assert {kind: (own["right"], own["checked"]) for kind, own in scores.items()} == {"finds": (20, 20), "rest": (1, 1)}

@@ -17,6 +17,8 @@ from tests.videos import encode, scene, tune
 
 MARKUP = '<img src=x onerror="alert(1)">'
 KEYS = {"bouncing": "1", "orbiting": "2", "pulsing": "0"}
+AT_ONCE = """keys => [...keys].forEach(key =>
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true})))"""
 expect.set_options(timeout=60_000)
 
 
@@ -121,6 +123,7 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
     with labelling(**flags) as server, opened(browser, server) as page:
         add_classes(page, "a", "b")
         page.click("#allow-tags")
+        page.click("#start-tags")
         page.locator(".tile").first.click()
         page.wait_for_function(f"() => {playing}")
         press(page, "p", "i", "1", "2")
@@ -129,7 +132,8 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         assert (first.tags, 0.3 < first.span.start - float(moment) < 7) == (("a", "b"), True)
         press(page, "]")
         expect(page.locator("#range-note")).to_contain_text("of 1:02")
-        press(page, "m", "a", "0")
+        page.evaluate(AT_ONCE, "m1")  # the second is for a card that nobody has seen yet
+        press(page, "a", "0")
         assert [entry.tags for entry in saved(flags)].count(()) >= 8
         press(page, "z")
         assert saved(flags) == [first]
@@ -139,9 +143,17 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         expect(page.locator("#saved")).to_contain_text("1 label saved")
         assert [(entry.span, entry.tags) for entry in saved(flags)] == [(first.span, first.tags)]
 
+        for number in range(25):
+            server.ask("classes", {"new": f"a class with a rather long name {number}"})
+        page.set_viewport_size({"width": 820, "height": 1000})
+        press(page, "n", "x", "Enter")
+        assert page.locator("#player").bounding_box()["height"] < 500
+
 
 def test_only_the_user_gets_in(flags, browser):
+    encode(flags["collection"] / "blink.mp4", scene(0, size=(64, 48), rate=10, seconds=0.2), rate=10)
     with labelling(**flags) as server:
+        assert server.fetch("preview/0?start=0&end=0.2")[0] == 200  # though too short for a range
         root, secret, _ = server.address.rsplit("/", 2)
         listening = [
             own.laddr.ip for own in psutil.Process(server.process.pid).net_connections() if own.status == "LISTEN"
@@ -157,9 +169,9 @@ def test_only_the_user_gets_in(flags, browser):
             assert server.fetch(path, Host="videos.example")[0] == 400
             assert server.fetch(path, Origin="http://127.0.0.1:9")[0] == 403
         for path in (
-            "preview/18",
+            "preview/19",
             "preview/-1",
-            "preview/0?start=0&end=99",
+            "preview/1?start=0&end=99",
             "thumbnail/..%2Flabels.csv",
             "static/../server.py",
         ):
@@ -176,3 +188,8 @@ def test_only_the_user_gets_in(flags, browser):
             assert page.evaluate(attempt, [f"{server.address}classes", post]) == "refused"
             assert page.evaluate(attempt, [f"{server.address}thumbnail/0", {"mode": "no-cors"}]) == "refused"
         assert server.ask("state")["classes"] == []
+
+        (file := flags["output_dir"] / "labels.csv").write_text("path,label\n,no path\n")
+        assert server.fetch("export", {"kinds": []})[0] == 409
+        file.write_text("path,label\n")
+        assert "nothing to sort" in server.export()["lines"][0]
