@@ -76,7 +76,11 @@ def spans_by_class(answers: Sequence[Answer]) -> list[Answer]:
             if clip.span and answer.tags and (clip.name, name, clip.span.start) in open_spans:
                 place = open_spans.pop((clip.name, name, clip.span.start))
                 start = (joined[place].clip.span or clip.span).start
-                joined[place] = joined[place]._replace(clip=replace(clip, span=Span(start, clip.span.end)))
+                lengths = clip.span.start - start, clip.span.end - clip.span.start
+                confidence = float(np.average([joined[place].confidence, answer.confidence], weights=lengths))
+                joined[place] = joined[place]._replace(
+                    clip=replace(clip, span=Span(start, clip.span.end)), confidence=confidence
+                )
             else:
                 joined.append(answer._replace(predicted=name, tags=None))
             if clip.span:

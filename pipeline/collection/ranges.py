@@ -44,12 +44,18 @@ def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float]) -> li
     lengths = [clip.span.end - clip.span.start for clip in clips if clip.label and clip.span]
     if not lengths:
         return list(clips)
-    kept = [clip for clip in clips if clip.label or clip.span]
+    # A video's own row may go, but its ranges are still in its group and on its side.
+    wholes = {clip.video: clip for clip in clips if not clip.span}
+    kept = [
+        replace(clip, group=clip.group or whole.group, split=clip.split or whole.split)
+        for clip in clips
+        if (clip.label or clip.span) and (whole := wholes.get(clip.video, clip))
+    ]
     taken = defaultdict(list)
     for clip in kept:
         taken[clip.video].append(clip.span or Span(0, seconds[clip.video]))
     window, windows = max(median(lengths), _SHORTEST_BACKGROUND), []
-    owners = {clip.video: clip for clip in clips}
+    owners = {clip.video: clip for clip in clips} | wholes
     for video, clip in sorted(owners.items(), key=lambda item: item[0].digest):
         rest = replace(clip, label="", tags=None, row=None, span=None, split=clip.split if clip.split == TEST else "")
         if video not in taken and seconds[video] < 2 * window:

@@ -108,6 +108,8 @@ class OutputFolder:
             if (root / name).parent.resolve() == (root / name).parent and self._is_as_written(name, record):
                 (root / name).unlink()
                 emptied.update(Path(name).parents[:-1])
+        for top in sorted(folder for folder in emptied if not folder.parent.name):
+            say(f"Removed what an earlier run put in {root / top}, and this one does not")
         for folder in sorted(emptied, reverse=True):
             with suppress(OSError):
                 (root / folder).rmdir()

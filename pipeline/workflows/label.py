@@ -102,4 +102,5 @@ def _sort(workspace: Workspace, session: "Session", kinds: list[str], results: O
         made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
         return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut])
 
+    results.check_spares((clip.path for clip in session.pile.descriptors.clip_set.clips), list(FOLDERS.values()))
     return results.publish("", write, replaces=list(FOLDERS.values()))

@@ -117,6 +117,11 @@ def test_the_rest_of_a_tape_joins_unlabelled():
     assert unlabelled == [*(("a", (start, start + 4)) for start in (4, 8, 12, 16)), ("b", None)]
 
 
+def test_ranges_are_in_the_group_and_on_the_side_of_their_videos_own_row():
+    clips = with_background([make_clip("a", group="g", split="test"), *tape("a", 2)], {Video("a"): 20})
+    assert {(clip.group, clip.split) for clip in clips} == {("g", "test")}
+
+
 def test_ranges_of_one_video_stay_on_one_side():
     clips = in_stretches([clip for name in "abcdef" for clip in tape(name, 6)])
     for split in evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0):

@@ -55,6 +55,7 @@ class Session:
         self._place, self._match = lru_cache(None)(pile.place), lru_cache(200)(lambda text: pile.matches([text]))
         self._content_of = lru_cache(None)(self._find_content)
         self._skipped: set[int] = set()
+        self._upheld: set[tuple[Key, str]] = set()  # labels that were given a second time, and are doubted no more
         self._offered: set[int] = set()  # as worth labelling
         self._guesses: dict[int, list[str]] = {}  # of the clips that were drawn at random
         self._trend, self._rng = Trend(), np.random.default_rng()
@@ -76,7 +77,7 @@ class Session:
             "none": sizes[""],
             "labelled": len(keys),
             "open": int(model.is_open.sum()),
-            "doubts": len(model.beliefs.doubts),
+            "doubts": len(self._doubts(model)),
             "checks": score_checks(now),
             "change": model.change,
             "lost": self.labels.lost,
@@ -132,7 +133,7 @@ class Session:
         model = self._current()
         return [
             self._card_of_row(model, model.keys[example]) | {"guess": self._names(model, found)}
-            for example, found in model.beliefs.doubts[offset : offset + PAGE]
+            for example, found in self._doubts(model)[offset : offset + PAGE]
         ]
 
     def answers(self) -> list[Answer]:
@@ -173,12 +174,18 @@ class Session:
             names |= dict.fromkeys(keys, given.names)
             if given.checked in self._guesses:
                 guesses[keys[0]] = self._guesses[given.checked]  # copies are one check
-        return self.labels.give(names, guesses)
+        undoing, now = self.labels.give(names, guesses), self.labels.now().marks
+        self._upheld |= {(key, marks[key].label) for key in names if key in marks and now.get(key) == marks[key]}
+        return undoing
 
     def skip(self, rows: Sequence[int], *, skipped: bool) -> None:
         """They are not offered again until the server starts afresh."""
         rows = [row for row in rows if 0 <= row < len(self.pile.clips)]
         self._skipped = self._skipped.union(rows) if skipped else self._skipped.difference(rows)
+
+    def _doubts(self, model: _Model) -> list[tuple[int, np.ndarray]]:
+        keys, marks = model.keys, model.labels.marks
+        return [own for own in model.beliefs.doubts if (keys[own[0]], marks[keys[own[0]]].label) not in self._upheld]
 
     def _draw(self, model: _Model, is_free: np.ndarray, count: int) -> list[int]:
         is_find = model.beliefs.found.any(axis=1)

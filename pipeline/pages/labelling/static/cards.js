@@ -49,7 +49,7 @@ const VIEWS = {
   ],
   doubts: () => [
     "Doubtful labels",
-    "Your other labels suggest another class for these. Enter accepts the suggestion.",
+    "Other labels suggest another class for these. Enter accepts it; giving the same class again keeps yours.",
     "No doubts",
     "Your labels agree with each other.",
   ],
