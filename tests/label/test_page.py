@@ -193,3 +193,16 @@ def test_only_the_user_gets_in(flags, browser):
         assert server.fetch("export", {"kinds": []})[0] == 409
         file.write_text("path,label\n")
         assert "nothing to sort" in server.export()["lines"][0]
+
+
+def test_a_doubted_label_that_is_given_again_is_doubted_no_more(flags):
+    with labelling(**flags) as server:
+        for name in ("bouncing", "orbiting"):
+            server.ask("classes", {"new": name})
+        odd, *rest = sorted(server.cards("like", id=17), key=lambda card: card["name"])[:12]
+        for card in rest:
+            server.give(card, [card["name"].split()[0]])
+        server.give(odd, ["orbiting"])
+        assert [(card["name"], card["guess"]) for card in server.cards("doubts")] == [(odd["name"], ["bouncing"])]
+        server.give(odd, ["orbiting"])
+        assert server.cards("doubts") == []
