@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, GaussianLayer, TopicLayer, rectified_mean
 from rtm.pretraining import contrastive_step, paired_weights, start_layer
-from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, normalise
+from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, in_fastest_format, normalise
 from rtm.storage import StorageMixin
 from rtm.validation import Array, BlocksMixin, Matrix, check_choice, check_positive_integer
 
@@ -49,7 +49,7 @@ class TopicsMixin(BlocksMixin, StorageMixin, ClassNamePrefixFeaturesOutMixin, Tr
         counts, chunks = self._check_rows(X, reset=False), []
         for start in range(0, counts.shape[0], CHUNK_ROWS):
             # Double precision keeps a row's result the same in any batch.
-            blocks = self._blocks(counts[start : start + CHUNK_ROWS].astype(np.float64))
+            blocks = self._blocks(in_fastest_format(counts[start : start + CHUNK_ROWS]).astype(np.float64))
             topics = []
             for layer, rows in zip(self.layers_, map(normalise, blocks), strict=True):
                 beta = fix_length(layer.activations(rows), self.activation_rms_)

@@ -75,7 +75,7 @@ class RowSpace:
     def __init__(self, values: Matrix, dense: bool = False, kind: type[TopicLayer] = TopicLayer) -> None:
         self.kind = GaussianLayer if dense else kind
         rows = normalise(Block(values, dense)).astype(np.float32, copy=False)
-        rows = rows if dense else _in_fastest_format(rows)
+        rows = rows if dense else in_fastest_format(rows)
         lengths = self.kind.bias_lengths(rows)
         self.present = lengths > 0
         self.frequencies = rows.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
@@ -145,7 +145,7 @@ class RowSpace:
         return float(np.einsum("nf,nf->n", weights, weights) @ reciprocal(self.metric)) ** 0.5
 
 
-def _in_fastest_format(matrix: Matrix) -> Matrix:
+def in_fastest_format(matrix: Matrix) -> Matrix:
     used = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
     if used < DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
         return sparse.csr_array(matrix)
