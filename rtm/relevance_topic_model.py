@@ -53,7 +53,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
         topic_modality_: the index of each topic's modality.
         modality_weights_: how much each modality counts, as held-out groups judge it; they sum to 1.
-        hint_coef_: the hint of `fit` at the weight that the labels gave it, or None.
+        hint_coef_: the hint of `fit` at the weight that the labels gave it; empty without one.
         layers_: W, a and b of each modality.
         bound_history_: the variational bound after each update of the whole posterior.
         n_iter_: the number of those updates.
@@ -65,7 +65,8 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         *("bound_history_", "n_iter_", "converged_", "has_tags_", "_moments", "_known_likeness"),
         *("hint_coef_", "hint_modality_"),
     )
-    hint_coef_: Array | None = None
+    # What a model of format 2 lacks.
+    hint_coef_: Array = np.zeros((0, 0))
     hint_modality_ = 0
     # What a model of format 1 lacks.
     intercept_: Array | float = 0.0
@@ -135,7 +136,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.bound_history_: Array = np.array(solution.bounds)
         self.n_iter_ = len(solution.bounds)
         self.converged_ = solution.converged
-        self.hint_coef_ = None
+        self.hint_modality_, self.hint_coef_ = 0, np.zeros((0, 0))
         if hint is not None:
             in_order = targets._replace(values=targets.values[:, columns])
             self._take_hint(Hint(*hint), counts, solution.validated[:, columns], in_order, group_indices)
@@ -217,7 +218,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         # The paper's classifier is fitted to the zeros of a missing modality as they are.
         if self._moments is not None and self.preset != "paper":
             scores = self._moments.with_stand_ins(blocks, self.coef_, scores)
-        if self.hint_coef_ is not None:
+        if self.hint_coef_.size:
             hinted = self._blocks(self._check_rows(X, reset=False))[self.hint_modality_]
             scores[:, self.hint_modality_] += normalise(hinted) @ self.hint_coef_.T
         return scores

@@ -11,12 +11,20 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from pipeline.execution.process import one_thread
 from pipeline.workflows import demo
 from tests.sounds import SETTINGS, Sounds
 from tests.support import SMALL_SETTINGS, luigi, write_clip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_per_test_process():
+    """Each core has such a process, and idle threads would spin on the others. Commands keep their own threads."""
+    with one_thread():
+        yield
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ def save_network(extra, monkeypatch, tmp_path):
     import torch
     import transformers
 
+    torch.set_num_threads(1)
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.setattr(Graph, "_export", lambda graph: export_graph(graph, graph.file))  # PyTorch is loaded here
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 70, "patch_size": 14}

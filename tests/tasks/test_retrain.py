@@ -152,7 +152,7 @@ def test_new_feature_settings_refit_the_codebooks_and_each_model_is_judged_by_it
 
 
 @pytest.mark.parametrize(
-    ("example", "line"), [("crontab", r"^30 2 \* \* \* (.*)"), ("retrain.service", "^ExecStart=(.*)")]
+    ("example", "line"), [("crontab", r"^30 4 \* \* \* (.*)"), ("retrain.service", "^ExecStart=(.*)")]
 )
 def test_the_scheduling_examples_run_in_a_bare_environment(tmp_path, example, line):
     (tmp_path / ".venv").symlink_to(sys.prefix)
