@@ -133,6 +133,7 @@ def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(p
         press(page, "]")
         expect(page.locator("#range-note")).to_contain_text("of 1:02")
         page.evaluate(AT_ONCE, "m1")  # the second is for a card that nobody has seen yet
+        page.wait_for_selector("body[data-idle=true]")
         press(page, "a", "0")
         assert [entry.tags for entry in saved(flags)].count(()) >= 8
         press(page, "z")
