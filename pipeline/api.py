@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entry, parse_label, parse_tags
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entry, parse_label, pool_tags
 from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
@@ -229,7 +229,7 @@ def _said(labels: Column, names: Sequence[str]) -> list[dict[str, Any]]:
     if not any(isinstance(value, _TAG_LISTS) for value in values):
         return [{"label": parse_label(text)} for text in _texts("labels", values, names)]
     joined = [(TAG_SEPARATOR.join(map(str, v)) or NO_TAGS) if isinstance(v, _TAG_LISTS) else v for v in values]
-    return [parse_tags(text.split(TAG_SEPARATOR)) for text in _texts("labels", joined, names)]
+    return [pool_tags(text) for text in _texts("labels", joined, names)]
 
 
 def _texts(title: str, column: Column, names: Sequence[str]) -> list[str]:

@@ -9,8 +9,7 @@ import numpy as np
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.columns import SUGGESTION_COLUMNS
 from pipeline.collection.splitting import group_numbers
-from pipeline.formats.predictions import Predictions, times_of
-from pipeline.storage.text import write_csv
+from pipeline.formats.predictions import Predictions, write_with_times
 
 SUGGESTIONS = 30
 MOST_COMPARED = 2000  # each is compared with every other
@@ -41,18 +40,10 @@ def runners_up(predictions: Predictions) -> list[str]:
 def write_suggestions(path: Path, suggested: Predictions) -> None:
     """A manifest with empty labels. Its paths are absolute, so that its rows mean the same wherever they are put."""
     rows = [
-        (
-            str(answer.clip.path.absolute()),
-            "",
-            answer.predicted,
-            round(answer.confidence, 6),
-            second,
-            *times_of(answer.clip),
-        )
+        (answer.clip, (str(answer.clip.path.absolute()), "", answer.predicted, round(answer.confidence, 6), second))
         for answer, second in zip(suggested, runners_up(suggested), strict=True)
     ]
-    header = (*SUGGESTION_COLUMNS, *("start", "end") * any(clip.span for clip in suggested.clips))
-    write_csv(path, header, (row[: len(header)] for row in rows))
+    write_with_times(path, SUGGESTION_COLUMNS, rows)
 
 
 def centre(topics: np.ndarray) -> np.ndarray:

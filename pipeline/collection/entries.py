@@ -81,6 +81,11 @@ def parse_tags(texts: Iterable[str]) -> dict[str, Any]:
     return {"label": TAG_SEPARATOR.join(tags) or NO_TAGS, "tags": tags} if names else {"label": "", "tags": None}
 
 
+def pool_tags(*labels: str) -> dict[str, Any]:
+    """As `parse_tags`, of labels that each hold their tags as one text."""
+    return parse_tags(name for label in labels for name in label.split(TAG_SEPARATOR))
+
+
 def parse_split(text: str, where: str) -> str:
     if text and text.casefold() not in SPLIT_NAMES:
         raise PipelineError(f"{where}: the split is {text!r}; write train or test, or leave it empty")

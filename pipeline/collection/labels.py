@@ -13,6 +13,7 @@ from pipeline.collection.entries import Collection, Entry
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 
 UNLABELLED = -1  # as in scikit-learn
+OTHER = "other"
 
 
 class HasClasses(Protocol):
@@ -30,7 +31,7 @@ def has_tags(entries: Iterable[Entry]) -> bool:
 
 def other_of(classes: Iterable[str]) -> str:
     """The class, if any, that stands for whatever is of none of the rest."""
-    return next((name for name in classes if name.casefold() == "other"), "")
+    return next((name for name in classes if name.casefold() == OTHER), "")
 
 
 def class_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarray:
@@ -40,10 +41,8 @@ def class_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarra
 
 def memberships(entries: Sequence[HasClasses], classes: Sequence[str]) -> np.ndarray:
     """(entries, classes): whether each has that class or tag."""
-    numbers, members = (
-        {name: number for number, name in enumerate(classes)},
-        np.zeros((len(entries), len(classes)), bool),
-    )
+    numbers = {name: number for number, name in enumerate(classes)}
+    members = np.zeros((len(entries), len(classes)), bool)
     for row, entry in enumerate(entries):
         members[row, [numbers[name] for name in entry.classes if name in numbers]] = True
     return members

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.collection.columns import ATTRIBUTE_PREFIX, SUGGESTION_COLUMNS, as_header, choose_columns, roles_in
-from pipeline.collection.entries import TAG_SEPARATOR, Collection, Entry, parse_label, parse_split, parse_tags
+from pipeline.collection.entries import (
+    TAG_SEPARATOR,
+    Collection,
+    Entry,
+    parse_label,
+    parse_split,
+    parse_tags,
+    pool_tags,
+)
 from pipeline.collection.folders import check_link
 from pipeline.collection.tables import Row, Table, names_media, read_table, split_line
 from pipeline.collection.times import check_not_reformatted, parse_span
@@ -179,6 +187,6 @@ def _merge(entries: Iterable[Entry]) -> list[Entry]:
         if any(old and new and old != new for old, new in pairs.values()):
             merged.setdefault((*key, entry.label, entry.group, entry.split), entry)
         else:
-            tags = parse_tags(f"{first.label}{TAG_SEPARATOR}{entry.label}".split(TAG_SEPARATOR)) if has_tags else {}
+            tags = pool_tags(first.label, entry.label) if has_tags else {}
             merged[key] = replace(first, **{name: old or new for name, (old, new) in pairs.items()}, **tags)
     return list(merged.values())

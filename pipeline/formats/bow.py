@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.collection.clips import Clip
-from pipeline.collection.entries import TAG_SEPARATOR, TEST, Collection, Entry, Span, parse_split, parse_tags
+from pipeline.collection.entries import TEST, Collection, Entry, Span, parse_split, pool_tags
 from pipeline.collection.labels import has_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
@@ -78,7 +78,7 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
             split=parse_split(columns["split"][row], f"{path}, row {row + 1}"),
             attributes=tuple(attributes[row].tolist()),
             span=None if np.isnan(times[row, 0]) else Span(*times[row].tolist()),
-            **parse_tags(label.split(TAG_SEPARATOR)) if is_tagged else {"label": label},
+            **pool_tags(label) if is_tagged else {"label": label},
         )
         for row, label in enumerate(labels)
     ]

@@ -13,15 +13,14 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from pipeline.collection.columns import SPOT_CHECK_COLUMN, as_header
-from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, parse_tags
-from pipeline.collection.labels import other_of
+from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, pool_tags
+from pipeline.collection.labels import has_tags, other_of
 from pipeline.collection.manifest import read_rows
 from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
 from pipeline.errors import PipelineError
 from pipeline.storage.files import signature_of, write_bytes, write_errors
 from pipeline.storage.text import escape_cell, unescape
 
-OTHER = "other"
 _SPOT_CHECK = re.compile(r"(?:#(\d{1,9}) )?(.*)", re.DOTALL)
 
 
@@ -79,7 +78,7 @@ class LabelFile:
         """List the videos that it lacks, so that training learns from the unlabelled ones too."""
         with self._editing():
             listed, is_new = {row.key.path for row in self._rows}, not self._rows
-            if is_new and any(entry.tags is not None for entry in entries):
+            if is_new and has_tags(entries):
                 self._rename_label_column()
             for entry in entries:
                 if (key := Key.of(entry)).path not in listed:
@@ -201,8 +200,7 @@ class LabelFile:
         for row in self._rows:
             if (mark := self._mark_in(row)).label:
                 if self.has_tags and row.key in marks:
-                    pooled = f"{mark.label}{TAG_SEPARATOR}{marks[row.key].label}".split(TAG_SEPARATOR)
-                    mark = mark._replace(label=parse_tags(pooled)["label"])
+                    mark = mark._replace(label=pool_tags(mark.label, marks[row.key].label)["label"])
                 marks[row.key] = mark
         self.marks = {key: mark for key, mark in self.marks.items() if marks.get(key) == mark} | marks
 

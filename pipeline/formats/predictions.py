@@ -138,6 +138,14 @@ def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False)
     write_csv(path, ("path", "start", "end", "tags" if with_tags else "label", "confidence"), rows)
 
 
+def write_with_times(path: Path, header: Sequence[str], rows: Sequence[tuple[Clip, Sequence[object]]]) -> None:
+    """Each clip's cells, and then `start` and `end` if any of the clips is a range."""
+    if any(clip.span for clip, _ in rows):
+        write_csv(path, (*header, "start", "end"), ((*cells, *times_of(clip)) for clip, cells in rows))
+    else:
+        write_csv(path, header, (cells for _, cells in rows))
+
+
 def times_of(clip: Clip) -> tuple[float | str, ...]:
     """Its cells for `start` and `end`."""
     return tuple(round(time, 3) for time in clip.span) if clip.span else ("", "")

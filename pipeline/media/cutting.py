@@ -159,7 +159,12 @@ class _PictureWriter:
         self._seconds, self._short_side = seconds, short_side
         self._held: Picture | None = None
         self._last_tick = -1
-        self.has_begun = self.has_written = False
+
+    @property
+    def has_written(self) -> bool:
+        return self._last_tick >= 0
+
+    has_begun = has_written
 
     def seconds_of(self, frame: av.VideoFrame) -> float:
         return self._frame_seconds
@@ -188,7 +193,7 @@ class _PictureWriter:
         colours = {"src_color_range": frame.color_range, "dst_color_range": "MPEG", "dst_colorspace": "ITU709"}
         frame = frame.reformat(stream.width, stream.height, "yuv420p", threads=1, **colours)  # type: ignore[arg-type]
         frame.pts, frame.time_base, frame.pict_type = tick, _MILLISECOND, av.video.frame.PictureType.NONE
-        self._last_tick, self.has_begun, self.has_written = tick, True, True
+        self._last_tick = tick
         return stream.encode(frame)
 
 
@@ -199,7 +204,10 @@ class _SoundWriter:
         self._stream = output.add_stream("aac", _SAMPLE_RATE, layout="stereo")
         self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
         self._length, self._written = round(seconds * _SAMPLE_RATE), 0
-        self.has_written = False
+
+    @property
+    def has_written(self) -> bool:
+        return self._written > 0
 
     def seconds_of(self, frame: av.AudioFrame) -> float:
         return frame.samples / frame.sample_rate
@@ -219,7 +227,7 @@ class _SoundWriter:
             return []
         whole = av.AudioFrame.from_ndarray(samples, "fltp", "stereo")
         whole.sample_rate, whole.pts, whole.time_base = _SAMPLE_RATE, self._written, Fraction(1, _SAMPLE_RATE)
-        self._written, self.has_written = self._written + whole.samples, True
+        self._written += whole.samples
         return self._stream.encode(whole)
 
     def finish(self) -> list[av.Packet]:

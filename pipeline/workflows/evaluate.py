@@ -11,7 +11,7 @@ from pipeline.collection.labels import check_classes, check_copies, check_traina
 from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
-from pipeline.formats.predictions import times_of, write_predictions
+from pipeline.formats.predictions import write_predictions, write_with_times
 from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.pages.page import Pictures
 from pipeline.settings import Settings
@@ -106,17 +106,8 @@ def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *,
 def _write_reviews(folder: Path, assessment: Assessment) -> None:
     copies = [(copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in assessment.copies]
     write_csv(folder / "copies.csv", ("path", "copy_of", "kind", "found_by"), copies)
-    doubts = [
-        (clip.name, clip.label, rival, round(doubt, 3), *times_of(clip)) for clip, rival, doubt in assessment.doubts
-    ]
-    header = (
-        "path",
-        "label",
-        "rival",
-        "doubt",
-        *("start", "end") * any(doubt.clip.span for doubt in assessment.doubts),
-    )
-    write_csv(folder / "doubts.csv", header, (row[: len(header)] for row in doubts))
+    doubts = [(clip, (clip.name, clip.label, rival, round(doubt, 3))) for clip, rival, doubt in assessment.doubts]
+    write_with_times(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
 
 
 def _divide(clip_set: ClipSet, settings: Settings) -> list[Split]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import count
 
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, parse_label, parse_tags
-from pipeline.collection.labels import other_of, plain
+from pipeline.collection.labels import OTHER, other_of, plain
 from pipeline.errors import MAX_CLASSES, PipelineError
-from pipeline.formats.label_file import OTHER, Key, LabelFile, Mark, as_tags
+from pipeline.formats.label_file import Key, LabelFile, Mark, as_tags
 from pipeline.storage.files import write_json
 
 _LONGEST_NAME = 80

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -62,11 +62,11 @@ class Pile:
     def knows_words(self) -> bool:
         return self._embeddings is not None
 
-    def matches(self, texts: Sequence[str]) -> np.ndarray:
-        """(clips, texts): how well each fits, or zeros without the modality that could tell."""
-        if self._embeddings is None or not texts:
-            return np.zeros((len(self.clips), len(texts)))
-        return np.hstack([NameModel.of(self._workspace, [""], [text]).match(self._embeddings) for text in texts])
+    def match(self, text: str) -> np.ndarray:
+        """(clips, 1): how well it fits each, or zeros without the modality that could tell."""
+        if self._embeddings is None:
+            return np.zeros((len(self.clips), 1))
+        return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)
 
     def recognise(self, paths: Iterable[str]) -> None:
         """A manifest may reach the pile's videos by other ways, as when the pile is made of links."""

@@ -52,7 +52,7 @@ class Session:
     def __init__(self, workspace: Workspace, pile: Pile, labels: Labels) -> None:
         self.pile, self.labels, self._workspace = pile, labels, workspace
         self.failure = ""  # why the model has stopped following
-        self._place, self._match = lru_cache(None)(pile.place), lru_cache(200)(lambda text: pile.matches([text]))
+        self._place, self._match = lru_cache(None)(pile.place), lru_cache(200)(pile.match)
         self._content_of = lru_cache(None)(self._find_content)
         self._skipped: set[int] = set()
         self._upheld: set[tuple[Key, str]] = set()  # labels that were given a second time, and are doubted no more
