@@ -116,7 +116,7 @@ def kernels(train, test, modalities):
     """Cosines with the training rows, of those and of the test rows. Blocks are centred, and a missing one is zero."""
     sides = [], []
     for name in (name for name in train.widths if name.partition(".")[0] in modalities):
-        values = (side.block(name).matrix.toarray() for side in (train, test))
+        values = (side.block(name).matrix for side in (train, test))
         own = [normalize(rows if name in train.dense else np.sqrt(rows)) for rows in values]
         mean = own[0][own[0].any(axis=1)].mean(axis=0)
         for side, rows in zip(sides, own, strict=True):

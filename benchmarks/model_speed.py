@@ -1,7 +1,6 @@
-"""CPU time and memory of the model, with one BLAS thread."""
+"""CPU time of the model, with one BLAS thread."""
 
 import argparse
-import resource
 import time
 from pathlib import Path
 
@@ -15,8 +14,6 @@ from rtm import RelevanceTopicModel
 from rtm.likelihoods import SOFTMAX
 from rtm.validation import split_modalities
 from rtm.weight_posterior import weight_posterior
-
-VIDEO_SIZES = (5000, 5000, 4000)
 
 
 def cpu_seconds(function, *arguments):
@@ -47,26 +44,14 @@ def weight_update(args):
     print(f"structured {structured:.2f} s, dense inverse {dense:.2f} s, dense inverse by Cholesky {cholesky:.2f} s")
 
 
-def large_fit(args):
-    """A default fit on dense, generated counts of 101 classes and 14,000 words."""
-    rng, labels = np.random.default_rng(0), np.arange(args.rows) % 101
-    rates = 0.3 * np.exp(0.15 * rng.normal(size=(101, sum(VIDEO_SIZES))))
-    X = np.empty((args.rows, sum(VIDEO_SIZES)), dtype=np.float32)
-    for row, label in zip(X, labels, strict=True):
-        row[:] = rng.poisson(rates[label])
-    seconds = cpu_seconds(RelevanceTopicModel(modality_sizes=VIDEO_SIZES).fit, X, labels)
-    print(f"{seconds:.1f} s, peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     parsers = {}
-    for name, function in {"lda": against_lda, "weights": weight_update, "large": large_fit}.items():
+    for name, function in {"lda": against_lda, "weights": weight_update}.items():
         parsers[name] = commands.add_parser(name, help=function.__doc__)
         parsers[name].set_defaults(function=function)
     parsers["lda"].add_argument("file", type=Path, help="counts in the layout of bow.h5")
-    parsers["large"].add_argument("--rows", type=int, default=10_000)
     args = parser.parse_args()
     with threadpool_limits(1):
         args.function(args)

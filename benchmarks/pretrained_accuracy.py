@@ -64,7 +64,7 @@ def main():
     arguments = parser.parse_args()
     problem = Problem.of(arguments.manifest, arguments.config, arguments.workdir, arguments.jobs)
     with_few_labels(problem, arguments.draws)
-    if problem.counts.block("xclip").matrix.nnz:
+    if problem.counts.block("xclip").matrix.any():
         with_no_labels(arguments.manifest, problem.videos, {"workdir": arguments.workdir, "config": arguments.config})
 
 

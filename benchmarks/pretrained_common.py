@@ -10,8 +10,8 @@ import numpy as np
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
 from pipeline.collection.splitting import group_numbers
 from pipeline.encoders.blocks import Blocks
-from pipeline.settings import Features
-from pipeline.stages.fit import default_topics
+from pipeline.settings import Features, Settings
+from pipeline.stages.fit import topics_per_block
 from pipeline.workflows.evaluate import prepare_folds
 from pipeline.workflows.running import Options, open_workspace, run
 from rtm import RelevanceTopicModel
@@ -67,7 +67,7 @@ class Problem:
         labels = np.where(np.isin(self.train, labelled), self.labels[self.train], UNLABELLED)
         groups = group_numbers([self.videos[row] for row in self.train])
         model = RelevanceTopicModel(
-            default_topics(len(self.counts.widths)), modality_prior=self.features.trust, **self.counts.layout
+            topics_per_block(Settings(), self.counts.widths), modality_prior=self.features.trust, **self.counts.layout
         )
         model.fit(self.counts.matrix[self.train], labels, groups=groups, hint=hint)
         return 100 * model.score(self.counts.matrix[self.test], self.labels[self.test])

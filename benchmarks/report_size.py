@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-from scipy import sparse
 
 from pipeline.analysis.suggestions import suggest
 from pipeline.collection.clips import Clip, Video
@@ -46,7 +45,7 @@ def evaluation_page(folder, classes):
     ]
     counts = np.hstack([rng.poisson(2, (VIDEOS, width)) * (rng.random((VIDEOS, 1)) < 0.8) for width in WIDTHS.values()])
 
-    write_bow(folder / "bow.h5", videos, Blocks(sparse.csr_array(counts.astype(np.float32)), WIDTHS))
+    write_bow(folder / "bow.h5", videos, [Blocks(counts, WIDTHS)])
     settings = folder / "settings.toml"
     settings.write_text("[model]\ntopics = 10\n")
     options = Options("Evaluate", folder / "bow.h5", folder, folder / "evaluated", str(settings))

@@ -16,7 +16,7 @@ from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Answer, Predictions
 from pipeline.settings import Prediction
-from pipeline.stages.fit import read_fitted
+from pipeline.stages.fit import fit, read_fitted
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Result, Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
@@ -24,7 +24,7 @@ from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
 from pipeline.workflows.predict import Answers, answer
 from pipeline.workflows.running import Options, list_videos, open_workspace, run, warnings_of
 from pipeline.workflows.search import Match, find_matches
-from pipeline.workflows.train import train_model
+from pipeline.workflows.train import prepare_training
 
 PathLike = str | os.PathLike[str]
 Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
@@ -142,9 +142,11 @@ def train(
     """
 
     def workflow(workspace: Workspace) -> tuple[VideoClassifier, list[str]]:
-        descriptors, fitted = train_model(workspace, list_videos(workspace, collection))
+        rows, clips = prepare_training(workspace, list_videos(workspace, collection))
         least = workspace.settings.prediction.min_familiarity
-        return VideoClassifier(read_fitted(fitted), workdir, jobs, least), warnings_of(descriptors)
+        return VideoClassifier(read_fitted(fit(workspace, rows, clips)), workdir, jobs, least), warnings_of(
+            rows.descriptors
+        )
 
     collection = _collection(videos, labels, groups)
     return _run(workflow, _options("Train", collection, config, workdir, jobs))
@@ -163,10 +165,11 @@ def evaluate(
 
     def workflow(workspace: Workspace) -> tuple[Evaluation, list[str]]:
         folds = prepare_folds(workspace, collection)
-        assessment = score_folds(workspace, folds, fit_folds(workspace, folds))
+        notes = warnings_of(folds.source) + fit_folds(workspace, folds)
+        assessment, least = score_folds(workspace, folds), workspace.settings.prediction.min_familiarity
         predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
-        classifier = VideoClassifier(assessment.model, workdir, jobs, workspace.settings.prediction.min_familiarity)
-        return Evaluation(assessment.metrics, predictions, classifier), warnings_of(folds.source)
+        classifier = VideoClassifier(assessment.first.model, workdir, jobs, least)
+        return Evaluation(assessment.metrics, predictions, classifier), notes
 
     collection = _collection(videos, labels, groups)
     return _run(workflow, _options("Evaluate", collection, config, workdir, jobs))

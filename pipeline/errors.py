@@ -1,17 +1,19 @@
 """The errors that users can act on, and the limits on input. Any other exception is a bug and keeps its traceback."""
 
+import traceback
 from collections.abc import Sequence
 
 # Each limit lies well above real use.
 MAX_PIXELS = 8192 * 8192
 MAX_HOURS = 24
 MAX_TEXT_MEGABYTES = 100
-MAX_VIDEOS = 500_000
+MAX_VIDEOS = 1_000_000
 MAX_CLASSES = 1000
 MAX_CLIPS_TO_LABEL = 100_000
 SHORTEST_WINDOW = 0.25  # seconds
 
 NOT_ITS_FAULT = "the file may well be fine, but"
+OUT_OF_MEMORY = "memory ran out; free some, or lower --jobs"
 _NAMED_AT_MOST = 10
 
 
@@ -52,10 +54,20 @@ def explain(error: BaseException) -> str:
     if isinstance(error, ImportError):
         raise PipelineError(f"a library cannot be loaded ({error}); install video-rtm again") from error
     if isinstance(error, MemoryError):
-        return f"{NOT_ITS_FAULT} memory ran out; free some, or lower --jobs"
+        return f"{NOT_ITS_FAULT} {OUT_OF_MEMORY}"
     if isinstance(error, OSError) and type(error).__module__ == "builtins":  # PyAV has errors of this kind too
         return f"{NOT_ITS_FAULT} it cannot be read ({error.strerror})"
     return f"{NOT_ITS_FAULT} this program or one of its libraries failed on it ({error!r})"
+
+
+def cause_of(error: Exception) -> str:
+    """Of a step that the run can do without. A bug's traceback is printed."""
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
+    if not isinstance(error, PipelineError | OSError):
+        traceback.print_exception(error)
+        return repr(error)
+    return str(error)
 
 
 def name_some(items: Sequence[object]) -> str:

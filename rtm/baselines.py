@@ -7,7 +7,7 @@ from typing import Self
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import KNeighborsClassifier
@@ -15,11 +15,13 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.row_space import normalise
+from rtm.row_space import in_fastest_format, normalise
 from rtm.validation import UNLABELLED, Array, Block, BlockClassifier, Matrix, check_labels, to_array
 
 ROUNDING_DISTANCE = 1e-5
 """A mean χ² distance below this is float32 rounding: the rows are all the same."""
+JITTER = 1e-4
+"""Above the float32 rounding of inner products, and far below the SVM's own 1/2C."""
 FEW_LABELS = 10
 TILE_ROWS = 128
 """References compared at once: enough to fill the vector units, few enough to stay in the cache."""
@@ -36,14 +38,26 @@ class HellingerSVM(BlockClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         counts, self.classes_, labels = _labelled_rows(self, X, y)
-        self.svm_ = LinearSVC(C=self.C, random_state=0).fit(self._roots(counts), labels)
+        roots, svm = self._roots(counts), LinearSVC(C=self.C, random_state=0)
+        if sparse.issparse(roots) or len(roots) >= roots.shape[1]:
+            self.coef_ = svm.fit(roots, labels).coef_
+        else:
+            # The SVM sees only inner products, and their triangular factor has the same in far fewer values.
+            products = (roots @ roots.T).astype(np.float64) + JITTER * np.eye(len(roots))
+            factor = linalg.cholesky(products, lower=True, overwrite_a=True)
+            weights = svm.set_params(dual=True).fit(factor, labels).coef_
+            self.coef_ = linalg.solve_triangular(factor, weights.T, trans="T", lower=True).T.astype(roots.dtype) @ roots
+        self.intercept_ = svm.intercept_
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        return self.classes_[self.svm_.predict(self._roots(self._check_rows(X, reset=False)))]
+        scores = self._roots(self._check_rows(X, reset=False)) @ self.coef_.T + self.intercept_
+        return self.classes_[scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)]
 
-    def _roots(self, counts: Matrix) -> sparse.csr_array:
+    def _roots(self, counts: Matrix) -> Matrix:
+        if not sparse.issparse(counts := in_fastest_format(counts)):
+            return np.hstack([normalise(block) for block in self._blocks(counts)])
         roots = sparse.hstack([sparse.csr_array(normalise(block)) for block in self._blocks(counts)], format="csr")
         roots.indices, roots.indptr = sparse.safely_cast_index_arrays(roots, np.int32, "liblinear")
         return roots
@@ -105,11 +119,11 @@ def _labelled_rows(estimator: BlockClassifier, X: ArrayLike, y: ArrayLike) -> tu
     counts = estimator._check_rows(X, reset=True)
     classes, labels = check_labels(y, counts)
     labelled = labels != UNLABELLED
-    return counts[labelled], classes, labels[labelled]
+    return counts if labelled.all() else counts[labelled], classes, labels[labelled]
 
 
 def _kernel(distances: Array, scale: float) -> Array:
-    """Works in place, as the matrix takes 800 MB at 10,000 videos."""
+    """Works in place, as the matrix grows with the square of the rows."""
     distances /= -scale
     return np.exp(distances, out=distances)
 

@@ -66,14 +66,13 @@ def fit_default(problem: Problem) -> Solution:
 
     run = Run(topics, targets.smoothed(), targets.weights(), prior, prior.hyperprior)
     run.posterior.update_weights()
-    # The topics can already tell fewer rows apart, and M-steps would only learn those by heart.
-    selection = validate(
-        run, targets, problem.held_out_masks, own_parts, worth_trying=len(targets.rows) > problem.n_topics
-    )
+    selection = validate(run, targets, problem.held_out_masks, own_parts)
     run.posterior.refine_mean()
     for _ in range(selection.n_rounds):
         run.advance()
     validated = np.linalg.norm(run.scores(run.rows))
+    share = selection.least_squares
+    regressed = run.posterior.least_squares_weights() if share else 0.0
 
     bounds: list[float] = []
     while len(bounds) < problem.max_iter and not _settled(bounds, problem):
@@ -81,12 +80,14 @@ def fit_default(problem: Problem) -> Solution:
         bounds.append(run.posterior.bound())
     # Settling changes the scores' size, for which the calibration was made.
     scale = selection.calibration.scale * float(validated / (np.linalg.norm(run.scores(run.rows)) + 1e-9))
-    solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)._replace(validated=selection.scores)
+    solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)
+    solution.validated[selection.held_out] = selection.scores
+    solution.coef[:] += share * (selection.calibration.scale * regressed - solution.coef)
     solution.intercept[:] += selection.calibration.shifts
     solution.relevance[:, problem.n_topics - 1 :: problem.n_topics] = 0  # the constant topics only centre the others
     if targets.likelihood.exclusive:
         return _without_intercept(solution)
-    probabilities = targets.likelihood.probabilities(selection.scores[selection.held_out])
+    probabilities = targets.likelihood.probabilities(selection.scores)
     return solution._replace(threshold=best_threshold(probabilities, targets.values[selection.held_out]))
 
 

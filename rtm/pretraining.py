@@ -19,11 +19,13 @@ STEP = 0.05
 """The size of a step of contrastive divergence, as a share of the weights' size."""
 
 
-def leading_axes(space: RowSpace, n_axes: int, emphasis: Array, rng: np.random.Generator) -> Array:
+def leading_axes(
+    space: RowSpace, n_axes: int, emphasis: Array, rng: np.random.Generator, n_iterations: int = SUBSPACE_ITERATIONS
+) -> Array:
     """Return the leading singular vectors, (N, axes), of rows that count `emphasis` times, up to their rank."""
     roots = np.sqrt(emphasis, dtype=np.float32)[:, None]
     image = rng.standard_normal((len(space.lengths), n_axes + SPARE_AXES), dtype=np.float32)
-    for _ in range(SUBSPACE_ITERATIONS):
+    for _ in range(n_iterations):
         basis = linalg.qr(image, mode="economic", check_finite=False)[0]
         image = roots * space.combined_activations(roots * basis)
     variances, rotation = linalg.eigh((basis.T @ image).astype(np.float64))

@@ -5,8 +5,9 @@ Numbers in brackets, here and throughout the package, are the paper's equations.
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,21 +15,29 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rtm.folds import held_out_masks
 from rtm.hints import Hint, weigh_hint
+from rtm.lazy_rows import LazyRows
 from rtm.likelihoods import SIGMOID, SOFTMAX, Likelihood, Targets
 from rtm.moments import Moments, familiarity
 from rtm.presets import PRESETS, Problem, Solution
+from rtm.projection import rows_to_fit, spaces_of
 from rtm.replicated_softmax import TopicsMixin
 from rtm.row_space import normalise
 from rtm.validation import (
     UNLABELLED,
     Array,
     BlockClassifier,
-    Matrix,
     check_choice,
     check_groups,
     check_labels,
     check_tags,
 )
+
+
+class Description(NamedTuple):
+    topics: Array
+    modality_scores: Array
+    probabilities: Array
+    familiarity: Array
 
 
 class RelevanceTopicModel(TopicsMixin, BlockClassifier):
@@ -98,9 +107,13 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.random_state = random_state
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, hint: tuple[int, Array] | None = None
+        self,
+        X: ArrayLike | LazyRows,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        hint: tuple[int, Array] | None = None,
     ) -> Self:
-        """Learn from dense or sparse counts, (rows, words).
+        """Learn from dense, sparse or lazily read counts, (rows, words).
 
         `y` has a label for each row, or a 0 or 1 for each row and tag. An unlabelled row has -1. Inner validation never
         separates rows of one group. A `hint` is a modality's index and a linear classifier of it, (classes, columns),
@@ -109,11 +122,14 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         fit_preset, layer_kind = check_choice("preset", self.preset, PRESETS)
         if not isinstance(self.tol, Real) or not self.tol >= 0:
             raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
-        counts = self._check_rows(X, reset=True)
+        counts, rng = self._as_lazy_rows(X), self._start_fit()
         self.has_tags_ = np.asarray(y).shape[1:] > (1,)
         classes, columns, targets = _tags(y, counts) if self.has_tags_ else _classes(y, counts)
-        group_indices = check_groups(groups, counts)
-        spaces, rng = self._start_fit(counts, layer_kind)
+        labelled = np.isin(np.arange(counts.shape[0]), targets.rows)
+        kept = rows_to_fit(labelled, rng)
+        group_indices, counts = check_groups(groups, counts)[kept], counts.subset(kept)
+        targets = targets._replace(rows=np.flatnonzero(labelled[kept]))
+        spaces = spaces_of(counts, labelled[kept], self._blocks, layer_kind, self.n_components, rng)
 
         strata = np.full(counts.shape[0], UNLABELLED)
         strata[targets.rows] = targets.rarest()
@@ -180,11 +196,19 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         """Return the share of known rows, held out in training, that scored lower. It is NaN if none could be."""
         return familiarity(self.score_samples(X), self._known_likeness)
 
-    def predict_with_familiarity(self, X: ArrayLike) -> tuple[Array, Array]:
-        """Return `predict_proba` and `familiarity`, for the cost of one."""
+    def describe(self, X: ArrayLike) -> Description:
+        """Return the results of four methods for the cost of one."""
         blocks = self._topic_blocks(X)
-        scores = self._modality_scores(X, blocks).sum(axis=1) + self.intercept_
-        return self._likelihood.probabilities(scores), familiarity(self._likeness(blocks), self._known_likeness)
+        scores = self._modality_scores(X, blocks)
+        probabilities = self._likelihood.probabilities(scores.sum(axis=1) + self.intercept_)
+        known = familiarity(self._likeness(blocks), self._known_likeness)
+        return Description(np.hstack(blocks), scores, probabilities, known)
+
+    def _as_lazy_rows(self, X: ArrayLike | LazyRows) -> LazyRows:
+        if isinstance(X, LazyRows):
+            return replace(X, read=lambda rows: self._check_rows(X.read(rows), reset=True))
+        counts = self._check_rows(X, reset=True)
+        return LazyRows(counts.shape, counts.__getitem__, values_per_row=counts.size / counts.shape[0])
 
     def _trust(self, n_modalities: int) -> Array:
         trust = np.ones(n_modalities) if self.modality_prior is None else np.array(self.modality_prior, float)
@@ -202,14 +226,17 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
             seen, np.hsplit(as_new, len(blocks)), members[known], groups[known]
         )
 
-    def _take_hint(self, hint: Hint, counts: Matrix, validated: Array, targets: Targets, groups: Array) -> None:
-        rows = normalise(self._blocks(counts)[hint.modality])
-        if np.shape(hint.coef) != (len(self.classes_), rows.shape[1]):
-            raise ValueError(f"The hint has shape {np.shape(hint.coef)}, not {len(self.classes_), rows.shape[1]}.")
+    def _take_hint(self, hint: Hint, counts: LazyRows, validated: Array, targets: Targets, groups: Array) -> None:
+        shape = len(self.classes_), len(self.layers_[hint.modality].weights)
+        if np.shape(hint.coef) != shape:
+            raise ValueError(f"The hint has shape {np.shape(hint.coef)}, not {shape}.")
         coef = hint.coef - self._likelihood.exclusive * np.mean(hint.coef, axis=0)
-        coef = coef / (np.sqrt(np.mean((rows @ coef.T) ** 2)) or 1)
-        weight, share = weigh_hint(rows[targets.rows] @ coef.T, validated, targets, groups[targets.rows])
-        self.hint_modality_, self.hint_coef_, self.coef_ = hint.modality, weight * coef, share * self.coef_
+        scores = np.zeros((counts.shape[0], len(coef)))
+        for rows, batch in counts.batches():
+            scores[rows] = normalise(self._blocks(batch)[hint.modality]) @ coef.T
+        size = np.sqrt(np.mean(scores**2)) or 1
+        weight, share = weigh_hint(scores[targets.rows] / size, validated, targets, groups[targets.rows])
+        self.hint_modality_, self.hint_coef_, self.coef_ = hint.modality, weight / size * coef, share * self.coef_
         self.intercept_ = share * self.intercept_ + (1 - share) * targets.resting_scores()
 
     def _modality_scores(self, X: ArrayLike, blocks: list[Array]) -> Array:
@@ -240,7 +267,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return self.modality_scores(X).sum(axis=1) + self.intercept_
 
 
-def _classes(y: ArrayLike, counts: Matrix) -> tuple[Array, Array, Targets]:
+def _classes(y: ArrayLike, counts: LazyRows) -> tuple[Array, Array, Targets]:
     """Return the classes, each one's column among the targets, and the targets."""
     classes, labels = check_labels(y, counts)
     # Numbering the classes by first appearance keeps their names out of every tie and random draw.
@@ -249,6 +276,6 @@ def _classes(y: ArrayLike, counts: Matrix) -> tuple[Array, Array, Targets]:
     return classes, columns, Targets(rows, np.eye(len(classes))[columns[labels[rows]]], SOFTMAX)
 
 
-def _tags(y: ArrayLike, counts: Matrix) -> tuple[Array, Array, Targets]:
+def _tags(y: ArrayLike, counts: LazyRows) -> tuple[Array, Array, Targets]:
     rows, values = check_tags(y, counts)
     return np.arange(values.shape[1]), np.arange(values.shape[1]), Targets(rows, values, SIGMOID)

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, GaussianLayer, TopicLayer, rectified_mean
+from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, GaussianLayer, rectified_mean
 from rtm.pretraining import contrastive_step, paired_weights, start_layer
 from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, in_fastest_format, normalise
 from rtm.storage import StorageMixin
-from rtm.validation import Array, BlocksMixin, Matrix, check_choice, check_positive_integer
+from rtm.validation import Array, BlocksMixin, check_choice, check_positive_integer
 
 CHUNK_ROWS = 1024
 UNITS = {"binary": BINARY, "rectified": RECTIFIED}
@@ -34,14 +34,11 @@ class TopicsMixin(BlocksMixin, StorageMixin, ClassNamePrefixFeaturesOutMixin, Tr
     def _n_features_out(self) -> int:
         return len(self.topic_modality_)
 
-    def _start_fit(
-        self, counts: Matrix, kind: type[TopicLayer] = TopicLayer
-    ) -> tuple[list[RowSpace], np.random.Generator]:
+    def _start_fit(self) -> np.random.Generator:
         check_positive_integer("n_components", self.n_components)
         check_positive_integer("max_iter", self.max_iter)
         self.activation_rms_, self.resting_activation_ = ACTIVATION_RMS, RESTING_ACTIVATION
-        spaces = [RowSpace(*block, kind) for block in self._blocks(counts)]
-        return spaces, np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _topics(self, X: ArrayLike, *, rectified: bool) -> Array:
         """Return E[r] of every modality side by side, and 0 for a modality that a row lacks."""
@@ -107,9 +104,9 @@ class ReplicatedSoftmax(TopicsMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn topics from dense or sparse counts, (rows, words)."""
         units = check_choice("units", self.units, UNITS)
-        spaces, rng = self._start_fit(self._check_rows(X, reset=True))
-        self.layers_ = []
-        for space in spaces:
+        rng, self.layers_ = self._start_fit(), []
+        for block in self._blocks(self._check_rows(X, reset=True)):
+            space = RowSpace(*block)
             layer = start_layer(space, paired_weights(space, self.n_components, rng), units, rng)
             for step in range(self.max_iter):
                 layer = contrastive_step(space, layer, units, rng, damping=1 - step / self.max_iter)

@@ -74,9 +74,7 @@ class RowSpace:
 
     def __init__(self, values: Matrix, dense: bool = False, kind: type[TopicLayer] = TopicLayer) -> None:
         self.kind = GaussianLayer if dense else kind
-        rows = normalise(Block(values, dense)).astype(np.float32, copy=False)
-        rows = rows if dense else in_fastest_format(rows)
-        lengths = self.kind.bias_lengths(rows)
+        rows, lengths = self._normalised(Block(values, dense))
         self.present = lengths > 0
         self.frequencies = rows.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
         n_rows, n_words = rows.shape
@@ -87,13 +85,7 @@ class RowSpace:
             self.curvature = (self.frequencies / (self.frequencies.sum() or 1) + SMOOTHING / n_words) / (1 + SMOOTHING)
             self.start_bias = np.log(self.curvature)
             self.metric = (n_words * self.curvature) ** -METRIC_POWER * (self.frequencies > 0)
-
-        weighted_mean = self.metric * self.frequencies
-        squared_norms = (rows * rows) @ self.metric - lengths * (
-            2 * (rows @ weighted_mean) - lengths * (self.frequencies @ weighted_mean)
-        )
-        factors = np.sqrt(reciprocal(squared_norms, floor=ROUNDING))
-        self.rows, self.lengths = scale_rows(rows, factors), lengths * factors
+        self.rows, self.lengths = self._scaled(rows, lengths)
         self._gram: Array | None = None
         if n_rows <= min(n_words, GRAM_ROWS):
             centred = self._centred(np.arange(n_rows))
@@ -127,11 +119,27 @@ class RowSpace:
 
     def within_groups(self, coefficients: Array, groups: Array) -> Array:
         """Return `combined_activations` with each row's own group as the only rows."""
-        result = coefficients * (self.lengths > 0)[:, None]  # a row has unit length
+        result = coefficients * self._squared_norms()[:, None]
         for rows in members_of(groups):
             centred = self._centred(rows)
             result[rows] = np.linalg.multi_dot([centred, centred.T, coefficients[rows]])  # linear in a large group
         return result
+
+    def _normalised(self, block: Block) -> tuple[Matrix, Array]:
+        rows = normalise(block).astype(np.float32, copy=False)
+        rows = rows if block.dense else in_fastest_format(rows)
+        return rows, self.kind.bias_lengths(rows)
+
+    def _scaled(self, rows: Matrix, lengths: Array) -> tuple[Matrix, Array]:
+        weighted_mean = self.metric * self.frequencies
+        squared_norms = (rows * rows) @ self.metric - lengths * (
+            2 * (rows @ weighted_mean) - lengths * (self.frequencies @ weighted_mean)
+        )
+        factors = np.sqrt(reciprocal(squared_norms, floor=ROUNDING))
+        return scale_rows(rows, factors), lengths * factors
+
+    def _squared_norms(self) -> Array:
+        return self.lengths > 0
 
     def _centred(self, indices: Array) -> Array:
         return (self.dense_rows(indices) - np.outer(self.lengths[indices], self.frequencies)) * self.metric**0.5

@@ -23,6 +23,8 @@ MAX_ROUNDS = 5
 LEAST_GAIN = 0.5
 """The fall in total held-out log loss, in nats, that earns another round."""
 GROWTH = 2.0
+LEAST_SQUARES_SHARES = (0.0, 0.5, 1.0)
+"""Once the topics separate the labelled rows, a softmax rests on the few at the margin, and a regression on all."""
 
 
 class SupervisedTopics:
@@ -135,33 +137,46 @@ class Run:
 
 class Selection(NamedTuple):
     n_rounds: int
+    least_squares: float
+    """The share of the weights that a ridge regression gives"""
     calibration: Calibration
     held_out: Array
     """Places among the labelled rows"""
     scores: Array
-    """Of every labelled row: calibrated, by the run that held it out, or else the resting ones"""
+    """Of those rows: calibrated, by the run that held each out"""
 
 
-def validate(
-    start: Run, targets: Targets, masks: Sequence[Array], own_parts: Array, *, worth_trying: bool
-) -> Selection:
+def validate(start: Run, targets: Targets, masks: Sequence[Array], own_parts: Array) -> Selection:
     """Advance a run per fold, in step, for as long as the held-out rows' calibrated log loss falls."""
     runs = [start.fork(targets.subset(~mask[targets.rows])) for mask in masks]
     places = [np.flatnonzero(mask[targets.rows]) for mask in masks]
     held_out = targets.subset(order := np.concatenate([np.zeros(0, int), *places]))
-    selections: list[Selection] = []
-    for n_rounds in range(1 + MAX_ROUNDS * worth_trying):
-        scores, offsets = np.zeros((2, *targets.values.shape))
+    n_topics = own_parts.shape[1]
+    # The topics can already tell fewer rows apart, and M-steps would only learn those by heart.
+    most_rounds = MAX_ROUNDS * (len(targets.rows) > n_topics / len(start.topics.spaces))
+    shares = LEAST_SQUARES_SHARES[: None if len(targets.rows) > n_topics else 1]
+
+    def judge(n_rounds: int) -> Selection:
+        parts = [np.zeros((3, 0, targets.values.shape[1]))]
         for run, own in zip(runs, places, strict=True):
-            if n_rounds:
-                run.advance()
-            scores[own] = run.topics.as_if_new(targets.rows[own], own_parts) @ run.posterior.weights.T
-            offsets[own] = run.posterior.offsets
-        scores, offsets = scores[order], offsets[order]
-        calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
-        if selections and calibration.loss > selections[-1].calibration.loss - LEAST_GAIN:
+            topics, posterior = run.topics.as_if_new(targets.rows[own], own_parts), run.posterior
+            fitted = topics @ posterior.weights.T
+            regressed = topics @ posterior.least_squares_weights().T if any(shares) else fitted
+            parts.append(np.stack(np.broadcast_arrays(fitted, regressed, posterior.offsets)))
+        fitted, regressed, offsets = np.hstack(parts)
+        options = []
+        for share in shares:
+            scores = fitted + share * (regressed - fitted)
+            calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
+            calibrated = calibration.scale * scores + offsets + calibration.shifts
+            options.append(Selection(n_rounds, share, calibration, order, calibrated))
+        return min(options, key=lambda option: option.calibration.loss)
+
+    best = judge(0)
+    for n_rounds in range(1, 1 + most_rounds):
+        for run in runs:
+            run.advance()
+        if (selection := judge(n_rounds)).calibration.loss > best.calibration.loss - LEAST_GAIN:
             break
-        calibrated = np.tile(targets.resting_scores(), (len(targets.rows), 1))
-        calibrated[order] = calibration.scale * scores + offsets + calibration.shifts
-        selections.append(Selection(n_rounds, calibration, order, calibrated))
-    return selections[-1]
+        best = selection
+    return best

@@ -98,11 +98,13 @@ class Posterior:
 
     def update_weights(self) -> None:
         """Update q(η) [18, 21]."""
-        basis = self.prior.basis
-        linear_term = (self._working_targets().T * self.row_weights) @ self.topics @ basis
-        self.theta, self.covariance = weight_posterior(
-            self._scatter(), self.precisions.mean, linear_term, self.likelihood
-        )
+        self.theta, self.covariance = self._weight_posterior(self._working_targets())
+
+    def least_squares_weights(self) -> Array:
+        """Return ⟨η⟩ at ψ = 0, which is a ridge regression, with scores of the present size."""
+        errors = self.targets.values - self.likelihood.probabilities(self.offsets[None])
+        weights = self._weight_posterior(errors)[0] @ self.prior.basis.T
+        return weights * np.linalg.norm(self.scores()) / (np.linalg.norm(self.topics @ weights.T) + 1e-9)
 
     def refine_mean(self) -> None:
         """Maximise over ⟨η⟩ and ψ together, as alternating [20] and [21] crawls on separable data."""
@@ -174,6 +176,10 @@ class Posterior:
     def scores(self) -> Array:
         """Return ψ, (M, C)."""
         return self.topics @ self.weights.T
+
+    def _weight_posterior(self, working_targets: Array) -> tuple[Array, WeightCovariance]:
+        linear_term = (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis
+        return weight_posterior(self._scatter(), self.precisions.mean, linear_term, self.likelihood)
 
     def _working_targets(self) -> Array:
         """Return u = y + Aψ − softmax(ψ) [15]."""

@@ -167,7 +167,8 @@ class ResultTask(ChainTask):
             self._tell(run(self._workflow, workspace, self._options()))
 
     def _tell(self, outcome: Outcome) -> None:
-        tell(replace(outcome, lines=outcome.lines + [target.path for target in flatten(ResultTask.output(self))]))
+        paths = [target.path for target in flatten(ResultTask.output(self)) if target.exists()]
+        tell(replace(outcome, lines=outcome.lines + paths))
 
 
 @ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)

@@ -20,13 +20,13 @@ from luigi.configuration import get_config
 from luigi.retcodes import retcode
 from luigi.task_register import Register
 
-from pipeline.errors import BusyError, PipelineError
+from pipeline.errors import BusyError, PipelineError, cause_of
 from pipeline.settings import CONFIG_FOLDER, PRESETS
 from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import escape, say
 
-USER_ERRORS = (PipelineError, OSError)
+USER_ERRORS = (PipelineError, OSError, MemoryError)
 Value = TypeVar("Value")
 _COMMAND = "luigi --module tasks"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -143,7 +143,7 @@ def user_boundary() -> Iterator[None]:
     except _OutcomeError:
         raise
     except USER_ERRORS as error:
-        say(f"error: {error}" if isinstance(error, PipelineError) else f"error: {error}; fix that and run again")
+        say(f"error: {cause_of(error)}" + "; fix that and run again" * isinstance(error, OSError))
         if _statuses and isinstance(error, BusyError):
             _statuses.task_failed = _statuses.already_running
         raise

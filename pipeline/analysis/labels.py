@@ -39,26 +39,27 @@ def review_labels(clips: Sequence[Clip], topics: np.ndarray, block_weights: np.n
     classes = classes_of(clips)
     members, groups = memberships(clips, classes), group_numbers(clips)
     labels = np.where(members, members.sum(axis=0), np.inf).argmin(axis=1)  # of several tags, the rarest
-    blocks = np.hsplit(centre(topics), len(block_weights))
-    features = np.hstack([normalize(block) * weight**0.5 for block, weight in zip(blocks, block_weights, strict=True)])
+    blocks = map(centre, np.hsplit(topics, len(block_weights)))
+    features = np.hstack(
+        [normalize(block) * float(weight) ** 0.5 for block, weight in zip(blocks, block_weights, strict=True)]
+    )
     first_labels = labels[np.unique(groups, return_index=True)[1]]
     places = _places_in_class(first_labels)[groups]
     folds = (places + first_labels[groups]) % _FOLDS
-    scores, sizes = np.zeros((len(_SHARES), len(clips), len(classes))), np.zeros((len(_SHARES), len(clips)))
+    scores = np.zeros(members.shape, np.float32)
+    sizes, hits = np.zeros((2, len(_SHARES), len(clips)))
     for fold in np.unique(folds):
+        held_out = np.flatnonzero(folds == fold)
         for step, share in enumerate(_SHARES):
             if len(train := _first_of_each_class(np.flatnonzero(folds != fold), labels, places, share)):
                 weights = len(train) / len(classes) / np.bincount(labels[train])[labels[train]]
-                ridge = Ridge(_RIDGE).fit(features[train], members[train].astype(float), weights)
-                scores[step, folds == fold], sizes[step, folds == fold] = (
-                    ridge.predict(features[folds == fold]),
-                    len(train),
-                )
+                ridge = Ridge(_RIDGE, copy_X=False).fit(features[train], members[train], weights)
+                scores[held_out], sizes[step, held_out] = ridge.predict(features[held_out]), len(train)
+            hits[step, held_out] = members[held_out, scores[held_out].argmax(axis=1)]
 
-    accuracies = members[np.arange(len(clips)), scores.argmax(axis=2)].mean(axis=1)
-    curve = sorted(dict(zip(sizes.mean(axis=1).round(1).tolist(), accuracies.tolist(), strict=True)).items())
-    others = np.where(members, -1, scores[-1])
-    margins = others.max(axis=1) - np.where(members, scores[-1], np.inf).min(axis=1)
+    curve = sorted(dict(zip(sizes.mean(axis=1).round(1).tolist(), hits.mean(axis=1).tolist(), strict=True)).items())
+    others = np.where(members, -1, scores)
+    margins = others.max(axis=1) - np.where(members, scores, np.inf).min(axis=1)
     # Nothing speaks for or against the label of a class's only recording, or of a video with no evidence.
     judged = features.any(axis=1) & np.isin(labels, [c for c in np.unique(labels) if np.ptp(folds[labels == c])])
     doubts = np.clip(0.5 + 0.5 * margins * judged, 0, 1)

@@ -49,7 +49,7 @@ def write_suggestions(path: Path, suggested: Predictions) -> None:
 def centre(topics: np.ndarray) -> np.ndarray:
     """Each topic less its mean. Those of a modality that a video lacks stay 0, or the lack would outweigh all else."""
     present = topics != 0
-    return present * (topics - topics.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+    return present * (topics - topics.sum(axis=0) / np.maximum(present.sum(axis=0, dtype=topics.dtype), 1))
 
 
 def _doubt(predictions: Predictions) -> np.ndarray:

@@ -1,13 +1,11 @@
 """Videos, which are content, and clips, which are the rows of everything after the scan."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pipeline.collection.entries import Collection, Entry, Note, Span
-
-_CLIPS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,11 +81,6 @@ def distinct(clips: Iterable[Clip]) -> list[Clip]:
     """One of each set of identical clips, a labelled one if any is, in an order that names have no part in."""
     ranked = sorted(clips, key=lambda clip: (clip.key, clip.label, clip.group))
     return list({clip.key: clip for clip in ranked}.values())
-
-
-def batches(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
-    """Few enough at a time that their blocks fit in memory."""
-    return (clips[start : start + _CLIPS_AT_ONCE] for start in range(0, len(clips), _CLIPS_AT_ONCE))
 
 
 def windows_of(clip: Clip, seconds: float, window: float) -> list[Clip]:

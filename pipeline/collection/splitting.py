@@ -20,7 +20,7 @@ _ENOUGH_TEST_RECORDINGS = 40  # with fewer, the interval is wider than 25 points
 _USUAL_FOLDS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """Every clip with its side filled in, in the collection's order. One with none is too like a test clip."""
 

@@ -97,9 +97,7 @@ def write_sides(path: Path, split: Split, rows: Rows) -> None:
     write_arrays(
         path,
         {
-            "data": blocks.matrix.data,
-            "indices": blocks.matrix.indices,
-            "indptr": blocks.matrix.indptr,
+            "matrix": blocks.matrix,
             "dense": np.array(sorted(blocks.dense), str),
             "modalities": np.array(list(blocks.widths)),
             "widths": np.array(list(blocks.widths.values())),
@@ -112,14 +110,11 @@ def write_sides(path: Path, split: Split, rows: Rows) -> None:
 
 def read_sides(path: Path, modality: str | None) -> tuple[Training, Blocks]:
     """The training side and the test videos' blocks, in one modality or in all."""
-    from scipy import sparse
-
     arrays = read_arrays(path)
-    n_train, n_all = len(arrays["labels"]), len(arrays["indptr"]) - 1
-    matrix = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (n_all, arrays["widths"].sum()))
+    matrix, n_train = arrays["matrix"], len(arrays["labels"])
     widths = dict(zip(arrays["modalities"].tolist(), arrays["widths"].tolist(), strict=True))
     blocks = Blocks(matrix, widths, frozenset(arrays["dense"].tolist()))
     if modality is not None:
         blocks = blocks.block(modality)
     train = Training(blocks.rows(range(n_train)), arrays["labels"], arrays["groups"], arrays["attributes"])
-    return train, blocks.rows(range(n_train, n_all))
+    return train, blocks.rows(range(n_train, len(matrix)))

@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
 class Blocks:
-    matrix: "csr_array"  # float32, with no stored zeros; a clip that lacks a block has nothing in its columns
+    matrix: np.ndarray  # float32; a clip that lacks a block has zeros in its columns
     widths: dict[str, int]  # by block, in column order
     dense: frozenset[str] = frozenset()  # the blocks of signed values; the others hold counts
 
@@ -32,4 +29,8 @@ class Blocks:
 
     def has_evidence(self) -> np.ndarray:
         """Which rows have any block at all."""
-        return np.diff(self.matrix.indptr) > 0
+        return np.asarray(self.matrix.any(axis=1))
+
+    def presence(self) -> np.ndarray:
+        """(rows, blocks): which has which."""
+        return np.column_stack([self.block(name).has_evidence() for name in self.widths])

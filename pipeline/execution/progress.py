@@ -2,10 +2,14 @@
 
 import io
 import sys
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 from pipeline.storage.text import say
 
+Item = TypeVar("Item")
+QUIET_SECONDS = 3
+_ROWS_AT_ONCE = 512
 _SECONDS_BETWEEN_LINES = 15
 _latest: list[tuple[str, Any]] = []
 
@@ -20,6 +24,14 @@ def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
     made = tqdm(desc=title, total=total, bar_format=layout, smoothing=0.05, disable=not total, delay=delay, **options)
     _latest[:] = [(title, made)]
     return made
+
+
+def batches(rows: Sequence[Item], title: str) -> Iterator[Sequence[Item]]:
+    """Few enough at a time that their blocks fit in memory, with progress if they take a while."""
+    with progress_bar(title, len(rows), delay=QUIET_SECONDS) as bar:
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            yield (batch := rows[start : start + _ROWS_AT_ONCE])
+            bar.update(len(batch))
 
 
 def latest_progress() -> tuple[str, float]:

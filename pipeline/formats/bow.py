@@ -1,7 +1,7 @@
 """`bow.h5`: blocks with their clips' names, labels, groups and split."""
 
-import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,50 +12,81 @@ from pipeline.collection.entries import TEST, Collection, Entry, Span, parse_spl
 from pipeline.collection.labels import has_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
-from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
+from pipeline.formats.hdf5 import DeferringFile, read_strings, reading_hdf5, write_strings, writing_hdf5
+from pipeline.storage.files import signature_of
 
 FORMAT = "video-rtm counts"
 VERSION = 3  # format 1 has no dense blocks, and format 2 no tags or times
-_ROWS_AT_ONCE = 512
+_CHUNK_ROWS, _MOST_ROWS_AT_ONCE = 32, 512
 
 
-def write_bow(path: Path, entries: Sequence[Entry], blocks: Blocks, attribute_names: Sequence[str] = ()) -> None:
-    with writing_hdf5(buffer := io.BytesIO(), FORMAT, VERSION) as file:
-        file.attrs["blocks"] = list(blocks.widths)
-        file.attrs["modalities"] = [name for name in blocks.widths if name not in blocks.dense]
-        for name, width in blocks.widths.items():
-            block, is_dense = blocks.block(name).matrix, name in blocks.dense
-            packing = {"chunks": (min(len(entries), 32), width), "compression": "gzip", "compression_opts": 1}
-            table = file.require_group("dense" if is_dense else "counts").create_dataset(
-                name, block.shape, np.float32, **{} if is_dense else packing
-            )
-            for start in range(0, len(entries), _ROWS_AT_ONCE):
-                table[start : start + _ROWS_AT_ONCE] = block[start : start + _ROWS_AT_ONCE].toarray()
-        write_strings(file, "path", (entry.name for entry in entries))
-        write_strings(file, "tags" if has_tags(entries) else "label", (entry.label for entry in entries))
-        write_strings(file, "split", (entry.split for entry in entries))
-        write_strings(file, "group", (entry.group for entry in entries))
-        write_strings(file, "take", _takes_of(entries))
-        if any(entry.span for entry in entries):
-            file["start"], file["end"] = np.transpose([entry.span or (np.nan, np.nan) for entry in entries])
-        if attribute_names:
-            write_strings(file, "attribute_names", attribute_names)
-            file["attributes"] = np.array([entry.attributes for entry in entries], np.uint8)
-    path.write_bytes(buffer.getbuffer())
+def write_bow(
+    path: Path, entries: Sequence[Entry], batches: Iterable[Blocks], attribute_names: Sequence[str] = ()
+) -> None:
+    """Between them, the `batches` have a row for each entry."""
+    with DeferringFile(path, "w+") as target:
+        with writing_hdf5(target, FORMAT, VERSION) as file:
+            _write_entries(file, entries, attribute_names)
+            tables, start = dict[str, Any](), 0
+            for blocks in batches:
+                target.check()
+                tables = tables or _create_tables(file, len(entries), blocks)
+                for name, table in tables.items():
+                    table[start : start + len(blocks.matrix)] = blocks.block(name).matrix
+                start += len(blocks.matrix)
+        target.check()
 
 
-def read_bow(path: Path) -> tuple[Collection, Blocks]:
-    from scipy import sparse
+def _write_entries(file: Any, entries: Sequence[Entry], attribute_names: Sequence[str]) -> None:
+    write_strings(file, "path", (entry.name for entry in entries))
+    write_strings(file, "tags" if has_tags(entries) else "label", (entry.label for entry in entries))
+    write_strings(file, "split", (entry.split for entry in entries))
+    write_strings(file, "group", (entry.group for entry in entries))
+    write_strings(file, "take", _takes_of(entries))
+    if any(entry.span for entry in entries):
+        file["start"], file["end"] = np.transpose([entry.span or (np.nan, np.nan) for entry in entries])
+    if attribute_names:
+        write_strings(file, "attribute_names", attribute_names)
+        file["attributes"] = np.array([entry.attributes for entry in entries], np.uint8)
 
+
+def _create_tables(file: Any, n_rows: int, blocks: Blocks) -> dict[str, Any]:
+    file.attrs["blocks"] = list(blocks.widths)
+    file.attrs["modalities"] = [name for name in blocks.widths if name not in blocks.dense]
+    tables = {}
+    for name, width in blocks.widths.items():
+        packing = {"chunks": (min(n_rows, _CHUNK_ROWS), width), "compression": "gzip", "compression_opts": 1}
+        options = {} if name in blocks.dense else packing
+        tables[name] = file.create_dataset(_table_name(name, blocks.dense), (n_rows, width), np.float32, **options)
+    return tables
+
+
+@dataclass(frozen=True)
+class StoredBlocks:
+    """The blocks of a file, which are read as they are needed."""
+
+    path: Path
+    signature: str
+    widths: dict[str, int]
+    dense: frozenset[str]
+
+    def rows(self, indices: Sequence[int] | np.ndarray) -> Blocks:
+        blocks = Blocks(np.empty((len(indices), sum(self.widths.values())), np.float32), self.widths, self.dense)
+        with reading_hdf5(self.path, self.path, FORMAT, VERSION) as file:
+            if signature_of(self.path.stat()) != self.signature:
+                raise PipelineError(f"{self.path} changed while it was in use; run again")
+            for name in self.widths:
+                _read_rows(file[_table_name(name, self.dense)], np.asarray(indices, int), blocks.block(name).matrix)
+        return blocks
+
+
+def read_bow(path: Path) -> tuple[Collection, StoredBlocks]:
     with reading_hdf5(path, path, FORMAT, VERSION) as file:
+        signature = signature_of(path.stat())
         counted, dense = _names(file.attrs["modalities"]), frozenset(file.get("dense", ()))
         # In the order of the model that was fitted on them, where the file says it.
         order = dict.fromkeys([*_names(file.attrs.get("blocks", ())), *counted, *sorted(dense)])
-        blocks = {
-            name: _read_sparse(file["dense" if name in dense else "counts"][name])
-            for name in order
-            if name in dense or name in counted
-        }
+        shapes = {name: _shape_of(file[_table_name(name, dense)]) for name in order if name in dense or name in counted}
         is_tagged = "label" not in file and "tags" in file
         labels = read_strings(file, "tags" if is_tagged else "label")
         times = np.column_stack([file["start"], file["end"]]) if "start" in file else np.full((len(labels), 2), np.nan)
@@ -65,7 +96,7 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
         }
         attribute_names = read_strings(file, "attribute_names") if "attributes" in file else []
         attributes = file["attributes"][:] if attribute_names else np.zeros((len(labels), 0), int)
-    lengths = {name: block.shape[0] for name, block in blocks.items()} | {n: len(c) for n, c in columns.items()}
+    lengths = {name: shape[0] for name, shape in shapes.items()} | {n: len(c) for n, c in columns.items()}
     for name, length in (lengths | {"attributes": len(attributes), "start": len(times)}).items():
         if length != len(labels):
             raise PipelineError(f"{path}: {name} has {length} rows but label has {len(labels)}; they must agree")
@@ -82,8 +113,8 @@ def read_bow(path: Path) -> tuple[Collection, Blocks]:
         )
         for row, label in enumerate(labels)
     ]
-    matrix, widths = sparse.hstack(list(blocks.values()), "csr"), {name: b.shape[1] for name, b in blocks.items()}
-    return Collection(path, entries, tuple(attribute_names)), Blocks(matrix, widths, dense)
+    widths = {name: shape[1] for name, shape in shapes.items()}
+    return Collection(path, entries, tuple(attribute_names)), StoredBlocks(path, signature, widths, dense)
 
 
 def _takes_of(entries: Sequence[Entry]) -> list[str]:
@@ -109,10 +140,20 @@ def _names(values: Any) -> list[str]:
     return [name.decode() if isinstance(name, bytes) else str(name) for name in values]
 
 
-def _read_sparse(table: Any) -> Any:
-    from scipy import sparse
+def _table_name(block: str, dense: frozenset[str]) -> str:
+    return f"{'dense' if block in dense else 'counts'}/{block}"
 
-    if table.ndim != 2:
+
+def _shape_of(table: Any) -> tuple[int, int]:
+    if table.ndim != 2 or not table.size:
         raise ValueError(f"{table.name} has shape {table.shape}, not videos by words")
-    parts = (table[start : start + _ROWS_AT_ONCE] for start in range(0, len(table), _ROWS_AT_ONCE))
-    return sparse.vstack([sparse.csr_array(part.astype(np.float32)) for part in parts], "csr")
+    return table.shape
+
+
+def _read_rows(table: Any, indices: np.ndarray, out: np.ndarray) -> None:
+    """Each chunk is unpacked once, in whatever order its rows are asked for."""
+    step = np.clip((table.chunks or [1])[0], _CHUNK_ROWS, _MOST_ROWS_AT_ONCE)
+    order = np.argsort(indices)
+    for places in filter(len, np.split(order, np.flatnonzero(np.diff(indices[order] // step)) + 1)):
+        rows = indices[places]
+        out[places] = table[rows[0] : rows[-1] + 1][rows - rows[0]]

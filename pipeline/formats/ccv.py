@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from pipeline.collection.entries import NO_TAGS, TEST, TRAIN, Collection, Entry,
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.text import read_text
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _SIDES = (TRAIN, TEST)
 _CATEGORIES = "categoryName.txt"
@@ -28,8 +25,6 @@ def ccv_files(folder: Path) -> list[Path]:
 
 
 def read_ccv(folder: Path) -> tuple[Collection, Blocks]:
-    from scipy import sparse
-
     modalities = _modalities_in(folder)
     categories = [line.strip() for line in read_text(folder / _CATEGORIES).splitlines() if line.strip()]
     labels = {side: _read_labels(folder / _LABELS[side], categories) for side in _SIDES}
@@ -41,7 +36,7 @@ def read_ccv(folder: Path) -> tuple[Collection, Blocks]:
         for row, names in enumerate(labels[side])
     ]
     widths = {name: block.shape[1] for name, block in blocks.items()}
-    return Collection(folder, videos), Blocks(sparse.hstack(list(blocks.values()), "csr"), widths)
+    return Collection(folder, videos), Blocks(np.hstack(list(blocks.values())), widths)
 
 
 def _modalities_in(folder: Path) -> list[str]:
@@ -72,26 +67,24 @@ def _read_labels(path: Path, categories: list[str]) -> list[list[str]]:
     return labels
 
 
-def _read_modality(folder: Path, files: dict[str, str], labels: dict[str, list[list[str]]]) -> "csr_array":
+def _read_modality(folder: Path, files: dict[str, str], labels: dict[str, list[list[str]]]) -> np.ndarray:
     """Line by line, as the dense text runs to hundreds of megabytes."""
-    from scipy import sparse
-
-    rows: list[csr_array] = []
+    rows: list[np.ndarray] = []
     for side, name in files.items():
         path, before = folder / name, len(rows)
         with path.open(encoding="utf-8-sig", errors="replace") as lines:
             for line, counts in _rows(path, lines):
-                if rows and len(counts) != rows[0].shape[1]:
+                if rows and len(counts) != len(rows[0]):
                     raise PipelineError(
                         f"{path}, line {line}: {len(counts)} columns, but {files[TRAIN]} begins with "
-                        f"{rows[0].shape[1]}; they must agree"
+                        f"{len(rows[0])}; they must agree"
                     )
-                rows.append(sparse.csr_array(counts[None]))
+                rows.append(counts)
         if len(rows) - before != len(labels[side]):
             raise PipelineError(
                 f"{path} has {len(rows) - before} rows but {_LABELS[side]} has {len(labels[side])}; they must agree"
             )
-    return sparse.vstack(rows, "csr")
+    return np.vstack(rows)
 
 
 def _rows(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, np.ndarray]]:

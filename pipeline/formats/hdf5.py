@@ -1,7 +1,7 @@
 """What `model.h5` and `bow.h5` have in common: a named, versioned format, and strings."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,13 +35,39 @@ def reading_hdf5(source: Path | BinaryIO, path: Path, kind: str, newest_version:
 
 
 @contextmanager
-def writing_hdf5(buffer: io.BytesIO, kind: str, version: int) -> Iterator[Any]:
-    """To memory, since HDF5 cannot fail cleanly on a full disk."""
+def writing_hdf5(target: BinaryIO, kind: str, version: int) -> Iterator[Any]:
+    """To memory, or to a `DeferringFile`."""
     import h5py
 
-    with h5py.File(buffer, "w") as file:
+    with h5py.File(target, "w") as file:
         file.attrs.update(format=kind, format_version=version)
         yield file
+
+
+class DeferringFile(io.FileIO):
+    """HDF5 cannot close a file once a write has failed, so a full disk is hidden from it and raised by `check`."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        while rest:
+            rest = rest[self._deferring(super().write, rest) or len(rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._deferring(super().truncate, size)
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _deferring(self, action: Callable[[Any], int], argument: Any) -> int:
+        try:
+            return action(argument)
+        except OSError as error:
+            self._error = self._error or error
+            return 0
 
 
 def write_strings(group: Any, name: str, values: Iterable[str]) -> None:

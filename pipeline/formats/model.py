@@ -20,7 +20,7 @@ from pipeline.formats.predictions import Predictions
 from pipeline.settings import Features
 
 if TYPE_CHECKING:
-    from rtm import RelevanceTopicModel
+    from rtm.relevance_topic_model import Description, RelevanceTopicModel
 
 FORMAT = "video-rtm model"
 VERSION = 3
@@ -128,13 +128,19 @@ class Model:
 
     def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
         """`blocks` has a row for each clip."""
-        probabilities, familiarity = np.full((len(clips), len(self.classes)), np.nan), np.full(len(clips), np.nan)
-        if len(evident := np.flatnonzero(blocks.has_evidence())):
-            classifier, matrix = self.classifier, blocks.rows(evident).matrix  # which loads the libraries to be limited
-            with one_thread():
-                probabilities[evident], familiarity[evident] = classifier.predict_with_familiarity(matrix)
-        thresholds = np.full(len(clips), self.classifier.threshold_) if self.has_tags else None
-        return Predictions(clips, self.classes, probabilities, familiarity, thresholds=thresholds)
+        return self.describe(clips, blocks)[0]
+
+    def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, "Description"]:
+        classifier = self.classifier  # which loads the libraries to be limited
+        with one_thread():
+            described = classifier.describe(blocks.matrix)
+        blank = ~blocks.has_evidence()
+        described.probabilities[blank] = described.familiarity[blank] = np.nan
+        thresholds = np.full(len(clips), classifier.threshold_) if self.has_tags else None
+        answers = Predictions(
+            clips, self.classes, described.probabilities, described.familiarity, thresholds=thresholds
+        )
+        return answers, described
 
     def topics(self, blocks: Blocks) -> np.ndarray:
         classifier = self.classifier

@@ -1,5 +1,6 @@
 """Class probabilities for clips, and their tables."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -109,23 +110,24 @@ class Predictions:
 
 
 def write_predictions(path: Path, predictions: Predictions, *, with_times: bool = False) -> None:
-    def rounded(values: np.ndarray) -> list[object]:
-        return ["" if np.isnan(value) else round(value, 6) for value in values.tolist()]
+    def rounded(*values: float) -> list[object]:
+        return ["" if math.isnan(value) else round(value, 6) for value in values]
+
+    def cells(answer: Answer, probabilities: np.ndarray) -> list[object]:
+        clip = answer.clip
+        return [
+            *(clip.name, *times_of(clip)[: len(times)], answer.predicted, *rounded(answer.confidence)),
+            *[clip.label] * len(label),
+            *rounded(*probabilities.tolist(), answer.familiarity),
+            answer.note,
+        ]
 
     clips = predictions.clips
-    columns: dict[str, Sequence[object]] = {"path": [clip.name for clip in clips]}
-    if with_times or any(clip.span for clip in clips):
-        columns["start"], columns["end"] = ([times_of(clip)[side] for clip in clips] for side in (0, 1))
-    columns["predicted"] = predictions.predicted
-    columns["confidence"] = rounded(predictions.confidence)
-    if any(clip.label for clip in clips):
-        columns["tags" if has_tags(clips) else "label"] = [clip.label for clip in clips]
-    columns |= {
-        f"p_{name}": rounded(p) for name, p in zip(predictions.classes, predictions.probabilities.T, strict=True)
-    }
-    columns["familiarity"] = rounded(predictions.familiarity)
-    columns["note"] = [answer.note for answer in predictions]
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    times = ["start", "end"] if with_times or any(clip.span for clip in clips) else []
+    label = ["tags" if has_tags(clips) else "label"] if any(clip.label for clip in clips) else []
+    chances = [f"p_{name}" for name in predictions.classes]
+    header = ["path", *times, "predicted", "confidence", *label, *chances, "familiarity", "note"]
+    write_csv(path, header, map(cells, predictions, predictions.probabilities))
 
 
 def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False) -> None:

@@ -34,8 +34,6 @@ _SIDES = {side: _Names(f"X{side}", f"{side}_video_label", f"{side}_attr") for si
 
 
 def read_usaa(path: Path) -> tuple[Collection, Blocks]:
-    from scipy import sparse
-
     variables = _read_variables(path)
     n_attributes = variables[_SIDES[TRAIN].attributes].shape[1]
     videos = []
@@ -51,7 +49,7 @@ def read_usaa(path: Path) -> tuple[Collection, Blocks]:
             Entry(f"{side} {row + 1}", path, CLASSES[int(label) - 1], split=side, attributes=tuple(map(int, flags)))
             for row, (label, flags) in enumerate(zip(labels.ravel(), attributes, strict=True))
         ]
-    matrix = sparse.csr_array(np.vstack([variables[names.counts] for names in _SIDES.values()], dtype=np.float32))
+    matrix = np.vstack([variables[names.counts] for names in _SIDES.values()], dtype=np.float32)
     attribute_names = tuple(f"attr_{number + 1}" for number in range(n_attributes))
     return Collection(path, videos, attribute_names), Blocks(matrix, dict(WIDTHS))
 

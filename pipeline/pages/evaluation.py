@@ -11,10 +11,9 @@ import numpy as np
 from markupsafe import Markup
 
 from pipeline.analysis.advice import next_steps
-from pipeline.analysis.evaluation import BASELINES, Assessment, cautions
+from pipeline.analysis.evaluation import Assessment, baselines_of, cautions
 from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
 from pipeline.collection.clips import Clip
-from pipeline.encoders.blocks import Blocks
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
 from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.topics import class_topics
@@ -27,10 +26,9 @@ _GREY = 9
 def write_evaluation_page(
     path: Path, title: str, assessment: Assessment, notices: list[str], pictures: Pictures
 ) -> None:
-    metrics, model, split, blocks = assessment.metrics, assessment.model, assessment.split, assessment.blocks
+    metrics, first = assessment.metrics, assessment.first
+    model, clips, train = first.model, first.split.clips, first.split.train
     calibration, per_class = calibration_of(assessment.predictions), metrics["per_class"]
-    row_of = {clip.key: row for row, clip in enumerate(split.clips)}
-    train_blocks = blocks.rows([row_of[clip.key] for clip in split.train])
     largest_classes = sorted(model.classes, key=lambda name: -per_class[name]["n_test"])[:_MOST_CLASSES_WITH_TOPICS]
     write_page(
         path,
@@ -39,7 +37,7 @@ def write_evaluation_page(
         metrics=metrics,
         n_scored=sum(bool(clip.classes) for clip in assessment.predictions.clips),  # a row with no tag cannot be hit
         cautions=notices + cautions(metrics),
-        baselines={name: metrics["baselines"][key] for key, name in BASELINES.items()},
+        baselines=baselines_of(metrics),
         confusion=confusion_of(metrics) if "confusion" in metrics else None,
         weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
         mistakes=confident_mistakes(assessment.predictions),
@@ -49,8 +47,8 @@ def write_evaluation_page(
         copies=assessment.copies,
         calibration=calibration,
         calibration_chart=calibration and _calibration_chart(calibration),
-        lacking={name: _lacking(split.clips, blocks.block(name)) for name in blocks.widths},
-        class_topics=class_topics(model, split.train, train_blocks, sorted(largest_classes)),
+        lacking={name: _lacking(clips, present) for name, present in zip(first.blocks, first.present.T, strict=True)},
+        class_topics=class_topics(model, train, first.topics(train), sorted(largest_classes)),
         model=model.classifier,
         bound_chart=_bound_chart(model.classifier.bound_history_),
         settings=_flattened(metrics["settings"]),
@@ -58,8 +56,8 @@ def write_evaluation_page(
     )
 
 
-def _lacking(clips: Sequence[Clip], block: Blocks) -> dict[str, Any]:
-    lacking = list(compress(clips, ~block.has_evidence()))
+def _lacking(clips: Sequence[Clip], present: np.ndarray) -> dict[str, Any]:
+    lacking = list(compress(clips, ~present))
     return {"videos": lacking, "by_label": Counter(clip.label for clip in lacking).most_common()}
 
 

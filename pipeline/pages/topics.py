@@ -8,7 +8,6 @@ import numpy as np
 from pipeline.analysis.suggestions import centre
 from pipeline.collection.clips import Clip
 from pipeline.collection.splitting import ties_of
-from pipeline.encoders.blocks import Blocks
 from pipeline.formats.model import Model
 
 _TOPICS_PER_CLASS = 3
@@ -32,10 +31,11 @@ class ClassTopics:
     topics: list[Topic]  # those that speak most for the class
 
 
-def class_topics(model: Model, clips: Sequence[Clip], blocks: Blocks, classes: Sequence[str]) -> list[ClassTopics]:
-    """`clips` are those that the model was trained on, with a row of `blocks` each."""
+def class_topics(
+    model: Model, clips: Sequence[Clip], expressed: np.ndarray, classes: Sequence[str]
+) -> list[ClassTopics]:
+    """`clips` are those that the model was trained on, with a row of `expressed` topics each."""
     modality_of = model.classifier.topic_modality_
-    expressed = model.topics(blocks)
     unusual = centre(expressed)
 
     def topic(place: int, weight: float) -> Topic:
@@ -48,7 +48,7 @@ def class_topics(model: Model, clips: Sequence[Clip], blocks: Blocks, classes: S
         # A large weight on a topic that the class's clips do not express decides nothing.
         support = np.maximum(weights, 0) * unusual[[name in clip.classes for clip in clips]].mean(axis=0)
         main = [place for place in np.argsort(-support)[:_TOPICS_PER_CLASS] if support[place] > 0]
-        stems = [_stems(weights, np.flatnonzero(modality_of == modality)) for modality in range(len(blocks.widths))]
+        stems = [_stems(weights, np.flatnonzero(modality_of == modality)) for modality in np.unique(modality_of)]
         return ClassTopics(name, stems, [topic(place, weights[place]) for place in main])
 
     return list(map(describe, classes))

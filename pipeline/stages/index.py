@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.collection.clips import Clip, batches, distinct
+from pipeline.collection.clips import Clip, distinct
 from pipeline.encoders.base import Arrays, unit
 from pipeline.encoders.blocks import Blocks
 from pipeline.execution.process import one_thread
+from pipeline.execution.progress import batches
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.names import NameModel
@@ -81,12 +82,12 @@ def index_by_neighbours(workspace: Workspace, index: Index) -> Index:
 
 def _write(workspace: Workspace, index: Index, rows: Quantised, vectors_of: Callable[[Blocks], np.ndarray]) -> None:
     with workspace.working(Stage.Fit), one_thread():
-        parts = [vectors_of(rows.read(some)).astype(np.float16) for some in batches(index.clips)]
+        parts = [vectors_of(rows.read(some)).astype(np.float16) for some in batches(index.clips, "Index")]
         write_arrays(index.file, {"vectors": np.vstack(parts)})
 
 
 def _unit_rows(blocks: Blocks, name: str) -> np.ndarray:
-    values = blocks.block(name).matrix.toarray()
+    values = blocks.block(name).matrix
     return unit(values if name in blocks.dense else np.sqrt(values))
 
 

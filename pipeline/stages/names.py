@@ -103,4 +103,4 @@ class NameModel:
         return Predictions(clips, self.classes, odds / odds.sum(axis=1, keepdims=True), familiarity)
 
     def topics(self, blocks: Blocks) -> np.ndarray:
-        return blocks.matrix.toarray()
+        return blocks.matrix

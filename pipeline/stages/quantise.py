@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -27,19 +27,34 @@ from pipeline.storage.cache import digests_in, entry_in
 from pipeline.storage.descriptors import reading_descriptors
 from pipeline.storage.files import digest_of, key_of
 
-_VIDEOS_KEPT = 500
+_WHOLE_VIDEOS_KEPT = 500
 _ENTRY = np.dtype([("row", "<i4"), ("column", "<i4"), ("value", "<f4")])
+Spans = tuple[Span | None, ...]  # of one video's clips, in the order of their rows in its files
+_WHOLE: Spans = (None,)
 
 
-@dataclass(frozen=True)
+class Recipe(NamedTuple):
+    """How one block is made, for any video."""
+
+    encoder: Encoder
+    codebook: Path
+    descriptors: Path
+    blocks: Path
+
+    def target(self, digest: str, spans: Spans) -> Path:
+        if spans == _WHOLE:
+            return entry_in(self.blocks, digest)
+        return entry_in(self.blocks.parent, key_of(self.blocks.name, digest, spans))
+
+
+@dataclass(frozen=True, eq=False)
 class Quantised:
     """The cached blocks of some clips."""
 
     key: str  # of all that determines a clip's blocks, apart from the clip
     descriptors: Descriptors
-    codebooks: Codebooks
-    rows: dict[Video, dict[Span | None, int]]  # each clip's row in its video's files
-    files: dict[Video, list[Path]]  # one for each block
+    recipes: dict[str, Recipe]  # by block
+    spans: dict[Video, Spans]
 
     @property
     def features(self) -> Features:
@@ -53,90 +68,97 @@ class Quantised:
         return median(end - start for start, end in map(self.descriptors.span, clips))
 
     def read(self, clips: Sequence[Clip]) -> Blocks:
-        from scipy import sparse
+        widths = {name: recipe.encoder.width for name, recipe in self.recipes.items()}
+        dense = frozenset(name for name, recipe in self.recipes.items() if recipe.encoder.kind == "dense")
+        blocks = Blocks(np.zeros((len(clips), sum(widths.values())), np.float32), widths, dense)
+        tables = [blocks.block(name).matrix for name in widths]
+        for row, clip in enumerate(clips):
+            spans = self.spans[clip.video]
+            place = bisect_left(spans, _in_time(clip.span), key=_in_time)
+            for table, entries in zip(tables, self._readers[len(spans) > 1](clip.video), strict=True):
+                own = entries[bisect_left(entries["row"], place) : bisect_left(entries["row"], place + 1)]
+                table[row, own["column"]] = own["value"]
+        return blocks
 
-        encoders = {name: block.encoder for name, block in self.features.blocks.items()}
-        offsets = np.cumsum([0, *(encoder.width for encoder in encoders.values())], dtype=np.int32)
-        dense = frozenset(name for name, encoder in encoders.items() if encoder.kind == "dense")
-        lengths, columns, values = [0], [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
-        for video, own in groupby(clips, lambda clip: clip.video):
-            parts = self._stored(video)
-            for clip in own:
-                chosen = [_entries_of(self.rows[video][clip.span], part) for part in parts]
-                columns += [part["column"] + offset for part, offset in zip(chosen, offsets, strict=False)]
-                values += [part["value"].copy() for part in chosen]
-                lengths.append(sum(map(len, chosen)))
-        ends = np.cumsum(lengths)
-        if ends[-1] < 2**31:
-            ends = ends.astype(np.int32)  # or SciPy widens every index, and liblinear refuses those
-        matrix = sparse.csr_array((np.concatenate(values), np.concatenate(columns), ends), (len(clips), offsets[-1]))
-        return Blocks(matrix, {name: encoder.width for name, encoder in encoders.items()}, dense)
+    def places(self, clips: Sequence[Clip]) -> None:
+        """Any order is as fast as another, if it keeps a video's clips together."""
 
     @cached_property
-    def _stored(self) -> Callable[[Video], list[np.ndarray]]:
-        """The fit, the baselines and the scoring each read the same videos."""
-        files = self.files
-        return lru_cache(_VIDEOS_KEPT)(lambda video: [read_arrays(file)["entries"] for file in files[video]])
+    def _readers(self) -> list[Callable[[Video], list[np.ndarray]]]:
+        """The fit, the baselines and the scoring each read the same videos. One with many clips can be large."""
+        recipes, spans = self.recipes.values(), self.spans
+
+        def read(video: Video) -> list[np.ndarray]:
+            return [read_arrays(recipe.target(video.digest, spans[video]))["entries"] for recipe in recipes]
+
+        return [lru_cache(_WHOLE_VIDEOS_KEPT)(read), lru_cache(2)(read)]
 
     def encoders(self) -> dict[str, Arrays]:
-        return {name: read_arrays(file) for name, file in self.codebooks.items()}
+        return {name: read_arrays(recipe.codebook) for name, recipe in self.recipes.items()}
 
 
 def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebooks, clips: Sequence[Clip]) -> Quantised:
-    blocks = descriptors.features.blocks
+    blocks, cache = descriptors.features.blocks, workspace.cache
     try:  # By the codebook's bytes, so that a model reuses the blocks of the run that trained it.
-        keys = [
-            key_of(descriptors.folders[modality].name, encoder.identity(), digest_of(codebooks[name]))
+        keys = {
+            name: key_of(descriptors.folders[modality].name, encoder.identity(), digest_of(codebooks[name]))
             for name, (modality, encoder) in blocks.items()
-        ]
+        }
     except FileNotFoundError as error:
         raise DamagedCacheError(f"{error.filename} was removed during the run; run again") from error
-    wanted = defaultdict(set)
-    for clip in clips:
-        wanted[clip.video].add(clip.span)
-    rows = {
-        video: {span: row for row, span in enumerate(sorted(spans, key=lambda span: span or ALL_TIME))}
-        for video, spans in wanted.items()
+    recipes = {
+        name: Recipe(encoder, codebooks[name], descriptors.folders[modality], cache.folder("counts", keys[name]))
+        for name, (modality, encoder) in blocks.items()
     }
-    folders, calls = [workspace.cache.folder("counts", key) for key in keys], {}
-    done, files = list(map(digests_in, folders)), {}
-    for video, spans in rows.items():
-        if list(spans) == [None]:
-            files[video], there = (
-                [entry_in(folder, video.digest) for folder in folders],
-                [video.digest in own for own in done],
-            )
-        else:
-            files[video] = [workspace.cache.file("counts", key_of(key, video.digest, list(spans))) for key in keys]
-            there = [file.exists() for file in files[video]]
-        targets = [
-            (encoder, codebooks[name], descriptors.file(modality, video), file)
-            for (name, (modality, encoder)), file, is_there in zip(blocks.items(), files[video], there, strict=True)
-            if not is_there
-        ]
-        # One long video would otherwise leave all cores but one idle.
-        for part in [[target] for target in targets] if len(rows[video]) > 1 else [targets] * bool(targets):
-            megabytes = sum(source.stat().st_size for _, _, source, _ in part if source.exists()) / 1e6
-            calls[_Work(video, part[0][-1])] = Call((part, [span or ALL_TIME for span in rows[video]]), cost=megabytes)
-    if calls:
+    wanted = defaultdict(list)
+    for clip in clips:
+        wanted[clip.video].append(clip.span)
+    spans = {video: tuple(sorted(set(own), key=_in_time)) for video, own in wanted.items()}
+    missing = defaultdict(list)
+    for recipe in recipes.values():
+        done = digests_in(recipe.blocks)
+        for video, own in spans.items():
+            if own == _WHOLE:
+                is_there = video.digest in done
+            else:
+                is_there = cache.file("counts", recipe.target(video.digest, own).stem).exists()
+            if not is_there:
+                # One long video would otherwise leave all cores but one idle.
+                missing[_Work(video, recipe.blocks if len(own) > 1 else None)].append(recipe)
+    if missing:
         with workspace.working(Stage.Quantise):
+            calls = {
+                work: Call((own, work.video.digest, spans[work.video]), cost=_megabytes(own, work.video))
+                for work, own in missing.items()
+            }
             workspace.workers.run_all("Quantise", quantise_video, calls)
-    return Quantised(key_of(keys, descriptors.features.tables()), descriptors, codebooks, rows, files)
+    return Quantised(key_of(list(keys.values()), descriptors.features.tables()), descriptors, recipes, spans)
 
 
 class _Work(NamedTuple):
     video: Video
-    file: Path
+    block: Path | None
 
     def __str__(self) -> str:
         return str(self.video)
 
 
-def quantise_video(targets: Sequence[tuple[Encoder, Path, Path, Path]], spans: Sequence[Span]) -> None:
-    """For each (encoder, its codebook, the descriptors, the file to write), store the non-zero values of each span."""
-    for encoder, codebook, source, target in targets:
-        encode, entries = _load(encoder, codebook), []
-        with reading_descriptors(source) as between:
+def _in_time(span: Span | None) -> Span:
+    return span or ALL_TIME
+
+
+def _megabytes(recipes: Sequence[Recipe], video: Video) -> float:
+    sources = (entry_in(recipe.descriptors, video.digest) for recipe in recipes)
+    return sum(source.stat().st_size for source in sources if source.exists()) / 1e6
+
+
+def quantise_video(recipes: Sequence[Recipe], digest: str, clips: Spans) -> None:
+    """Store the non-zero values of each clip, in a file for each block."""
+    spans = list(map(_in_time, clips))
+    for recipe in recipes:
+        encoder = recipe.encoder
+        encode, entries = _load(encoder, recipe.codebook), []
+        with reading_descriptors(entry_in(recipe.descriptors, digest)) as between:
             if encoder.kind == "counts":
                 blocks = _count_once(encode, between, spans, encoder.width)
             else:
@@ -144,7 +166,7 @@ def quantise_video(targets: Sequence[tuple[Encoder, Path, Path, Path]], spans: S
             for row, block in enumerate(blocks):
                 columns = np.flatnonzero(values := block.astype(np.float32))
                 entries.append(np.rec.fromarrays([np.full(len(columns), row), columns, values[columns]], dtype=_ENTRY))
-        write_arrays(target, {"entries": np.concatenate(entries)})
+        write_arrays(recipe.target(digest, clips), {"entries": np.concatenate(entries)})
 
 
 def _count_once(encode: Encode, between: Callable[..., Any], spans: Sequence[Span], width: int) -> Iterator[np.ndarray]:
@@ -162,10 +184,6 @@ def _count_once(encode: Encode, between: Callable[..., Any], spans: Sequence[Spa
         for words, counts in (piece(*pair) for pair in pairwise(own)):
             total[words] += counts
         yield total
-
-
-def _entries_of(row: int, entries: np.ndarray) -> np.ndarray:
-    return entries[bisect_left(entries["row"], row) : bisect_left(entries["row"], row + 1)]
 
 
 @lru_cache(maxsize=40)  # blocks are used in turn, so with more than this every video loads them all again

@@ -1,9 +1,8 @@
 """In place of the stages before Fit: a bow.h5, USAA's input.mat, or a folder of CCV's text files."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +12,26 @@ from pipeline.collection.entries import TEST, TRAIN, Collection, Note
 from pipeline.encoders.base import Arrays
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
-from pipeline.formats.bow import read_bow
+from pipeline.execution.progress import batches
+from pipeline.formats.bow import StoredBlocks, read_bow
 from pipeline.formats.ccv import ccv_files, read_ccv
 from pipeline.formats.usaa import read_usaa
 from pipeline.settings import trust_in
 from pipeline.storage.files import key_of
 
-_READERS = {".h5": read_bow, ".hdf5": read_bow, ".mat": read_usaa}
+_READERS: dict[str, Callable[[Path], tuple[Collection, Blocks | StoredBlocks]]] = {
+    ".h5": read_bow,
+    ".hdf5": read_bow,
+    ".mat": read_usaa,
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ReadyCounts:
     """Stands for the results of Extract and of Quantise."""
 
     clip_set: ClipSet
-    blocks: Blocks
+    blocks: Blocks | StoredBlocks
     rows: dict[Video, int]
     features = None
 
@@ -39,7 +43,11 @@ class ReadyCounts:
         return key_of(list(self.blocks.widths.items()), sorted(self.blocks.dense))
 
     def read(self, clips: Sequence[Clip]) -> Blocks:
-        return self.blocks.rows([self.rows[clip.video] for clip in clips])
+        return self.blocks.rows(self.places(clips))
+
+    def places(self, clips: Sequence[Clip]) -> np.ndarray:
+        """Clips are read fastest in the order of these."""
+        return np.array([self.rows[clip.video] for clip in clips], int)
 
     @property
     def trust(self) -> tuple[float, ...]:
@@ -60,22 +68,17 @@ def holds_ready_counts(path: Path) -> bool:
     return bool(ccv_files(path)) if path.is_dir() else path.suffix.lower() in _READERS and path.is_file()
 
 
-def read_ready_counts(path: Path) -> ReadyCounts:
-    return identify_rows(*(read_ccv if path.is_dir() else _READERS[path.suffix.lower()])(path))
+def read_ready_counts(path: Path, check: Callable[[Collection, dict[str, int]], None] | None = None) -> ReadyCounts:
+    """`check` is given the labels and the blocks' widths, before the rows are read."""
+    collection, blocks = (read_ccv if path.is_dir() else _READERS[path.suffix.lower()])(path)
+    if check:
+        check(collection, blocks.widths)
+    return identify_rows(collection, blocks)
 
 
-def identify_rows(collection: Collection, blocks: Blocks) -> ReadyCounts:
+def identify_rows(collection: Collection, blocks: Blocks | StoredBlocks) -> ReadyCounts:
     """Rows with the same values are copies of one video, unless they are empty or their labels differ."""
-    matrix = blocks.matrix
-    is_count = np.repeat([name not in blocks.dense for name in blocks.widths], list(blocks.widths.values()))
-    if not np.isfinite(matrix.data).all() or is_count[matrix.indices[matrix.data < 0]].any():
-        raise PipelineError(f"{collection.source} holds negative, infinite or NaN counts; fix those values")
-    contents = [
-        hashlib.sha256(matrix.indices[a:b].astype("<i4").tobytes() + matrix.data[a:b].tobytes()).hexdigest()
-        if a < b
-        else f"empty row {row}"
-        for row, (a, b) in enumerate(pairwise(matrix.indptr))
-    ]
+    contents = [digest or f"empty row {row}" for row, digest in enumerate(_digests(collection, blocks))]
     rows = list(zip(collection.entries, contents, strict=True))
     labels = {content: entry.label for entry, content in rows if entry.label}
     clips = [Clip.of(entry, Video(key_of(content, entry.label or labels.get(content)))) for entry, content in rows]
@@ -85,3 +88,13 @@ def identify_rows(collection: Collection, blocks: Blocks) -> ReadyCounts:
     skipped = [Note(clips[row], "it is marked train, and is a copy of a test row") for row in sorted(leaks)]
     clip_set = ClipSet(collection, [clip for row, clip in enumerate(clips) if row not in leaks], skipped)
     return ReadyCounts(clip_set, blocks, {clip.video: row for row, clip in enumerate(clips)})
+
+
+def _digests(collection: Collection, blocks: Blocks | StoredBlocks) -> Iterator[str]:
+    is_count = np.repeat([name not in blocks.dense for name in blocks.widths], list(blocks.widths.values()))
+    for rows in batches(range(len(collection.entries)), "Scan"):
+        matrix = blocks.rows(rows).matrix
+        if not np.isfinite(matrix).all() or (matrix.min(axis=0)[is_count] < 0).any():
+            raise PipelineError(f"{collection.source} holds negative, infinite or NaN counts; fix those values")
+        for row, used in zip(matrix, map(np.flatnonzero, matrix != 0), strict=True):
+            yield hashlib.sha256(used.astype("<i4").tobytes() + row[used].tobytes()).hexdigest() if len(used) else ""

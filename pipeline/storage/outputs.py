@@ -26,6 +26,7 @@ class Outcome:
     lines: list[str]
     warnings: list[str] = field(default_factory=list)
     exit_status: int = 0
+    is_whole: bool = True  # or else the next run tries again
 
 
 class OutputFolder:
@@ -98,7 +99,8 @@ class OutputFolder:
         for name in fresh:
             make_shared_folder((self.path / name).parent)
             (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, self.path / name)
-        record = {"key": key, "current": list(fresh), "digests": known | fresh, "outcome": asdict(outcome)}
+        record = {"current": list(fresh), "digests": known | fresh, "outcome": asdict(outcome)}
+        record["key"] = key if outcome.is_whole else None
         write_json(self.path / _RECORD, record)
 
     def _remove(self, names: Iterable[str], record: dict[str, Any]) -> None:

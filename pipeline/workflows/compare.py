@@ -12,6 +12,7 @@ from pipeline.errors import PipelineError
 from pipeline.formats import usaa
 from pipeline.pages.comparison import write_comparison_page
 from pipeline.settings import title_of
+from pipeline.stages.needs import check_room_to_compare
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows.evaluate import prepare_folds
@@ -22,7 +23,7 @@ FILES = ("comparison.csv", "comparison.html")
 
 def compare(workspace: Workspace, options: Options) -> Outcome:
     output = open_results(options, FILES)
-    folds = prepare_folds(_on_one_split(workspace), options.source)
+    folds = prepare_folds(_on_one_split(workspace), options.source, check_room_to_compare)
     if several := sum(len(clip.classes) != 1 for clip in folds.splits[0].clips if clip.label):
         folds = replace(folds, splits=list(map(_with_one_class_each, folds.splits)))
         if any(not split.test or len(classes_of(split.train)) < 2 for split in folds.splits):

@@ -1,39 +1,42 @@
 """Evaluate: train on one part of a collection and score on the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.analysis.evaluation import Assessment, assess, describe
+from pipeline.analysis.folds import Fold
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
 from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of
 from pipeline.collection.splitting import Split, evaluation_splits
-from pipeline.errors import PipelineError
+from pipeline.errors import DamagedCacheError, PipelineError, cause_of
+from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import write_predictions, write_with_times
 from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.pages.page import Pictures
-from pipeline.settings import Settings
-from pipeline.stages.baselines import Fitted, fit_with_baselines
+from pipeline.stages.baselines import baselines_file, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
-from pipeline.stages.fit import Rows
+from pipeline.stages.fit import Rows, model_file, read_fitted
+from pipeline.stages.needs import check_room_to_evaluate, widths_of
 from pipeline.stages.quantise import quantise
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts, read_ready_counts
 from pipeline.stages.scan import scan
-from pipeline.stages.workspace import Stage, Workspace
+from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows import demo
-from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.workflows.running import Options, list_videos, open_results, publish, published, warnings_of
 from pipeline.workflows.train import as_training_rows
 
 FILES = ("metrics.json", "predictions.csv", "copies.csv", "doubts.csv", "bow.h5", "model.h5", "report.html")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Folds:
     """One split, or one per fold, each with the blocks by codebooks that saw only its training side."""
 
@@ -42,57 +45,76 @@ class Folds:
     rows: Sequence[Rows]
 
 
+RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # given the blocks' widths
+
+
 def evaluate(workspace: Workspace, options: Options) -> Outcome:
     results = open_results(options, FILES)
     if is_demo := options.source == demo.folder_in(workspace.cache):
         demo.generate(workspace)
     folds = prepare_folds(workspace, options.source)
-    fitted = fit_folds(workspace, folds)
+    source, planned = folds.source, _plan(workspace, folds)
+    inputs = [FILES, source.clip_set.identity(), [fold.model.name for fold in planned]]
+    if outcome := published(workspace, results, inputs):  # its models may have left the cache since
+        return outcome
+    failures = fit_folds(workspace, folds)
 
     def write(folder: Path) -> Outcome:
-        assessment = score_folds(workspace, folds, fitted, synthetic=is_demo)
-        attribute_names = folds.source.clip_set.collection.attribute_names
-        write_json(folder / "metrics.json", assessment.metrics)
-        write_predictions(folder / "predictions.csv", assessment.predictions)
-        _write_reviews(folder, assessment)
-        write_bow(folder / "bow.h5", assessment.split.clips, assessment.blocks, attribute_names)
-        (folder / "model.h5").write_bytes(assessment.model.content)
-        notices = [demo.NOTICE] if is_demo else []
-        pictures = Pictures(folds.source.thumbnail, results.path if isinstance(folds.source, Descriptors) else None)
-        write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, pictures)
-        return Outcome(notices + describe(assessment.metrics), warnings_of(folds.source))
+        (folder / "model.h5").write_bytes(read_fitted(planned[0].model).content)
+        notices, clips, lost = [demo.NOTICE] if is_demo else [], folds.splits[0].clips, list[str]()
+        lines = ["The model was fitted, but could not be scored."]
+        with _dispensable(folder, ["metrics.json", "predictions.csv", "copies.csv", "doubts.csv"], lost):
+            assessment = score_folds(workspace, folds, synthetic=is_demo)
+            lines = describe(assessment.metrics)
+            _write_tables(folder, assessment)
+            with _dispensable(folder, ["report.html"], lost):
+                pictures = Pictures(source.thumbnail, results.path if isinstance(source, Descriptors) else None)
+                write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, pictures)
+        with _dispensable(folder, ["bow.h5"], lost):
+            blocks = map(folds.rows[0].read, batches(clips, "bow.h5"))
+            write_bow(folder / "bow.h5", clips, blocks, source.clip_set.collection.attribute_names)
+        warnings = warnings_of(source) + failures + lost
+        return Outcome(notices + lines, warnings, exit_status=int(bool(lost)), is_whole=not failures + lost)
 
-    return publish(workspace, results, [FILES, folds.source.clip_set.identity(), [f.model.name for f in fitted]], write)
+    return publish(workspace, results, inputs, write, replaces=FILES)
 
 
-def prepare_folds(workspace: Workspace, collection: Path | Collection) -> Folds:
+@once
+def prepare_folds(
+    workspace: Workspace, collection: Path | Collection, check_room: RoomCheck = check_room_to_evaluate
+) -> Folds:
+    def check(listed: Collection, widths: Mapping[str, int]) -> None:
+        check_trainable(listed)
+        check_room(listed, widths, workspace)
+
     settings = workspace.settings
     if isinstance(collection, Path) and holds_ready_counts(collection):
-        ready = workspace.remember(read_ready_counts, collection)
-        check_trainable(ready.clip_set.collection)
-        splits = _divide(ready.clip_set, settings)
+        ready = read_ready_counts(collection, check)
+        splits = _divide(workspace, ready.clip_set)
         return Folds(ready, splits, [ready] * len(splits))
     collection = list_videos(workspace, collection)
-    check_trainable(collection)
+    check(collection, widths_of(settings))
     clip_set = scan(workspace, collection)
     # Refuse a collection that cannot be divided before it is decoded, unless that depends on its lengths.
     if not clip_set.skipped and not any(clip.span for clip in clip_set.clips):
-        _divide(clip_set, settings)
+        _divide(workspace, clip_set)
     descriptors = extract(workspace, clip_set, settings, preload="rtm.baselines")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
     descriptors = as_training_rows(workspace, descriptors)
-    splits = _divide(descriptors.clip_set, settings)
+    splits = _divide(workspace, descriptors.clip_set)
     codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
     return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
 
 
-def fit_folds(workspace: Workspace, folds: Folds) -> list[Fitted]:
-    return [fit_with_baselines(workspace, rows, split) for rows, split in zip(folds.rows, folds.splits, strict=True)]
+def fit_folds(workspace: Workspace, folds: Folds) -> list[str]:
+    """Returns a warning for baselines that failed."""
+    planned = _plan(workspace, folds)
+    return sorted({line for fold in planned for line in fit_with_baselines(workspace, fold.rows, fold.split)})
 
 
-def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *, synthetic: bool = False) -> Assessment:
+def score_folds(workspace: Workspace, folds: Folds, *, synthetic: bool = False) -> Assessment:
     with workspace.working(Stage.Results, "Evaluate"):
-        assessment = assess(folds.source.clip_set, folds.splits, folds.rows, fitted, workspace.settings.prediction)
+        assessment = assess(folds.source.clip_set, _plan(workspace, folds), workspace.settings.prediction)
     notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial}
     about_the_run = {
         "synthetic": synthetic,
@@ -103,15 +125,39 @@ def score_folds(workspace: Workspace, folds: Folds, fitted: Sequence[Fitted], *,
     return replace(assessment, metrics=assessment.metrics | about_the_run)
 
 
-def _write_reviews(folder: Path, assessment: Assessment) -> None:
+@once
+def _plan(workspace: Workspace, folds: Folds) -> list[Fold]:
+    return [
+        Fold(split, rows, model_file(workspace, rows, split.train), baselines_file(workspace, rows, split))
+        for split, rows in zip(folds.splits, folds.rows, strict=True)
+    ]
+
+
+@contextmanager
+def _dispensable(folder: Path, names: Sequence[str], lost: list[str]) -> Iterator[None]:
+    """A failure costs these files, and not the model."""
+    try:
+        yield
+    except DamagedCacheError:
+        raise
+    except Exception as error:
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+        lost.append(f"could not make {', '.join(names)}: {cause_of(error)}")
+
+
+def _write_tables(folder: Path, assessment: Assessment) -> None:
+    write_json(folder / "metrics.json", assessment.metrics)
+    write_predictions(folder / "predictions.csv", assessment.predictions)
     copies = [(copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in assessment.copies]
     write_csv(folder / "copies.csv", ("path", "copy_of", "kind", "found_by"), copies)
     doubts = [(clip, (clip.name, clip.label, rival, round(doubt, 3))) for clip, rival, doubt in assessment.doubts]
     write_with_times(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
 
 
-def _divide(clip_set: ClipSet, settings: Settings) -> list[Split]:
-    source, clips = clip_set.collection.source, clip_set.clips
+@once
+def _divide(workspace: Workspace, clip_set: ClipSet) -> list[Split]:
+    source, clips, settings = clip_set.collection.source, clip_set.clips, workspace.settings
     check_classes(clip_set.collection, clips)
     check_copies(source, clips)
     splits = evaluation_splits(

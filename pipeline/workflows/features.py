@@ -6,6 +6,7 @@ from pipeline.collection.clips import ClipSet
 from pipeline.collection.labels import check_copies, check_labels
 from pipeline.collection.splitting import Split, single_split
 from pipeline.errors import PipelineError
+from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
 from pipeline.formats.model import read_model
 from pipeline.settings import Settings, title_of
@@ -29,7 +30,7 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     if not model or not collection.entries:  # with a model, labels are only copied
         check_labels(collection)
     clip_set = scan(workspace, collection)
-    descriptors = extract(workspace, clip_set, model.features if model else settings, preload="scipy.sparse")
+    descriptors = extract(workspace, clip_set, model.features if model else settings, preload="h5py")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
     descriptors = (find_near_copies if model else as_training_rows)(workspace, descriptors)
     split = Split(descriptors.clip_set.clips) if model else _divide(descriptors.clip_set, settings)
@@ -37,9 +38,9 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     rows = quantise(workspace, descriptors, codebooks, split.clips)
 
     def write(folder: Path) -> Outcome:
-        blocks = rows.read(split.clips)
+        blocks = map(rows.read, batches(split.clips, "bow.h5"))
         write_bow(folder / "bow.h5", split.clips, blocks, collection.attribute_names)
-        widths = ", ".join(f"{title_of(name)} {width}" for name, width in blocks.widths.items())
+        widths = ", ".join(f"{title_of(name)} {width}" for name, width in rows.read([]).widths.items())
         return Outcome([f"Counted the words of {len(split.clips)} videos: {widths}"], warnings_of(descriptors))
 
     return publish(workspace, results, [FILES, descriptors.clip_set.identity(), rows.key, bool(model)], write)

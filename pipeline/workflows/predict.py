@@ -10,10 +10,11 @@ import numpy as np
 
 from pipeline.analysis.spans import Cell, cells_of, join_cells, spans_by_class
 from pipeline.analysis.suggestions import suggest, write_suggestions
-from pipeline.collection.clips import Clip, ClipSet, batches, windows_of
+from pipeline.collection.clips import Clip, ClipSet, windows_of
 from pipeline.collection.entries import TAG_SEPARATOR, Collection
 from pipeline.collection.labels import plain
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
+from pipeline.execution.progress import batches
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Answer, Predictions, write_predictions, write_skipped, write_spans
 from pipeline.pages.page import Pictures
@@ -23,6 +24,7 @@ from pipeline.stages.export import FOLDERS, export, parse_exports
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.names import NameModel, texts_of
 from pipeline.stages.near_copies import find_near_copies
+from pipeline.stages.needs import check_room_to_predict
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
@@ -79,7 +81,7 @@ class Answers:
         )
 
     def _topics(self, clips: Sequence[Clip]) -> np.ndarray:
-        return np.vstack([self.model.topics(self.rows.read(some)) for some in batches(clips)])
+        return np.vstack([self.model.topics(self.rows.read(some)) for some in batches(clips, "Suggest")])
 
     def _classify(self, clips: Sequence[Clip], min_familiarity: float) -> Predictions:
         everything, row_of = self._everything
@@ -89,9 +91,9 @@ class Answers:
     @cached_property
     def _everything(self) -> tuple[Predictions, dict[str, int]]:
         clips = [
-            Clip("", video.path, video=video, span=span) for video, spans in self.rows.rows.items() for span in spans
+            Clip("", video.path, video=video, span=span) for video, spans in self.rows.spans.items() for span in spans
         ]
-        parts = [self.model.classify(some, self.rows.read(some)) for some in batches(clips)]
+        parts = [self.model.classify(some, self.rows.read(some)) for some in batches(clips, "Predict")]
         return Predictions.joined(parts, self.model.classes), {clip.key: row for row, clip in enumerate(clips)}
 
 
@@ -142,6 +144,7 @@ def answer(
     with_spans: bool = True,
 ) -> Answers:
     """Encode the readable clips, and their windows, by the model's own features and codebooks."""
+    check_room_to_predict(clip_set.collection, len(clip_set.clips), len(model.classes))
     descriptors = extract(workspace, clip_set, model.features)
     check_readable(descriptors.clip_set, max_unreadable)
     clips, usual = descriptors.clip_set.clips, model.clip_seconds or _UNKNOWN_CLIP_SECONDS
@@ -154,6 +157,7 @@ def answer(
                 cells[clip] = cells_of(span, descriptors.cuts(clip.video), size)
     wanted = [] if window else list(clips)
     wanted += [part for clip in windows for part in (*windows[clip], *_windows_of_cells(clip, cells.get(clip, [])))]
+    check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
     rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
     return Answers(model, descriptors, window, windows, cells, rows)
 

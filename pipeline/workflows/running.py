@@ -16,6 +16,7 @@ from pipeline.execution.process import place_kernels
 from pipeline.execution.workers import Workers
 from pipeline.settings import load_settings
 from pipeline.stages.extract import Descriptors
+from pipeline.stages.fit import MODELS
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts
 from pipeline.stages.scan import list_collection
 from pipeline.stages.workspace import Pending, Result, Stage, Workspace
@@ -24,7 +25,8 @@ from pipeline.storage.files import key_of
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import say
 
-RESULTS_VERSION = 4  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 5  # raise it when the same model and blocks would give other result files
+_OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
 
 
 @dataclass(frozen=True)
@@ -94,23 +96,29 @@ def open_workspace(options: Options) -> Workspace:
 
 
 def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
-    """Keep `Clean` out meanwhile, make damaged cache files again, and note what was needed."""
+    """Keep `Clean` out meanwhile, make damaged cache files again, note what was needed, and drop old models."""
     place_kernels(workspace.cache.root)
     with workspace.cache.in_use():
         try:
-            for _ in Stage:  # each try can uncover damage one stage further on
-                with suppress(DamagedCacheError):
-                    return workflow(workspace, options)
-                say("The cache has damaged files; they are being made again")
-                workspace.cache.remove_damaged()
-                workspace.results.clear()
-            return workflow(workspace, options)
+            result = _with_repairs(workflow, workspace, options)
+            workspace.cache.trim(MODELS, keep=_OTHER_MODELS_KEPT)
+            return result
         finally:
             passing: dict[str, Any] = dict.fromkeys(("output_dir", "jobs", "cluster", "export", "like", "port"))
             user = replace(options, **passing, accept_loss=False, text=options.text and "any")
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
                     workspace.cache.record_use(key_of(repr(user)), options.collection)
+
+
+def _with_repairs(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
+    for _ in Stage:  # each try can uncover damage one stage further on
+        with suppress(DamagedCacheError):
+            return workflow(workspace, options)
+        say("The cache has damaged files; they are being made again")
+        workspace.cache.remove_damaged()
+        workspace.results.clear()
+    return workflow(workspace, options)
 
 
 def first_pending(workflow: Workflow[object], workspace: Workspace, options: Options) -> Stage | None:
@@ -144,11 +152,18 @@ def publish(
     replaces: Sequence[str] = (),
 ) -> Outcome:
     """Let `write` fill a folder, unless the results of these `inputs`, which are JSON values, are there already."""
-    key = key_of(RESULTS_VERSION, workspace.settings.model_dump(mode="json"), *inputs)
-    if outcome := results.outcome(key):
+    if outcome := published(workspace, results, inputs):
         return outcome
     with workspace.working(Stage.Results):
-        return results.publish(key, write, replaces)
+        return results.publish(_key(workspace, inputs), write, replaces)
+
+
+def published(workspace: Workspace, results: OutputFolder, inputs: Sequence[object]) -> Outcome | None:
+    return results.outcome(_key(workspace, inputs))
+
+
+def _key(workspace: Workspace, inputs: Sequence[object]) -> str:
+    return key_of(RESULTS_VERSION, workspace.settings.model_dump(mode="json"), *inputs)
 
 
 def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:

@@ -2,52 +2,57 @@
 
 from pathlib import Path
 
-from pipeline.collection.clips import distinct
+from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import Collection
 from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of, has_tags
 from pipeline.collection.ranges import in_stretches, with_background
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
-from pipeline.stages.fit import fit, read_fitted
+from pipeline.stages.fit import fit, model_file, read_fitted
 from pipeline.stages.near_copies import find_near_copies
-from pipeline.stages.quantise import quantise
+from pipeline.stages.needs import check_room_to_train, widths_of
+from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace, once
 from pipeline.storage.outputs import Outcome
-from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.workflows.running import Options, list_videos, open_results, publish, published, warnings_of
 
 FILES = ("model.h5",)
 
 
 def train(workspace: Workspace, options: Options) -> Outcome:
     results = open_results(options, FILES)
-    descriptors, fitted = train_model(workspace, list_videos(workspace, options.source))
+    rows, clips = prepare_training(workspace, list_videos(workspace, options.source))
+    inputs = [FILES, rows.descriptors.clip_set.identity(), model_file(workspace, rows, clips).name]
+    if outcome := published(workspace, results, inputs):  # its model may have left the cache since
+        return outcome
+    fitted = fit(workspace, rows, clips)
 
     def write(folder: Path) -> Outcome:
         (folder / "model.h5").write_bytes(read_fitted(fitted).content)
-        clips = distinct(descriptors.clip_set.clips)
         labelled, classes = sum(bool(clip.label) for clip in clips), len(classes_of(clips))
-        rows, kinds = (
+        units, kinds = (
             "clips" if any(clip.span for clip in clips) else "videos",
             "tags" if has_tags(clips) else "classes",
         )
-        line = f"Trained on {labelled} labelled {rows} of {classes} {kinds}, and {len(clips) - labelled} unlabelled"
-        return Outcome([line], warnings_of(descriptors))
+        line = f"Trained on {labelled} labelled {units} of {classes} {kinds}, and {len(clips) - labelled} unlabelled"
+        return Outcome([line], warnings_of(rows.descriptors))
 
-    return publish(workspace, results, [FILES, descriptors.clip_set.identity(), fitted.name], write)
+    return publish(workspace, results, inputs, write)
 
 
-def train_model(workspace: Workspace, collection: Collection) -> tuple[Descriptors, Path]:
+@once
+def prepare_training(workspace: Workspace, collection: Collection) -> tuple[Quantised, list[Clip]]:
     descriptors = extract_for_training(workspace, collection)
     clips = distinct(descriptors.clip_set.clips)
     codebooks = fit_codebooks(workspace, descriptors, clips)
-    rows = quantise(workspace, descriptors, codebooks, clips)
-    return descriptors, fit(workspace, rows, clips)
+    return quantise(workspace, descriptors, codebooks, clips), clips
 
 
 def extract_for_training(workspace: Workspace, collection: Collection) -> Descriptors:
     """Each check comes as soon as it can, before time is spent on a collection that cannot be learned from."""
     check_trainable(collection)
+    check_room_to_train(collection, widths_of(workspace.settings), workspace.settings)
     clip_set = scan(workspace, collection)
     check_copies(collection.source, clip_set.clips)
     descriptors = extract(workspace, clip_set, workspace.settings)

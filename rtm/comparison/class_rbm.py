@@ -49,7 +49,7 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         counts = self._check_rows(X, reset=True)
         self.classes_, labels = check_labels(y, counts)
-        spaces, rng = self._start_fit(counts[labels != UNLABELLED])
+        spaces, rng = [RowSpace(*block) for block in self._blocks(counts[labels != UNLABELLED])], self._start_fit()
         targets = np.eye(len(self.classes_), dtype=np.float32)[labels[labels != UNLABELLED]]
         self.layers_ = [start_layer(s, paired_weights(s, self.n_components, rng), BINARY, rng) for s in spaces]
         self.label_weights_ = np.zeros((len(self.classes_), len(self.topic_modality_)), np.float32)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 
 from pipeline.analysis.scores import paired_lead
 from pipeline.collection.entries import Entry
@@ -54,7 +54,7 @@ def write_counts(path, *, signal=6.0, silent=False, change=lambda video: video):
         for row, label in enumerate(labels)
         for flags in [tuple(np.eye(3, dtype=int)[label])]
     ]
-    write_bow(path, videos, Blocks(sparse.csr_array(matrix, dtype=np.float32), {"look": 12, "sound": 9}), "abc")
+    write_bow(path, videos, [Blocks(matrix, {"look": 12, "sound": 9})], "abc")
     return path
 
 

@@ -37,7 +37,7 @@ def test_usaa_is_read(tmp_path, write, changes):
 
     assert holds_ready_counts(path)
     assert counts.widths == {"sift": 5000, "stip": 5000, "mfcc": 4000}
-    np.testing.assert_allclose(counts.matrix.toarray(), np.vstack([variables["Xtrain"], variables["Xtest"]]), 1e-6)
+    np.testing.assert_allclose(counts.matrix, np.vstack([variables["Xtrain"], variables["Xtest"]]), 1e-6)
     assert [video.split for video in collection.entries] == ["train"] * 24 + ["test"] * 24
     assert [collection.entries[row].label for row in (0, 12, 47)] == ["birthday", "parade", "wedding reception"]
     assert len(collection.attribute_names) == 69
@@ -93,7 +93,7 @@ def test_ccv_is_read(tmp_path):
     collection, counts = read(tmp_path)
 
     assert counts.widths == {"sift": 12, "stip": 9, "mfcc": 6}
-    np.testing.assert_array_equal(counts.matrix.toarray(), expected)
+    np.testing.assert_array_equal(counts.matrix, expected)
     assert [video.tags for video in collection.entries] == [*zip(CCV_CATEGORIES), (), tuple(CCV_CATEGORIES[:2])] * 2
     assert [video.split for video in collection.entries] == ["train"] * 5 + ["test"] * 5
 
@@ -104,7 +104,7 @@ def test_ccv_saved_on_windows_reads_alike(tmp_path):
     for file in tmp_path.iterdir():
         file.write_text(file.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
     again, counts_again = read(tmp_path)
-    assert again.entries == collection.entries and (counts_again.matrix != counts.matrix).nnz == 0
+    assert again.entries == collection.entries and np.array_equal(counts_again.matrix, counts.matrix)
 
 
 def test_ccv_may_lack_a_whole_modality_and_its_key_follows_its_files(tmp_path):

@@ -6,11 +6,11 @@ from datetime import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
-from scipy import sparse
 
 from pipeline.collection.clips import Video
 from pipeline.collection.entries import Span
@@ -158,7 +158,7 @@ def test_a_given_split_that_leaves_no_gap_says_so():
 
 def test_the_gap_holds_in_ready_counts(tmp_path):
     (split,) = evaluation_splits(Path(), in_stretches(tape("a", 36)), folds=1, test_share=0.3, seed=0)
-    write_bow(tmp_path / "bow.h5", split.clips, Blocks(sparse.eye_array(36, format="csr"), {"sift": 36}), ())
+    write_bow(tmp_path / "bow.h5", split.clips, [Blocks(np.eye(36), {"sift": 36})], ())
     clips = read_ready_counts(tmp_path / "bow.h5").clip_set.clips
     (again,) = evaluation_splits(Path(), clips, folds=None, test_share=0.3, seed=0)
     assert [clip.split for clip in again.clips] == [clip.split for clip in split.clips]

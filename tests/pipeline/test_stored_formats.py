@@ -43,7 +43,9 @@ def test_a_stored_registry_opens_and_restores_its_current_model(folder, tmp_path
         registry.restore_current_file()
         assert (list(registry.state.rivals), registry.state.last_version, registry.state.most_labelled) == ([1], 1, 48)
         assert (registry.current, len(registry.record(1).videos)) == (1, 48)
-    assert read_model(registry.current_file).classifier.n_features_in_ == read_bow(folder / "bow.h5")[1].matrix.shape[1]
+    assert read_model(registry.current_file).classifier.n_features_in_ == sum(
+        read_bow(folder / "bow.h5")[1].widths.values()
+    )
 
 
 def test_stored_tags_ranges_and_hints_give_the_stored_predictions():

@@ -81,8 +81,10 @@ def test_a_large_confusion_matrix_keeps_the_confused_classes_and_every_video_of_
 def test_a_class_is_shown_by_topics_that_speak_for_it_and_by_the_videos_that_express_them(evaluated):
     (collection, counts), model = read_bow(evaluated.results / "bow.h5"), read_model(evaluated.model)
     videos = [make_clip(video.name, video.label, group=str(row // 2)) for row, video in enumerate(collection.entries)]
-    expressed = model.classifier.transform(counts.matrix)
-    for weights, shown in zip(model.classifier.coef_, class_topics(model, videos, counts, model.classes), strict=True):
+    expressed = model.classifier.transform(counts.rows(range(len(videos))).matrix)
+    for weights, shown in zip(
+        model.classifier.coef_, class_topics(model, videos, expressed, model.classes), strict=True
+    ):
         assert shown.topics[0].clips[0].label == shown.name
         for topic in shown.topics:
             assert weights[topic.place] > 0

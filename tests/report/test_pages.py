@@ -8,7 +8,6 @@ from dataclasses import replace
 import av
 import numpy as np
 import pytest
-from scipy import sparse
 
 from benchmarks import report_size
 from pipeline.collection.entries import Entry, Span
@@ -165,7 +164,7 @@ def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser
     counts[::2, 24:28] += 60  # only the last modality tells the classes apart
     counts[5] = 0
     widths = dict.fromkeys(("north", "east", "south", "west"), 8)
-    write_bow(tmp_path / "bow.h5", videos, Blocks(sparse.csr_array(counts), widths))
+    write_bow(tmp_path / "bow.h5", videos, [Blocks(counts, widths)])
     (tmp_path / "settings.toml").write_text("[model]\ntopics = 4\n[evaluation]\nfolds = 2\n")
     results = tmp_path / "results"
     run_here(

@@ -37,7 +37,7 @@ def test_a_hint_and_a_prior_survive_saving(tmp_path):
     model.fit(rows[:100], given, hint=(1, directions)).save(tmp_path / "model.h5")
     loaded = RelevanceTopicModel.load(tmp_path / "model.h5")
     expected = model.predict_proba(rows), model.familiarity(rows)
-    np.testing.assert_allclose(np.column_stack(loaded.predict_with_familiarity(rows)), np.column_stack(expected))
+    np.testing.assert_allclose(np.column_stack(loaded.describe(rows)[2:]), np.column_stack(expected))
     assert model.modality_weights_[1] > 0.7
 
 

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import sparse
 from scipy.io import wavfile
 from sklearn.metrics import average_precision_score, f1_score
 
@@ -81,6 +80,6 @@ def test_lists_of_tags_work_from_python(sounds, tagged):
 
 def test_compare_needs_videos_with_one_tag(tmp_path):
     clips = [make_clip(str(n), "a;b", tags=("a", "b")) for n in range(8)]
-    write_bow(tmp_path / "bow.h5", clips, Blocks(sparse.eye_array(8, format="csr"), {"sift": 8}), ())
+    write_bow(tmp_path / "bow.h5", clips, [Blocks(np.eye(8), {"sift": 8})], ())
     with pytest.raises(PipelineError, match="too few videos with exactly one tag"):
         run_here(compare, collection=tmp_path / "bow.h5", workdir=tmp_path / "work")

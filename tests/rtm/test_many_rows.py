@@ -1,0 +1,82 @@
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from rtm import LazyRows, RelevanceTopicModel
+from rtm.baselines import HellingerSVM
+from rtm.projection import ProjectedSpace
+from rtm.row_space import RowSpace
+from rtm.validation import Block
+
+Y = np.arange(900) % 3
+
+
+@pytest.fixture(autouse=True)
+def little_memory(monkeypatch):
+    for name, size in {
+        "projection.VALUES_HELD": 0,
+        "projection.LEAST_ROWS_HELD": 100,
+        "lazy_rows.BATCH_ROWS": 64,
+    }.items():
+        monkeypatch.setattr(f"rtm.{name}", size)
+
+
+def recording(X, reads, **more):
+    return LazyRows(X.shape, lambda rows: reads.append(rows) or X[rows], **more)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_rows_projected_on_all_their_axes_behave_as_the_rows_themselves(plant, dense):
+    rng, X = np.random.default_rng(0), plant(Y[:200]).astype(np.float32)
+    X[7] = 0
+    whole = RowSpace(X, dense)
+    projected = ProjectedSpace(whole, len(X), 60, rng)
+    for rows in np.array_split(rng.permutation(len(X)), 3):
+        projected.project(rows, Block(X[rows], dense))
+    coefficients, groups = rng.normal(size=(len(X), 4)), np.arange(len(X)) % 150
+    for method, arguments in {
+        "activations": [whole.combine(coefficients)],
+        "combine": [coefficients],
+        "combined_activations": [coefficients],
+        "within_groups": [coefficients, groups],
+        "dense_rows": [np.arange(20)],
+    }.items():
+        assert_allclose(getattr(projected, method)(*arguments), getattr(whole, method)(*arguments), atol=2e-3)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_file_is_fitted_a_batch_at_a_time_to_the_model_that_its_rows_give_in_memory(plant, tmp_path, preset):
+    X, reads, models = plant(Y), [], [RelevanceTopicModel(6, preset=preset) for _ in range(2)]
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        models[0].fit(recording(file.create_dataset("rows", data=X[:600]), reads), Y[:600])
+    assert max(map(len, reads)) == 100 and sum(map(len, reads)) == 700
+    assert_allclose(models[0].predict_proba(X), models[1].fit(X[:600], Y[:600]).predict_proba(X))
+    assert models[0].score(X[600:], Y[600:]) > 0.9
+
+
+def test_of_a_large_pile_every_label_is_read_in_stored_order_and_only_some_other_rows(plant, monkeypatch):
+    monkeypatch.setattr("rtm.projection.MOST_UNLABELLED", 200)
+    X, reads, places = plant(Y), [], np.arange(900)[::-1]
+    model = RelevanceTopicModel(6).fit(recording(X, reads, places=places), np.where(np.arange(900) < 30, Y, -1))
+    sample, streamed = reads[0], np.concatenate(reads[1:])
+    assert {*range(30)} <= {*sample} <= {*streamed}
+    assert len(streamed) == 230 and (np.diff(places[streamed]) > 0).all()
+    assert model.score(X, Y) > 0.9
+
+
+def test_a_bad_value_outside_the_sample_is_refused(plant):
+    X = plant(Y).astype(float)
+    X[-1, 0] = -1
+    with pytest.raises(ValueError, match="Negative values"):
+        RelevanceTopicModel(6).fit(LazyRows(X.shape, X.__getitem__), Y)
+
+
+def test_with_many_labels_weak_signs_among_strong_distractions_are_found_as_well_as_by_an_svm(monkeypatch):
+    monkeypatch.setattr("rtm.projection.LEAST_ROWS_HELD", 500)
+    rng, labels = np.random.default_rng(0), np.arange(3000) % 8
+    sources, mix = rng.dirichlet(np.full(300, 0.3), 80), (rng.random((3000, 80)) < 0.1).astype(float)
+    mix[np.arange(3000), 3 * labels + rng.integers(3, size=3000)] += 0.7
+    X = rng.poisson(300 * mix @ sources)
+    rtm, svm = (m.fit(X[:2000], labels[:2000]) for m in (RelevanceTopicModel(30), HellingerSVM()))
+    assert rtm.score(X[2000:], labels[2000:]) > svm.score(X[2000:], labels[2000:]) - 0.02
