@@ -20,9 +20,9 @@ VIDEOS = 12
 SIGNS = {
     "Scan": ("work/rtm-cache", 1),
     "Extract": ("work/rtm-cache/descriptors", 1),
-    "Codebook": ("work/rtm-cache/summaries/*/*.npz", VIDEOS),
-    "Quantise": ("work/rtm-cache/counts/*/*.npz", 1),
-    "Fit": ("work/rtm-cache/counts/*/*.npz", 3 * VIDEOS),
+    "Codebook": ("work/rtm-cache/summaries/*/*/*.npz", VIDEOS),
+    "Quantise": ("work/rtm-cache/counts/*/*/*.npz", 1),
+    "Fit": ("work/rtm-cache/counts/*/*/*.npz", 3 * VIDEOS),
     "Evaluate": ("out/.rtm-staging", 1),
 }
 

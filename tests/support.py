@@ -108,8 +108,9 @@ def read_counts(path):
 def cached(workdir):
     """{path within the cache: when it was written} of every result in a work folder."""
     root = workdir / "rtm-cache"
-    files = (file for file in root.rglob("*.npz") if file.parent.name not in ("uses", "digests", "probes", "lengths"))
-    return {file.relative_to(root): file.stat().st_mtime_ns for file in files}
+    files = (file.relative_to(root) for file in root.rglob("*.npz"))
+    records = "uses", "digests", "probes", "lengths"
+    return {file: (root / file).stat().st_mtime_ns for file in files if file.parts[0] not in records}
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from glob import iglob
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,11 +19,11 @@ from pipeline.storage.files import KEY_LENGTH, make_shared_folder, share, write_
 FOLDER_NAME = "rtm-cache"
 _KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
 # A cached file, or the temporary sibling that a killed run left of one. Nothing else is ever removed.
-_OURS = re.compile(rf"[a-z]+/({_KEY}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
+_OURS = re.compile(rf"[a-z]+/({_KEY}/)?([0-9a-f]{{2}}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
 
 
 class Cache:
-    """`<kind>/<key>.npz` is one result; `<kind>/<key>/<digest>.npz` is one source file's part of a result."""
+    """`<kind>/ab/<key>.npz` is one result; `<kind>/<key>/ab/<digest>.npz` is one source file's part of a result."""
 
     def __init__(self, workdir: Path | None) -> None:
         self.root = (workdir or user_cache_path("video-rtm")).absolute() / FOLDER_NAME
@@ -72,7 +74,7 @@ class Cache:
     def remove_damaged(self) -> None:
         """Check all that was asked for, since damage seldom stops at one file."""
         parts = (entry_in(folder, digest) for folder in self._folders for digest in set(self.sources.values()))
-        for path in (*self._files, *parts):
+        for path in chain(self._files, parts):
             if path.exists() and not is_intact(path):
                 path.unlink(missing_ok=True)
 
@@ -84,7 +86,7 @@ class Cache:
 
     def needed_files(self) -> Iterator[Path]:
         """What each user's latest run asked for, of the source files that are still there."""
-        for record in self.root.glob("uses/*.npz"):
+        for record in self.root.glob("uses/*/*.npz"):
             with suppress(DamagedCacheError):
                 use = read_value(record)
                 if not _is_gone(use["collection"]):
@@ -104,12 +106,13 @@ class Cache:
 
 
 def entry_in(folder: Path, digest: str) -> Path:
-    return folder / f"{digest}.npz"
+    """Spread over 256 subfolders, since file systems slow down or refuse a million files in one."""
+    return folder.joinpath(digest[:2], f"{digest}.npz")
 
 
 def digests_in(folder: Path) -> set[str]:
-    """One listing is far quicker than a look for each file."""
-    return {name.removesuffix(".npz") for name in os.listdir(folder)} if folder.is_dir() else set()  # noqa: PTH208
+    """Listing is far quicker than a look for each file, and strings are quicker than paths."""
+    return {name[3:].removesuffix(".npz") for name in iglob("??/*.npz", root_dir=folder)}  # noqa: PTH207
 
 
 def _is_closed_to_us(folder: Path) -> bool:

@@ -1,6 +1,8 @@
 """Clean: remove from the cache what no collection still in use needs."""
 
+import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.errors import PipelineError
@@ -9,24 +11,37 @@ from pipeline.storage.outputs import Outcome
 from pipeline.workflows.running import Options
 
 
+@dataclass
+class _Amount:
+    size: int = 0
+    files: int = 0
+
+    def add(self, file: Path) -> None:
+        self.size += file.stat().st_size
+        self.files += 1
+
+    def __str__(self) -> str:
+        return f"{self.size / 1e6:,.1f} MB in {self.files:,} files"
+
+
 def clean(workspace: Workspace, options: Options) -> Outcome:
     cache = workspace.cache
     if options.collection:
         raise PipelineError("Clean looks at every collection that uses the cache; leave --collection out")
     if not cache.root.is_dir():
         return Outcome([f"There is no cache at {cache.root}"])
+    held, unused, folders = _Amount(), _Amount(), set[Path]()
     with cache.alone():
-        sizes, needed = {file: file.stat().st_size for file in cache.all_files()}, set(cache.needed_files())
-        unused = {file: size for file, size in sizes.items() if file not in needed}
-        if not options.dry_run:
-            for file in unused:
-                file.unlink()
-            for folder in {file.parent for file in unused}:
-                with suppress(OSError):  # it is not empty
-                    folder.rmdir()
+        needed = set(map(str, cache.needed_files()))  # there may be millions, and paths take more memory
+        for file in cache.all_files():
+            held.add(file)
+            if str(file) not in needed:
+                unused.add(file)
+                if not options.dry_run:
+                    file.unlink()
+                    folders.add(file.parent)
+        for folder in folders:
+            with suppress(OSError):  # it is not empty
+                os.removedirs(folder)  # with its emptied parents; the root stays, since it holds the locks
     verb = "Would remove" if options.dry_run else "Removed"
-    return Outcome([f"The cache at {cache.root} holds {_amount(sizes)}", f"{verb} {_amount(unused)}"])
-
-
-def _amount(sizes: dict[Path, int]) -> str:
-    return f"{sum(sizes.values()) / 1e6:,.1f} MB in {len(sizes):,} files"
+    return Outcome([f"The cache at {cache.root} holds {held}", f"{verb} {unused}"])

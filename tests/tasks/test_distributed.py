@@ -40,7 +40,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
     with Client(scheduler.address, timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
         with start("Evaluate", **flags) as run:
-            wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*.npz"))) >= 3)
+            wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*/*.npz"))) >= 3)
             os.killpg(doomed.pid, signal.SIGKILL)
             assert run.wait(timeout=120) == 0, run.stderr.read()
         assert len(client.nthreads()) == 1
