@@ -1,5 +1,6 @@
 """The work folder: files named by what determines their content, and a record of who needs them."""
 
+import math
 import os
 import re
 import uuid
@@ -20,6 +21,7 @@ FOLDER_NAME = "rtm-cache"
 _KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
 # A cached file, or the temporary sibling that a killed run left of one. Nothing else is ever removed.
 _OURS = re.compile(rf"[a-z]+/({_KEY}/)?([0-9a-f]{{2}}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
+_own_runs: set[str] = set()  # the names of this process's locks
 
 
 class Cache:
@@ -44,24 +46,38 @@ class Cache:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Any number of runs may hold this together, each by a lock of its own. It keeps only `alone` out."""
-        name = f"run-{uuid.uuid4().hex}"
         with ExitStack() as held:
-            with write_errors(self.root), self.lock("gate"):
+            with write_errors(self.root), self.lock("gate") as gate:
+                # The start is read from the clock that dates the files. It goes in the name, as locking redates a lock.
+                os.utime(gate.lock_file)
+                name = f"run-{Path(gate.lock_file).stat().st_mtime_ns:x}-{uuid.uuid4().hex}"
                 held.callback((self.root / "locks" / name).unlink, missing_ok=True)
                 held.enter_context(self.lock(name))
+                _own_runs.add(name)
+                held.callback(_own_runs.remove, name)
             yield
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         with self.lock("gate"):
-            for run in self.root.glob("locks/run-*"):
-                try:
-                    with self.lock(run.name).acquire(timeout=2):
-                        pass
-                except Timeout:
-                    raise BusyError(f"a run is at work in {self.root}; clean up when it has finished") from None
-                run.unlink(missing_ok=True)  # its run was killed
+            if any(self._is_alive(run, patience=2) for run in self._runs()):
+                raise BusyError(f"a run is at work in {self.root}; clean up when it has finished")
             yield
+
+    def trim(self, kind: str, keep: int) -> None:
+        """Of the files that were not asked for, keep only the newest few and any that another run may have written."""
+        with suppress(OSError), self.lock("gate"):
+            others = (run for run in self._runs() - _own_runs if self._is_alive(run, patience=0))
+            since = min((int(run.split("-")[1], 16) for run in others), default=math.inf)
+            spare = []
+            for file in self.all_files(kind):
+                if file.suffix == ".npz" and file not in self._files and self._folders.isdisjoint(file.parents):
+                    with suppress(OSError):
+                        spare.append((file.stat().st_mtime_ns, file))
+            for written, file in sorted(spare, reverse=True)[keep:]:
+                if written < since:
+                    with suppress(OSError):  # its folder stays, since another run may be about to write there
+                        file.unlink()
 
     def record_use(self, user: str, origin: Path) -> None:
         """Note all that was asked for as `user`'s needs, in place of its earlier ones, while `origin` exists."""
@@ -78,8 +94,8 @@ class Cache:
             if path.exists() and not is_intact(path):
                 path.unlink(missing_ok=True)
 
-    def all_files(self) -> Iterator[Path]:
-        for folder, _, names in os.walk(self.root):  # it follows no links
+    def all_files(self, kind: str = "") -> Iterator[Path]:
+        for folder, _, names in os.walk(self.root / kind):  # it follows no links
             for file in (Path(folder, name) for name in names):
                 if _OURS.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
                     yield file
@@ -103,6 +119,20 @@ class Cache:
             path.touch()
             share(path)
         return FileLock(path)
+
+    def _runs(self) -> set[str]:
+        return {lock.name for lock in self.root.glob("locks/run-*")}
+
+    def _is_alive(self, run: str, *, patience: float) -> bool:
+        """Ask only while holding the gate. The lock of a run that was killed is removed."""
+        try:
+            with self.lock(run).acquire(timeout=patience):
+                pass
+        except Timeout:
+            return True
+        with suppress(OSError):
+            (self.root / "locks" / run).unlink()
+        return False
 
 
 def entry_in(folder: Path, digest: str) -> Path:

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 from pipeline.storage.archive import write_value
 from pipeline.storage.cache import Cache, digests_in, entry_in
 from pipeline.storage.files import key_of
@@ -26,3 +31,52 @@ def test_clean_removes_unneeded_files_of_both_layouts_with_their_folders(tmp_pat
     clean(open_workspace(options), options)
     assert {path.name for path in cache.root.iterdir()} == {"locks", "models", "uses"}
     assert set(cache.root.glob("models/**/*")) == {cache.root / "models/ab", kept}
+
+
+def write_models(workdir, count, *, old=True):
+    """Oldest first, as other runs left them."""
+    files = [Cache(workdir).file("models", key_of(number, old)) for number in range(count)]
+    for number, file in enumerate(files):
+        write_value(file, 0)
+        if old:
+            os.utime(file, (number, number))
+    return files
+
+
+def test_trim_keeps_what_was_asked_for_the_newest_and_what_it_may_not_delete(tmp_path, monkeypatch):
+    cache, files, unlink = Cache(tmp_path), write_models(tmp_path, 6), Path.unlink
+    write_value(other_kind := Cache(tmp_path).file("codebooks", key_of()), 0)
+    cache.file("models", files[0].stem)
+
+    def unlink_or_refuse(file, **options):
+        if file == files[3]:
+            raise PermissionError
+        unlink(file, **options)
+
+    monkeypatch.setattr(Path, "unlink", unlink_or_refuse)
+    cache.trim("models", keep=2)
+    assert set(cache.all_files()) == {other_kind, files[0], *files[3:]}
+
+
+RUN = """
+import pathlib, sys
+from pipeline.storage.cache import Cache
+with Cache(pathlib.Path(sys.argv[1])).in_use():
+    print(flush=True)
+    input()
+"""
+
+
+def test_trim_spares_what_was_written_since_another_process_began_until_that_is_killed(tmp_path):
+    cache, pipes = Cache(tmp_path), dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with Cache(tmp_path).in_use(), cache.in_use():
+        with subprocess.Popen([sys.executable, "-c", RUN, tmp_path], **pipes) as other:
+            other.stdout.readline()
+            write_models(tmp_path, 2)
+            new = write_models(tmp_path, 2, old=False)
+            for _ in range(2):  # a look at its lock must not move its start
+                cache.trim("models", keep=0)
+                assert set(cache.all_files()) == set(new)
+            other.kill()
+        cache.trim("models", keep=0)
+    assert not list(cache.all_files())
