@@ -24,6 +24,8 @@ from pipeline.media.decoding import decode
 from pipeline.media.fingerprints import PicturePrinter, SoundPrinter
 from pipeline.stages.near_copies import _search
 from pipeline.storage.archive import write_arrays
+from pipeline.storage.cache import entry_in
+from pipeline.storage.files import key_of
 from pipeline.storage.text import write_csv
 from pipeline.workflows.running import Options, open_workspace
 from tests.support import luigi, read_json, read_rows
@@ -92,7 +94,7 @@ def cost(manifest, scratch, _):
 
 def scale(manifest, scratch, _):
     """The search alone, among fingerprints of random crops of the collection's frames, with noise for sound."""
-    rng, scenes, files = np.random.default_rng(0), [], []
+    rng, scenes, digests = np.random.default_rng(0), [], []
     for video in read_collection(manifest, find_videos=set).entries:
         with open_media(video.path) as media:
             decode(media, [printer := PicturePrinter(media.stated_seconds)])
@@ -102,14 +104,15 @@ def scale(manifest, scratch, _):
         picture._frames = [np.ascontiguousarray(frame[top:, left:]) for frame in scenes[number % len(scenes)]]
         sound.hear(0, np.convolve(rng.normal(size=17_000), rng.normal(0, 0.01, 30)).astype(np.float32))
         prints = {"picture": picture.finish(), "sound": sound.finish()}
-        files.append(scratch / f"{number}.npz")
-        write_arrays(files[-1], {f"{sense}.{name}": prints[sense][name] for sense in prints for name in prints[sense]})
+        digests.append(key_of(number))
+        arrays = {f"{sense}.{name}": prints[sense][name] for sense in prints for name in prints[sense]}
+        write_arrays(entry_in(scratch, digests[-1]), arrays)
     workspace = open_workspace(Options("Evaluate", workdir=scratch))
     with closing(workspace.workers):
-        list(_search(workspace, files[:50]))  # starts the workers
+        list(_search(workspace, scratch, digests[:50]))  # starts the workers
         for size in SIZES:
             start = time.perf_counter()
-            list(_search(workspace, files[-size:]))
+            list(_search(workspace, scratch, digests[-size:]))
             print(f"{size} videos: {1000 * (time.perf_counter() - start) / size:.2f} ms each")
 
 

@@ -1,6 +1,6 @@
 """Mapping one function over many videos."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,22 @@ from pipeline.execution.sandbox import Call, Sandboxes
 Key = TypeVar("Key")
 _CALLS_IN_FLIGHT = 5000  # enough for a large cluster; each costs memory here and in Dask's scheduler
 _SECONDS_BETWEEN_CHECKS = 2
+
+
+class Calls(Mapping[Key, Call]):
+    """Each is made whenever it is asked for, since a million calls with their paths would take gigabytes."""
+
+    def __init__(self, keys: Collection[Key], make: Callable[[Key], Call]) -> None:
+        self._keys, self._make = keys, make
+
+    def __getitem__(self, key: Key) -> Call:
+        return self._make(key)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
 
 class _ThisMachine:
@@ -56,8 +72,8 @@ class Workers:
         if not calls:
             return
         place = self._started = self._started or self._start()
-        waiting = iter(sorted(calls, key=lambda key: -calls[key].cost))
         steps = {key: round(1000 * call.cost) + 1 for key, call in calls.items()}  # whole, so they add up exactly
+        waiting = iter(sorted(steps, key=steps.__getitem__, reverse=True))
         running: dict[Future[Any], Key] = {}
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
         try:

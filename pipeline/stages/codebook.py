@@ -21,6 +21,7 @@ from pipeline.storage.files import key_of
 
 Codebooks = dict[str, Path]  # by block, the file of what its encoder has learned; it is empty if there was nothing
 _MEDIANS_PER_VIDEO_AT_MOST = 4
+_VIDEOS_AT_MOST = 10_000  # each is a file to open; the first by digest are a fair sample
 
 
 class HasCodebooks(Protocol):
@@ -32,11 +33,14 @@ class HasCodebooks(Protocol):
 
 
 def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Codebooks:
-    videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)
+    videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)[:_VIDEOS_AT_MOST]
     seed, digests, blocks = workspace.settings.seed, [video.digest for video in videos], descriptors.features.blocks
     # A video that also has test clips gives only its training spans.
-    parts = sorted({(clip.video.digest, *clip.span) for clip in train if clip.stretch and clip.span})
-    spans = [[Span(*part[1:]) for part in parts if part[0] == digest] or [ALL_TIME] for digest in digests]
+    spans_of: dict[str, list[Span]] = {digest: [] for digest in digests}
+    parts = sorted({(c.video.digest, *c.span) for c in train if c.stretch and c.span and c.video.digest in spans_of})
+    for digest, start, end in parts:
+        spans_of[digest].append(Span(start, end))
+    spans = [own or [ALL_TIME] for own in spans_of.values()]
     codebooks = {
         name: workspace.cache.file(
             "codebooks", key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests + parts)

@@ -16,6 +16,7 @@ from pipeline.collection.entries import Note, Span
 from pipeline.collection.ranges import within_videos
 from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain
 from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Calls
 from pipeline.media.consumers import Consumer
 from pipeline.modalities.base import Modality
 from pipeline.settings import Features
@@ -97,14 +98,10 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
         clip_set, features, folders, cache.folder("summaries", key_of(decoder_key(), _SUMMARY_VERSION))
     )
     verdict_folder = cache.folder("verdicts", decoder_key())
-    videos = dict.fromkeys(clip.video for clip in clip_set.clips)
-    unreadable, done = (
-        digests_in(verdict_folder),
-        set.intersection(*map(digests_in, (wanted.summaries, *folders.values()))),
-    )
+    videos, unreadable = dict.fromkeys(clip.video for clip in clip_set.clips), digests_in(verdict_folder)
     failures = {v: read_value(entry_in(verdict_folder, v.digest)) for v in videos if v.digest in unreadable}
     failures |= {video: reason for video, reason in workspace.failures.items() if video in videos}
-    if pending := [video for video in videos if video not in failures and video.digest not in done]:
+    if pending := _lacking([video for video in videos if video not in failures], wanted):
         with workspace.working(Stage.Extract), ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(import_module, preload)
             for video, error in _decode_all(workspace, wanted, pending):
@@ -114,6 +111,13 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
                 else:
                     workspace.failures[video] = failures[video]
     return _measured(workspace, replace(wanted, clip_set=clip_set.without(failures)))
+
+
+def _lacking(videos: list[Video], wanted: Descriptors) -> list[Video]:
+    digests, lacking = {video.digest for video in videos}, set()
+    for folder in (wanted.summaries, *wanted.folders.values()):
+        lacking |= digests - digests_in(folder)
+    return [video for video in videos if video.digest in lacking]
 
 
 def _measured(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
@@ -183,21 +187,25 @@ def _decode_all(
     workspace: Workspace, wanted: Descriptors, videos: list[Video]
 ) -> Iterator[tuple[Video, BaseException]]:
     """Yields the videos that fail. Each is measured first, for its time limit and its place in the queue."""
-    limits, calls = workspace.settings.videos, {}
+    limits, sizes = workspace.settings.videos, {}
     modalities = {name: own.prepared(workspace.settings.device) for name, own in wanted.features.active.items()}
-    probes = {video: Call((video.path,), (video.path,), seconds=limits.time_limit_seconds) for video in videos}
+    probes = Calls(videos, lambda video: Call((video.path,), (video.path,), seconds=limits.time_limit_seconds))
     for video, future in workspace.workers.map("Measure", measure_video, probes):
         if error := future.exception():
             yield video, error
-            continue
-        seconds, pixels = future.result()
+        else:
+            sizes[video] = future.result()
+
+    def call(video: Video) -> Call:
+        seconds, pixels = sizes[video]
         allowed = limits.time_limit(seconds * max(1, pixels / _FULL_HD))
         # Two modalities with the same descriptor settings share a file.
         files = {wanted.file(name, video): modality for name, modality in modalities.items()}
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
         arguments = video, targets, None if summary.exists() else summary
-        calls[video] = Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed)
-    for video, future in workspace.workers.map("Extract", extract_video, calls):
+        return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed)
+
+    for video, future in workspace.workers.map("Extract", extract_video, Calls(sizes, call)):
         if error := future.exception():
             yield video, error
 

@@ -1,20 +1,22 @@
 """After Extract: find the videos that come from one recording, by their fingerprints."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.collection.clips import Link
 from pipeline.collection.near_copies import can_be_tested, join_takes
 from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Calls
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
-from pipeline.storage.files import key_of
+from pipeline.storage.cache import entry_in
+from pipeline.storage.files import key_of, write_errors
 
 _VERSION = 1  # raise it when the same fingerprints would give other links
 _NEIGHBOURS = {"picture": 3, "sound": 10}
@@ -37,7 +39,7 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     file = workspace.cache.file("links", key_of(_VERSION, descriptors.summaries.name, digests))
     if not file.exists():
         with workspace.working(Stage.Extract, "Copies"):
-            found = sorted(_search(workspace, [descriptors.summary_file(video) for video in videos]), reverse=True)
+            found = sorted(_search(workspace, descriptors.summaries, digests), reverse=True)
             write_value(
                 file, [(digests[one], digests[other], sense, is_copy) for is_copy, _, sense, one, other in found]
             )
@@ -47,30 +49,63 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     return replace(descriptors, clip_set=replace(clip_set, clips=clips, links=links))
 
 
-def _search(workspace: Workspace, files: list[Path]) -> Iterator[tuple[bool, float, str, int, int]]:
+def _search(workspace: Workspace, folder: Path, digests: list[str]) -> Iterator[tuple[bool, float, str, int, int]]:
     """For each link: whether it is a copy, its strength, its sense, and the places of its videos."""
+    run = partial(workspace.workers.run_all, "Find near-copies")
+    nearest = run(nearest_videos, {sense: Call((folder, digests, sense)) for sense in _NEIGHBOURS})
+    pairs, size = np.unique(np.sort(nearest["picture"][0]), axis=0), _VIDEOS_PER_CALL * _NEIGHBOURS["picture"]
 
-    def run(function: Callable[..., Any], calls: dict[Any, Call]) -> dict[Any, Any]:
-        return workspace.workers.run_all("Find near-copies", function, calls)
+    def comparison(start: int) -> Call:
+        return Call((folder, [(digests[one], digests[other]) for one, other in pairs[start : start + size]]))
 
-    nearest = run(nearest_videos, {sense: Call((files, sense)) for sense in _NEIGHBOURS})
-    pairs = sorted(
-        {(min(one, other), max(one, other)) for one, others in nearest["picture"].items() for other in others}
-    )
-    size = _VIDEOS_PER_CALL * _NEIGHBOURS["picture"]
-    parts = {start: pairs[start : start + size] for start in range(0, len(pairs), size)}
-    calls = {start: Call(([(files[one], files[other]) for one, other in part],)) for start, part in parts.items()}
-    for start, results in run(compare_pictures, calls).items():
-        for pair, (scene, action) in zip(parts[start], results, strict=True):
+    for start, results in run(compare_pictures, Calls(range(0, len(pairs), size), comparison)).items():
+        for (one, other), (scene, action) in zip(pairs[start : start + size].tolist(), results.tolist(), strict=True):
             if scene > _SAME_SCENE or action > _SAME_ACTION:
-                yield action > _SAME_ACTION, scene / _SAME_SCENE, "picture", *pair
+                yield action > _SAME_ACTION, scene / _SAME_SCENE, "picture", one, other
 
-    sounds = nearest["sound"]
-    usual = {one: _usual_likeness(list(others.values())) for one, others in sounds.items()}
-    for one, others in sounds.items():
-        for other, likeness in others.items():
-            if likeness > min(_SAME_SOUND, max(_LIKE_SOUND, _SOUND_LEAD + (usual[one] + usual[other]) / 2)):
-                yield likeness > _SAME_SOUND, likeness, "sound", min(one, other), max(one, other)
+    for pair, likeness in zip(*nearest["sound"], strict=True):
+        yield bool(likeness > _SAME_SOUND), float(likeness), "sound", int(pair.min()), int(pair.max())
+
+
+def nearest_videos(folder: Path, digests: Sequence[str], sense: str) -> tuple[np.ndarray, np.ndarray]:
+    """The places of like videos, (pairs, 2). Sounds are compared here too: only links are left, with their likeness."""
+    from pipeline.media import fingerprints
+
+    sketch = fingerprints.sound_sketch if sense == "sound" else fingerprints.picture_sketch
+    places, levels = [], []
+    # The index copies the sketches, and another graph would come of adding them in parts, so ours stay on disk.
+    with write_errors(folder), tempfile.TemporaryFile(dir=folder) as file:
+        for place, digest in enumerate(digests):
+            if own := _read_print(entry_in(folder, digest), sense):
+                file.write(sketch(own).astype(np.float32).tobytes())
+                places.append(place)
+                levels += [own["levels"]] if sense == "sound" else []
+        if len(places) < 2:
+            return np.zeros((0, 2), int), np.zeros(0)
+        file.flush()
+        sketches = np.asarray(np.memmap(file, np.float32, "r")).reshape(len(places), -1)
+    rows = _nearest_rows(sketches, _NEIGHBOURS[sense])
+    kept, likeness = rows >= 0, np.zeros(rows.shape)
+    if sense == "sound":
+        prints = [{"ripple": ripple, "levels": own} for ripple, own in zip(sketches, levels, strict=True)]
+        usual = np.zeros(len(rows))
+        for one, others in enumerate(rows):
+            found = [fingerprints.sound_likeness(prints[one], prints[other]) for other in others[kept[one]]]
+            likeness[one, kept[one]], usual[one] = found, _usual_likeness(found)
+        kept &= likeness > np.clip(_SOUND_LEAD + (usual[:, None] + usual[rows]) / 2, _LIKE_SOUND, _SAME_SOUND)
+    return np.array(places)[np.column_stack([kept.nonzero()[0], rows[kept]])], likeness[kept]
+
+
+def _nearest_rows(vectors: np.ndarray, count: int) -> np.ndarray:
+    """(vectors, count + 1), with -1 in place of each vector's own row and of those that were not found."""
+    import faiss
+
+    index = faiss.IndexHNSWFlat(vectors.shape[1], 16, faiss.METRIC_INNER_PRODUCT)
+    index.hnsw.efSearch = 48
+    index.add(vectors)
+    rows = index.search(vectors, count + 1)[1]
+    rows[rows == np.arange(len(rows))[:, None]] = -1
+    return rows
 
 
 def _usual_likeness(likenesses: list[float]) -> float:
@@ -78,40 +113,15 @@ def _usual_likeness(likenesses: list[float]) -> float:
     return float(np.mean(sorted(likenesses)[:-2] or _UNRELATED_SOUND))
 
 
-def nearest_videos(files: Sequence[Path], sense: str) -> dict[int, dict[int, float]]:
-    """For each video that has the sense, those most like it, each with its likeness if that is a sound's."""
-    import faiss
-
-    from pipeline.media import fingerprints
-
-    sketch = fingerprints.sound_sketch if sense == "sound" else fingerprints.picture_sketch
-    sketches, sounds = {}, {}
-    for place, file in enumerate(files):
-        if own := _read_print(file, sense):
-            sketches[place], sounds[place] = sketch(own).astype(np.float32), own if sense == "sound" else {}
-    if len(sketches) < 2:
-        return {}
-    places, vectors = list(sketches), np.stack(list(sketches.values()))
-    index = faiss.IndexHNSWFlat(vectors.shape[1], 16, faiss.METRIC_INNER_PRODUCT)
-    index.hnsw.efSearch = 48
-    index.add(vectors)
-    nearest = {}
-    for one, rows in zip(places, index.search(vectors, _NEIGHBOURS[sense] + 1)[1].tolist(), strict=True):
-        others = [places[row] for row in rows if row >= 0 and places[row] != one]
-        nearest[one] = {
-            other: fingerprints.sound_likeness(sounds[one], sounds[other]) if sounds[one] else 0 for other in others
-        }
-    return nearest
-
-
-def compare_pictures(pairs: Sequence[tuple[Path, Path]]) -> list[tuple[float, float]]:
+def compare_pictures(folder: Path, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+    """(pairs, 2): the likeness of their scenes, and of their actions."""
     from pipeline.media.fingerprints import action_likeness, scene_likeness
 
-    prints = ([_read_print(file, "picture") for file in pair] for pair in pairs)
-    return [(scene_likeness(*pair), action_likeness(*pair)) for pair in prints]
+    read = cache(lambda digest: _read_print(entry_in(folder, digest), "picture"))
+    prints = ([read(digest) for digest in pair] for pair in pairs)
+    return np.array([(scene_likeness(*pair), action_likeness(*pair)) for pair in prints])
 
 
-@lru_cache(maxsize=1000)
 def _read_print(file: Path, sense: str) -> dict[str, np.ndarray]:
     with Archive(file) as archive:
         return {name.removeprefix(f"{sense}."): archive[name] for name in archive.names if name.startswith(f"{sense}.")}

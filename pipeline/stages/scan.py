@@ -13,6 +13,7 @@ from pipeline.collection.entries import Collection, Note
 from pipeline.collection.reading import read_collection
 from pipeline.errors import DamagedCacheError, UnreadableVideoError, explain
 from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Calls
 from pipeline.stages.extract import decoder_key
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import read_value, write_value
@@ -86,15 +87,20 @@ def _read_each(
     problems: dict[Path, str],
 ) -> dict[Path, Any]:
     """What `read` gives for each path, which `file` remembers until the path changes. Failures join `problems`."""
-    remembered = {}
+
+    def key(path: Path) -> str:
+        return f"{signatures[path]}:{path}"
+
+    settled = {}
     with suppress(DamagedCacheError):
-        remembered = read_value(file)
-    keys = {path: f"{signature}:{path}" for path, signature in signatures.items()}
-    results = {path: remembered[key] for path, key in keys.items() if key in remembered}
-    if len(results) == len(keys):
+        settled = read_value(file)
+    results = {path: settled[own] for path in signatures if (own := key(path)) in settled}
+    if len(results) == len(signatures):
         return results
-    settled, next_save = {keys[path]: result for path, result in results.items()}, 0.0
-    calls = {path: Call((read, path), (path,)) for path in keys if path not in results}
+    settled.clear()  # of files that have changed or gone
+    settled.update((key(path), result) for path, result in results.items())
+    calls = Calls([path for path in signatures if path not in results], lambda path: Call((read, path), (path,)))
+    next_save = 0.0
     with workspace.working(Stage.Scan):
         for path, future in workspace.workers.map("Scan", _with_age, calls, quiet_seconds=_QUIET_SECONDS):
             if error := future.exception():
@@ -102,7 +108,7 @@ def _read_each(
                 continue
             age, results[path] = future.result()
             if abs(age) > _SETTLING_SECONDS:
-                settled[keys[path]] = results[path]
+                settled[key(path)] = results[path]
             if (start := time.monotonic()) > next_save:  # so that a kill loses little
                 write_value(file, settled)
                 next_save = start + max(_SECONDS_BETWEEN_SAVES, (time.monotonic() - start) / _SHARE_SPENT_SAVING)
