@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from rtm.row_space import unit_rows
 from rtm.validation import Array
@@ -41,7 +41,7 @@ class Moments(NamedTuple):
     def of(cls, blocks: list[Array], members: Array) -> Self:
         """`members` is 1 where a row is known to be of a class, (M, C)."""
         mean = np.array([_mean(block) for block in blocks])
-        deviations = np.hstack(list(map(centred, blocks, mean))).astype(np.float32)
+        deviations = np.hstack([centred(*pair).astype(np.float32) for pair in zip(blocks, mean, strict=True)])
         return cls(mean, deviations.T @ deviations, members.T @ deviations, len(deviations))
 
     def scaled(self, factors: Array) -> Self:
@@ -70,13 +70,17 @@ class Moments(NamedTuple):
             likeness[rows] = cosines.max(axis=1, initial=-1, where=directions.any(axis=1))
         return likeness
 
-    def held_out_likeness(self, seen: list[Array], as_new: list[Array], members: Array, groups: Array) -> Array:
-        """Return the sorted likeness of labelled rows, each to classes that leave out its group."""
+    def held_out_likeness(
+        self, seen: list[Array], as_new: list[Array], members: Array, groups: Array, judged: slice
+    ) -> Array:
+        """Return the sorted likeness of the `judged` labelled rows, each to classes that leave out its group."""
         own_class = members.argmax(axis=1)
         _, cells, sizes = np.unique(groups * members.shape[1] + own_class, return_inverse=True, return_counts=True)
-        sums = np.zeros((len(sizes), self.mean.size))
-        np.add.at(sums, cells, self._deviations(seen))
-        likeness = self.likeness(as_new, own_class, sums[cells])
+        in_cell = sparse.csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))))
+        cells, own_class = cells[judged], own_class[judged]
+        wanted, places = np.unique(cells, return_inverse=True)
+        sums = np.hstack([in_cell[wanted] @ centred(*pair) for pair in zip(seen, self.mean, strict=True)])
+        likeness = self.likeness(as_new, own_class, sums[places])
         has_other_groups = sizes[cells] < members.sum(axis=0)[own_class]
         return np.sort(likeness[has_other_groups & (likeness > -1)])
 

@@ -32,6 +32,9 @@ from rtm.validation import (
     check_tags,
 )
 
+MOST_KNOWN_ROWS = 5000
+"""Enough for the quantiles that `familiarity` reads."""
+
 
 class Description(NamedTuple):
     topics: Array
@@ -220,10 +223,11 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
         self._moments = Moments.of(blocks, members)
         factors = np.sqrt(self._trust(len(blocks)))
-        seen = [factor * block[known] for factor, block in zip(factors, blocks, strict=True)]
-        as_new = solution.topics.as_if_new(known, solution.own_parts) * np.repeat(factors, self.n_components)
+        seen = [np.float32(factor) * block[known] for factor, block in zip(factors, blocks, strict=True)]
+        judged = slice(None, None, 1 + len(known) // MOST_KNOWN_ROWS)
+        as_new = solution.topics.as_if_new(known[judged], solution.own_parts) * np.repeat(factors, self.n_components)
         self._known_likeness = self._moments.scaled(factors).held_out_likeness(
-            seen, np.hsplit(as_new, len(blocks)), members[known], groups[known]
+            seen, np.hsplit(as_new, len(blocks)), members[known], groups[known], judged
         )
 
     def _take_hint(self, hint: Hint, counts: LazyRows, validated: Array, targets: Targets, groups: Array) -> None:

@@ -4,7 +4,7 @@ The supervised gradient is a combination of rows, so W = W₀ + DXᵀ·coefficie
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,7 +47,7 @@ class SupervisedTopics:
 
     def expected(self, rows: Array | slice) -> Array:
         """Return E[r] of some rows."""
-        return rectified_mean(self.beta(rows)) * self.present[rows]
+        return self._expected((activations[rows] for activations in self._activations), rows)
 
     def blocks(self) -> list[Array]:
         """Return E[r] of every row, for each modality."""
@@ -69,8 +69,7 @@ class SupervisedTopics:
     def as_if_new(self, rows: Array, own_parts: Array) -> Array:
         """Return E[r] of some rows, much as if the start had not seen their groups."""
         pairs = zip(self._activations, np.hsplit(own_parts[rows], len(self.spaces)), strict=True)
-        beta = np.hstack([fix_length(activations[rows] - own) for activations, own in pairs]) + self.resting
-        return rectified_mean(beta) * self.present[rows]
+        return self._expected((activations[rows] - own for activations, own in pairs), rows)
 
     def gradients(self, rows: Array, shifts: Array) -> list[Array]:
         """Carry ⟨t⟩ − β of some rows back through the fixing of their length, to each modality's XW."""
@@ -84,9 +83,9 @@ class SupervisedTopics:
 
     def step(self, rows: Array, shifts: Array, size: float) -> None:
         """Take one step up the bound. The modalities share its length by how much each can gain."""
-        gradients = self.gradients(rows, shifts * self._movable)
-        # Scaling by each W's size makes the direction independent of that arbitrary scale.
-        directions = [norm**2 * gradient for norm, gradient in zip(self._sizes, gradients, strict=True)]
+        directions = self.gradients(rows, shifts * self._movable)
+        for direction, norm in zip(directions, self._sizes, strict=True):
+            direction *= norm**2  # which makes it independent of W's arbitrary scale
         changes = [space.combined_activations(d) for space, d in zip(self.spaces, directions, strict=True)]
         squared = sum(
             float(np.vdot(direction, change)) / norm**2
@@ -94,8 +93,13 @@ class SupervisedTopics:
             if norm > 0
         )
         rate = size / squared**0.5 if squared > 0 else 0.0
-        self._coefficients = [old + rate * new for old, new in zip(self._coefficients, directions, strict=True)]
-        self._activations = [old + rate * new for old, new in zip(self._activations, changes, strict=True)]
+        for old, new in zip(self._coefficients + self._activations, directions + changes, strict=True):
+            new *= rate
+            new += old
+        self._coefficients, self._activations = directions, changes
+
+    def _expected(self, activations: Iterable[Array], rows: Array | slice) -> Array:
+        return np.hstack([rectified_mean(fix_length(own) + self.resting) for own in activations]) * self.present[rows]
 
     def layers(self) -> list[TopicLayer]:
         return [

@@ -19,7 +19,7 @@ MEAN_TOLERANCE = 1e-5
 TYPICAL_CURVATURE = 0.02
 """A typical p·(1 − p) of a fitted softmax. It only preconditions the search for ⟨η⟩."""
 SWEEP_BLOCK = 32
-"""Topics whose coupling to all the others is found by one matrix product."""
+"""Topics whose coupling to all the others is found by one matrix product. They also bound temporary arrays."""
 
 
 class Gamma(NamedTuple):
@@ -74,6 +74,7 @@ class Posterior:
         self.theta = np.zeros((targets.values.shape[1], prior.basis.shape[1]))
         self.offsets = targets.resting_scores()
         self._sharing = sharing(len(self.theta), precisions.rate, self.likelihood)
+        self.topics, self.topic_variances = np.empty(beta.shape, order="F"), np.empty(beta.shape[1])
         self.reset_topics(beta)
 
     @property
@@ -83,10 +84,11 @@ class Posterior:
 
     def reset_topics(self, beta: Array) -> None:
         """Take new activations, and set q(t) to their prior N(β, I)."""
-        self.beta = np.asfortranarray(beta, dtype=np.float64)
-        mean, variance = rectified_moments(self.beta)
-        self.topics = np.asfortranarray(mean * self.present)
-        self.topic_variances = self.row_weights @ (variance * self.present)
+        self.beta = np.asfortranarray(beta)
+        for block in self._topic_blocks():
+            mean, variance = rectified_moments(self.beta[:, block].astype(np.float64))
+            self.topics[:, block] = mean * self.present[:, block]
+            self.topic_variances[block] = self.row_weights @ (variance * self.present[:, block])
         self.topic_divergence = 0.0
 
     def update(self) -> Array:
@@ -109,8 +111,10 @@ class Posterior:
     def refine_mean(self) -> None:
         """Maximise over ⟨η⟩ and ψ together, as alternating [20] and [21] crawls on separable data."""
         basis, precisions, free_offsets = self.prior.basis, self.precisions.mean, not self.likelihood.exclusive
-        features = np.column_stack([self.topics @ basis, np.ones(len(self.topics))])
-        curvatures = np.append(features[:, :-1].var(axis=0), 1) * TYPICAL_CURVATURE * len(features)
+        features = self.topics @ np.pad(basis, ((0, 0), (0, 1)))
+        features[:, -1] = 1
+        variances = np.einsum("mk,mk->k", features, features) / len(features) - features.mean(axis=0) ** 2
+        curvatures = np.append(np.maximum(variances[:-1], 0), 1) * TYPICAL_CURVATURE * len(features)
         scale = (np.pad(precisions, ((0, 0), (0, 1))) + curvatures) ** -0.5
         start = np.column_stack([self.theta, self.offsets]) / scale
 
@@ -143,15 +147,14 @@ class Posterior:
         working_targets = self._working_targets()
         shifts = np.empty_like(self.beta)
         self.topic_divergence = 0.0
-        for start in range(0, len(coupling), SWEEP_BLOCK):
-            block = slice(start, start + SWEEP_BLOCK)
+        for block in self._topic_blocks():
             fields = weights[:, block].T @ working_targets.T - coupling[block] @ self.topics.T
             changes = np.zeros_like(fields)
             for offset, field in enumerate(fields):
-                j = start + offset
+                j = block.start + offset
                 g, present, previous = coupling[j, j], self.present[:, j], self.topics[:, j]
                 h = field + g * previous - coupling[j, block] @ changes
-                q = topic_posterior(self.beta[:, j], power * h, power * g)
+                q = topic_posterior(self.beta[:, j].astype(np.float64), power * h, power * g)
                 mean = q.mean * present
                 changes[offset] = mean - previous
                 self.topics[:, j] = mean
@@ -176,6 +179,9 @@ class Posterior:
     def scores(self) -> Array:
         """Return ψ, (M, C)."""
         return self.topics @ self.weights.T
+
+    def _topic_blocks(self) -> list[slice]:
+        return [slice(start, start + SWEEP_BLOCK) for start in range(0, self.topics.shape[1], SWEEP_BLOCK)]
 
     def _weight_posterior(self, working_targets: Array) -> tuple[Array, WeightCovariance]:
         linear_term = (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis

@@ -11,7 +11,8 @@ from pipeline.stages.workspace import Workspace
 
 # In bytes.
 _LIBRARIES = 400e6
-_PER_CLIP, _PER_CLIP_AND_CLASS = 5000, 24
+_PER_CLIP, _PER_CLIP_AND_CLASS = 3000, 24
+_PER_FINGERPRINT = 5600  # in the search for near-copies
 _PER_HELD_VALUE, _HELD_VALUES = 12, 80e6  # the fit and the baselines hold the blocks of a sample
 _PER_LABEL_AND_TOPIC, _PER_LABEL_AND_CLASS = 70, 90
 _PER_COMPARED_VALUE = 24  # in each worker
@@ -36,7 +37,7 @@ def check_room_to_train(
     held = _PER_HELD_VALUE * min(len(entries) * sum(widths.values()), _HELD_VALUES)
     fitted = trained_share * n_labels * (_PER_LABEL_AND_TOPIC * n_topics + _PER_LABEL_AND_CLASS * n_classes)
     check_memory(
-        _LIBRARIES + _PER_CLIP * len(entries) + max(held, fitted),
+        _LIBRARIES + _PER_CLIP * len(entries) + max(held, fitted, _PER_FINGERPRINT * len(entries)),
         f"{collection.source}: training on {len(entries):,} videos with {n_labels:,} labels of {n_classes:,} classes",
         "use fewer of the labels, or lower model.topics",
     )

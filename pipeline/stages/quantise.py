@@ -18,6 +18,7 @@ from pipeline.encoders.base import Arrays, Encode, Encoder
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import DamagedCacheError
 from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Calls
 from pipeline.settings import Features
 from pipeline.stages.codebook import Codebooks
 from pipeline.stages.extract import Descriptors
@@ -125,13 +126,14 @@ def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebook
             if not is_there:
                 # One long video would otherwise leave all cores but one idle.
                 missing[_Work(video, recipe.blocks if len(own) > 1 else None)].append(recipe)
+
+    def call(work: _Work) -> Call:
+        video, own = work.video, missing[work]
+        return Call((own, video.digest, spans[video]), cost=_megabytes(own, video))
+
     if missing:
         with workspace.working(Stage.Quantise):
-            calls = {
-                work: Call((own, work.video.digest, spans[work.video]), cost=_megabytes(own, work.video))
-                for work, own in missing.items()
-            }
-            workspace.workers.run_all("Quantise", quantise_video, calls)
+            workspace.workers.run_all("Quantise", quantise_video, Calls(missing, call))
     return Quantised(key_of(list(keys.values()), descriptors.features.tables()), descriptors, recipes, spans)
 
 

@@ -12,6 +12,7 @@ from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Collection, Note
 from pipeline.collection.reading import read_collection
 from pipeline.errors import DamagedCacheError, UnreadableVideoError, explain
+from pipeline.execution.progress import QUIET_SECONDS
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
 from pipeline.stages.extract import decoder_key
@@ -23,7 +24,6 @@ from pipeline.storage.files import digest_of, key_of, signature_of
 _SETTLING_SECONDS = 2
 _SECONDS_BETWEEN_SAVES = 1
 _SHARE_SPENT_SAVING = 0.02
-_QUIET_SECONDS = 3
 
 
 @once
@@ -102,7 +102,7 @@ def _read_each(
     calls = Calls([path for path in signatures if path not in results], lambda path: Call((read, path), (path,)))
     next_save = 0.0
     with workspace.working(Stage.Scan):
-        for path, future in workspace.workers.map("Scan", _with_age, calls, quiet_seconds=_QUIET_SECONDS):
+        for path, future in workspace.workers.map("Scan", _with_age, calls, quiet_seconds=QUIET_SECONDS):
             if error := future.exception():
                 problems[path] = explain(error)
                 continue

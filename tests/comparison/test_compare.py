@@ -105,7 +105,7 @@ def test_only_missing_or_damaged_cells_are_filled(tmp_path, workers):
     assert [trial.topics for trial in workers.trials] == [8, 8]
     assert [row for row in wider if row["topics"] != "8"] == first
 
-    next((tmp_path / "work").glob("*/cells/*")).write_bytes(b"damaged")
+    next((tmp_path / "work").glob("*/cells/*/*")).write_bytes(b"damaged")
     assert compared(tmp_path, collection, settings.replace("[4, 6]", "[8, 6, 4]"))[0] == wider
     assert len(workers.trials) == 3
 
