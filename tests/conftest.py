@@ -14,7 +14,9 @@ from hypothesis import settings
 from pipeline.execution.process import one_thread
 from pipeline.workflows import demo
 from tests.sounds import SETTINGS, Sounds
-from tests.support import SMALL_SETTINGS, luigi, write_clip
+from tests.support import SMALL_SETTINGS, free_port, is_listening, luigi, wait_until, write_clip
+
+LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -109,3 +111,15 @@ def serve(tmp_path):
 
     with ExitStack() as processes:
         yield serve
+
+
+@pytest.fixture
+def scheduler(serve, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
+    process = serve("dask", "scheduler", "--port", port := free_port(), *LOCAL)
+    process.address = f"tcp://127.0.0.1:{port}"
+    process.add_worker = lambda *flags: serve(
+        "dask", "worker", process.address, "--nthreads", 1, "--no-nanny", *LOCAL, *flags
+    )
+    wait_until(lambda: is_listening(port))
+    return process

@@ -2,6 +2,7 @@
 
 import pickle
 import socket
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,12 +14,13 @@ from typing import Any
 
 from pipeline.errors import PipelineError
 from pipeline.execution.process import place_kernels
-from pipeline.execution.sandbox import Call, Sandboxes
+from pipeline.execution.sandbox import Call, Sandboxes, Setup
 from pipeline.storage.text import say
 
 _CONNECT_SECONDS = 5
 _INSTALL = 'install the same release on every machine, with: pip install ".[cluster]"'
 _sandboxes = Sandboxes()  # one set per Dask worker
+_setting_up = threading.Lock()
 
 
 class Cluster:
@@ -115,7 +117,19 @@ def _run_on_worker(function: Callable[..., Any], call: Call, cache_root: Path, r
                 f"{worker} cannot see {path}; mount the collection and --workdir at the same paths on every machine"
             )
     place_kernels(cache_root)
+    if call.setup:
+        try:
+            with _setting_up:
+                _set_up_once(call.setup)
+        except Exception as error:
+            cause = error if isinstance(error, PipelineError) else repr(error)
+            raise PipelineError(f"{worker} cannot prepare for its videos: {cause}") from None
     try:
         return _sandboxes.run(function, call), None
     except Exception as error:
         return None, error
+
+
+@cache
+def _set_up_once(setup: Setup) -> None:
+    _sandboxes.run(setup.function, Call(()))

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import UUID, uuid4
 
 from loky.backend.context import LokyContext
 from pebble import ProcessExpired, ProcessPool
@@ -22,11 +23,20 @@ _TICK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
+class Setup:
+    """What the caller has done on its own machine, and each of a cluster's workers must do once, with no time limit."""
+
+    function: Callable[[], object] = field(compare=False)
+    id: UUID = field(default_factory=uuid4)  # its copies on a worker are equal
+
+
+@dataclass(frozen=True)
 class Call:
     arguments: tuple[Any, ...]
     reads: tuple[Path, ...] = ()  # what a cluster's worker must be able to see, apart from the cache
     cost: float = 1.0  # relative; the dearest calls start first, so that none is left running alone at the end
     seconds: float = math.inf  # time limit
+    setup: Setup | None = None
 
 
 class Sandboxes:

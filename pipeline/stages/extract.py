@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Note, Span
 from pipeline.collection.ranges import within_videos
 from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain
-from pipeline.execution.sandbox import Call
+from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Calls
 from pipeline.media.consumers import Consumer
-from pipeline.modalities.base import Modality
+from pipeline.modalities.base import Device, Modality
 from pipeline.settings import Features
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
@@ -188,7 +188,8 @@ def _decode_all(
 ) -> Iterator[tuple[Video, BaseException]]:
     """Yields the videos that fail. Each is measured first, for its time limit and its place in the queue."""
     limits, sizes = workspace.settings.videos, {}
-    modalities = {name: own.prepared(workspace.settings.device) for name, own in wanted.features.active.items()}
+    prepare = partial(_prepared, wanted.features.active, workspace.settings.device)
+    modalities, setup = prepare(), Setup(prepare)  # a cluster's worker may have to fetch and convert its own networks
     probes = Calls(videos, lambda video: Call((video.path,), (video.path,), seconds=limits.time_limit_seconds))
     for video, future in workspace.workers.map("Measure", measure_video, probes):
         if error := future.exception():
@@ -203,11 +204,15 @@ def _decode_all(
         files = {wanted.file(name, video): modality for name, modality in modalities.items()}
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
         arguments = video, targets, None if summary.exists() else summary
-        return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed)
+        return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed, setup)
 
     for video, future in workspace.workers.map("Extract", extract_video, Calls(sizes, call)):
         if error := future.exception():
             yield video, error
+
+
+def _prepared(modalities: dict[str, Modality], device: Device) -> dict[str, Modality]:
+    return {name: modality.prepared(device) for name, modality in modalities.items()}
 
 
 def _is_unchanged(video: Video) -> bool:

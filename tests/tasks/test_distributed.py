@@ -2,6 +2,7 @@ import json
 import os
 import signal
 from contextlib import closing
+from functools import partial
 from urllib.request import urlopen
 
 import pytest
@@ -9,25 +10,11 @@ from distributed import Client
 
 from pipeline.collection.clips import Video
 from pipeline.errors import PipelineError
-from pipeline.execution.sandbox import Call
+from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Workers
 from pipeline.stages.extract import extract_video
 from pipeline.storage.files import digest_of
 from tests.support import assert_same_results, free_port, is_listening, luigi, start, wait_until
-
-LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-
-
-@pytest.fixture
-def scheduler(serve, monkeypatch):
-    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
-    process = serve("dask", "scheduler", "--port", port := free_port(), *LOCAL)
-    process.address = f"tcp://127.0.0.1:{port}"
-    process.add_worker = lambda *flags: serve(
-        "dask", "worker", process.address, "--nthreads", 1, "--no-nanny", *LOCAL, *flags
-    )
-    wait_until(lambda: is_listening(port))
-    return process
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, scheduler):
@@ -74,6 +61,15 @@ def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, schedule
         scheduler.kill()
         with pytest.raises(PipelineError, match="lost the Dask scheduler"):
             workers.run_all("Test", abs, {0: Call((-1,))})
+
+
+def test_a_worker_sets_up_once_and_outside_any_time_limit(tmp_path, scheduler):
+    scheduler.add_worker()
+    log = tmp_path / "setups"
+    slow = Setup(partial(exec, f"import time; time.sleep(1.2); print(file=open({str(log)!r}, 'a'))"))
+    with closing(Workers(tmp_path, cluster=scheduler.address)) as workers:
+        workers.run_all("Test", abs, dict.fromkeys(range(3), Call((1,), seconds=1, setup=slow)))
+    assert log.read_text() == "\n"
 
 
 def test_a_file_with_other_inode_numbers_and_times_is_read_unless_its_bytes_differ(evaluated, tmp_path):
