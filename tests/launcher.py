@@ -9,17 +9,21 @@ import sys
 import tempfile
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from pathlib import Path
 
 LIBRARIES = "h5py jinja2 numba pydantic.main scipy.stats sklearn.linear_model sklearn.neighbors sklearn.svm"
 TIME_LIMIT = 240
+HEEDED = {"PYTHONPATH", "PYTHONDONTWRITEBYTECODE"}  # though Python has started already
 
 
-def launch(words, cwd=None):
-    """As `subprocess.run` would, with text captured."""
+def launch(words, cwd=None, env=None):
+    """As `subprocess.run` would, with text captured. `env` adds to the environment."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [f"{folder}/out", f"{folder}/err"]
-        print(json.dumps([words, str(cwd or Path.cwd()), dict(os.environ), outputs]), file=_server().stdin, flush=True)
+        request = [words, str(cwd or Path.cwd()), os.environ | (env or {}), outputs]
+        print(json.dumps(request), file=_server().stdin, flush=True)
         status = int(_server().stdout.readline())
         return subprocess.CompletedProcess(words, status, *(Path(name).read_text() for name in outputs))
 
@@ -46,6 +50,11 @@ def _become(words, cwd, environment, outputs):
     for number, name in enumerate([os.devnull, *outputs]):
         os.dup2(os.open(name, os.O_RDWR | os.O_CREAT), number)
     signal.alarm(TIME_LIMIT)
+    # What Python itself does with these when it starts.
+    sys.dont_write_bytecode = bool(environment.get("PYTHONDONTWRITEBYTECODE"))
+    sys.path[:0] = paths = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
+    if custom := PathFinder.find_spec("sitecustomize", paths):
+        custom.loader.exec_module(module_from_spec(custom))
     sys.argv = words
     runpy.run_path(words[0], run_name="__main__")
 

@@ -18,7 +18,7 @@ from pipeline.collection.clips import Clip, Video
 from pipeline.formats.predictions import Predictions
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, open_workspace, run
-from tests.launcher import launch
+from tests.launcher import HEEDED, launch
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 SMALL_SETTINGS = """
@@ -45,10 +45,10 @@ def command(task, **flags):
 def luigi(task, *, status=0, cwd=None, env=None, **flags):
     """Run the real command and check its exit status."""
     words = command(task, **flags)
-    if env:  # it may bear on how Python or a library starts
+    if env and env.keys() - HEEDED:  # it may bear on how Python or a library starts
         done = subprocess.run(words, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=240)
     else:
-        done = launch(words, cwd)
+        done = launch(words, cwd, env)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -48,7 +48,8 @@ def test_kernels_need_nothing_but_the_work_folder(sounds):
         (package.parent / "__pycache__").touch()  # not even root can make a folder of that name now
     sounds.add(0, [100])
     home = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], "/dev/null/home")
-    sounds.run("Predict", model=sounds.model(1), env=home | {"PYTHONPATH": f"{copy}:{ROOT}"})
+    unoptimised = {"NUMBA_OPT": "0"}  # they compile sooner
+    sounds.run("Predict", model=sounds.model(1), env=home | unoptimised | {"PYTHONPATH": f"{copy}:{ROOT}"})
     assert list(sounds.flags["workdir"].rglob("nearest*.nbi"))
 
 

@@ -14,7 +14,8 @@ from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Workers
 from pipeline.stages.extract import extract_video
 from pipeline.storage.files import digest_of
-from tests.support import assert_same_results, free_port, is_listening, luigi, start, wait_until
+from pipeline.workflows.evaluate import evaluate
+from tests.support import assert_same_results, free_port, is_listening, luigi, run_here, start, wait_until
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, scheduler):
@@ -80,9 +81,11 @@ def test_a_file_with_other_inode_numbers_and_times_is_read_unless_its_bytes_diff
         extract_video(Video("of other bytes", path, "as another machine saw it"), [], tmp_path / "other")
 
 
-def test_an_address_without_a_scheduler_is_an_error(evaluated, tmp_path):
+def test_an_address_without_a_scheduler_is_an_error(evaluated, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.execution.cluster._CONNECT_SECONDS", 0.2)
     flags = evaluated.flags | {"workdir": tmp_path, "output_dir": tmp_path, "cluster": f"127.0.0.1:{free_port()}"}
-    assert "error: no Dask scheduler answers at 127.0.0.1" in luigi("Evaluate", status=1, **flags).stderr
+    with pytest.raises(PipelineError, match=r"no Dask scheduler answers at 127\.0\.0\.1"):
+        run_here(evaluate, **flags)
 
 
 def test_evaluate_runs_under_luigid(project, evaluated, serve):

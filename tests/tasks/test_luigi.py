@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.launcher import launch
 from tests.support import LUIGI, command, free_port, is_listening, read_json, start, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -44,9 +45,8 @@ class Upkeep(luigi.Task):  # with no output, which Luigi allows by default
 
 
 def run_mine(sounds, *words):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(sounds.root), str(ROOT)])}
-    words = [LUIGI[0], "--module", "mine", *words]
-    done = subprocess.run(words, cwd=sounds.root, env=env, capture_output=True, text=True, timeout=120)
+    env = {"PYTHONPATH": os.pathsep.join([str(sounds.root), str(ROOT)])}
+    done = launch([LUIGI[0], "--module", "mine", *words], sounds.root, env)
     assert "This progress looks :)" in done.stderr, done.stderr
 
 

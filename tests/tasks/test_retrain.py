@@ -12,17 +12,16 @@ from pipeline import VideoClassifier
 from pipeline.settings import CONFIG_FOLDER
 from pipeline.workflows import demo
 from pipeline.workflows.retrain import retrain
-from tests.support import command, luigi, read_json, run_here, watching
+from tests.support import luigi, read_json, run_here, watching
 from tests.videos import encode, tune
 
 KILLED_WHILE_PROMOTING = """
-import os, signal, sys, luigi.cmdline
+import os, signal
 from pipeline.storage import files
 replace = files.replace_durably
 files.replace_durably = lambda source, target: (
-    os.kill(os.getpid(), signal.SIGKILL) if target.name == sys.argv[1] else replace(source, target)
+    os.kill(os.getpid(), signal.SIGKILL) if target.name == {name!r} else replace(source, target)
 )
-luigi.cmdline.luigi_run(sys.argv[2:])
 """
 
 
@@ -119,16 +118,14 @@ def test_a_week_of_retraining(site):
 
 
 @pytest.mark.parametrize(("moment", "after"), [("registry.json", ("promoted", 3)), ("current.h5", ("unchanged", 2))])
-def test_a_kill_during_promotion_leaves_a_whole_model_and_the_next_run_finishes(site, moment, after):
-    site.retrain()
-    first = (site.registry / "current.h5").read_bytes()
-    site.add(0, 4)
-    killed = subprocess.run(
-        [sys.executable, "-c", KILLED_WHILE_PROMOTING, moment, *command("Retrain", **site.flags)[1:]]
-    )
-    assert killed.returncode == -signal.SIGKILL
-    assert (site.registry / "current.h5").read_bytes() == first
-    assert site.retrain() == (0, *after)
+def test_a_kill_during_promotion_leaves_a_whole_model_and_the_next_run_finishes(sounds, moment, after):
+    first = (sounds.registry / "current.h5").read_bytes()
+    sounds.add(0, [100])
+    sounds.retrain(status=-signal.SIGKILL, env=sounds.starting_with(KILLED_WHILE_PROMOTING.format(name=moment)))
+    assert (sounds.registry / "current.h5").read_bytes() == first
+    assert run_here(retrain, jobs=1, registry=sounds.registry, **sounds.flags).exit_status == 0
+    assert (sounds.outcomes()[-1], sounds.current()) == after
+    assert VideoClassifier.load(sounds.registry / "current.h5").classes == list(demo.CLASSES[:3])
 
 
 def test_too_few_held_out_videos_promote_only_a_first_model(tmp_path):
