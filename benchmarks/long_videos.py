@@ -55,7 +55,7 @@ def show_memory(folder, scratch):
     for minutes in (6, 60):
         video = ffmpeg("-stream_loop", -1, "-i", clip, "-t", 60 * minutes, "-c", "copy", scratch / f"{minutes}.mp4")
         cost = measure_task("Extract", scratch / str(minutes), collection=video)
-        size = sum(file.stat().st_size for file in (scratch / str(minutes)).rglob("descriptors/*/*"))
+        size = sum(file.stat().st_size for file in (scratch / str(minutes)).rglob("descriptors/**/*.npz"))
         rows.append((minutes, cost.cpu, cost.largest_process_mb, size / 1e6 * 60 / minutes))
     print_table(("Minutes", "CPU, s", "Largest process, MB", "Descriptors, MB per hour"), rows)
 

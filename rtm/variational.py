@@ -181,7 +181,7 @@ class Posterior:
         return self.topics @ self.weights.T
 
     def _topic_blocks(self) -> list[slice]:
-        return [slice(start, start + SWEEP_BLOCK) for start in range(0, self.topics.shape[1], SWEEP_BLOCK)]
+        return [slice(start, start + SWEEP_BLOCK) for start in range(0, len(self.topic_variances), SWEEP_BLOCK)]
 
     def _weight_posterior(self, working_targets: Array) -> tuple[Array, WeightCovariance]:
         linear_term = (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis
