@@ -19,6 +19,7 @@ from benchmarks.measuring import measure, print_table
 from pipeline.collection.clips import Video
 from pipeline.stages.extract import extract
 from pipeline.stages.scan import scan
+from pipeline.storage.cache import entry_in
 from pipeline.storage.files import digest_of
 from pipeline.workflows.running import Options, list_videos, open_workspace
 from tests.labelling import labelling
@@ -38,9 +39,9 @@ def make_pile(manifest, workdir):
         if not file.exists():
             file.write_text(str(number))
             copy = Video(digest_of(file))
-            real.summary_file(copy).hardlink_to(real.summary_file(clip.video))
-            for modality in real.folders:
-                real.file(modality, copy).hardlink_to(real.file(modality, clip.video))
+            for cached in (real.summaries, *real.folders.values()):
+                (link := entry_in(cached, copy.digest)).parent.mkdir(exist_ok=True)
+                link.hardlink_to(entry_in(cached, clip.video.digest))
     return folder, truth
 
 
