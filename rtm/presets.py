@@ -70,6 +70,8 @@ def fit_default(problem: Problem) -> Solution:
     run.posterior.refine_mean()
     for _ in range(selection.n_rounds):
         run.advance()
+    if selection.n_rounds:
+        own_parts += run.topics.stepped_parts(problem.groups)
     validated = np.linalg.norm(run.scores(run.rows))
     share = selection.least_squares
     regressed = run.posterior.least_squares_weights() if share else 0.0

@@ -66,6 +66,11 @@ class SupervisedTopics:
             parts.append(space.within_groups(duals, groups))
         return np.hstack(parts)
 
+    def stepped_parts(self, groups: Array) -> Array:
+        """Return what each row's group adds to the row's activations through the M-steps, (M, F)."""
+        pairs = zip(self.spaces, self._coefficients, strict=True)
+        return np.hstack([space.within_groups(coefficients, groups) for space, coefficients in pairs])
+
     def as_if_new(self, rows: Array, own_parts: Array) -> Array:
         """Return E[r] of some rows, much as if the start had not seen their groups."""
         pairs = zip(self._activations, np.hsplit(own_parts[rows], len(self.spaces)), strict=True)

@@ -80,3 +80,4 @@ def test_with_many_labels_weak_signs_among_strong_distractions_are_found_as_well
     X = rng.poisson(300 * mix @ sources)
     rtm, svm = (m.fit(X[:2000], labels[:2000]) for m in (RelevanceTopicModel(30), HellingerSVM()))
     assert rtm.score(X[2000:], labels[2000:]) > svm.score(X[2000:], labels[2000:]) - 0.02
+    assert 0.02 < np.mean(rtm.familiarity(X[2000:]) < 0.05) < 0.08
