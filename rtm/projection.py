@@ -32,7 +32,7 @@ class ProjectedSpace(RowSpace):
     """
 
     def __init__(self, sample: RowSpace, n_rows: int, n_axes: int, rng: np.random.Generator) -> None:
-        vars(self).update(vars(sample), rows=None, _gram=None)
+        vars(self).update(vars(sample), rows=None, _gram=None)  # each method that would use those is overridden
         self.axes = leading_axes(sample, n_axes, np.ones(len(sample.lengths)), rng, SUBSPACE_ITERATIONS)
         self.coordinates = np.zeros((n_rows, self.axes.shape[1]), np.float32)
         self.lengths, self.present = np.zeros(n_rows, np.float32), np.zeros(n_rows, bool)
@@ -83,13 +83,16 @@ def spaces_of(
     rng: np.random.Generator,
 ) -> Sequence[RowSpace]:
     """Return each modality's space: of the rows themselves if they are few enough, or else of their projections."""
-    n_rows, n_held = rows.shape[0], max(LEAST_ROWS_HELD, int(VALUES_HELD / (rows.values_per_row or rows.shape[1])))
+    n_rows, width = rows.shape
+    size = rows.values_per_row() if n_rows * width > VALUES_HELD else width
+    n_held = max(LEAST_ROWS_HELD, int(VALUES_HELD / size))
     if n_rows <= n_held:
-        return [RowSpace(*block, kind) for block in blocks_of(rows.whole())]
+        return [RowSpace(*block, kind) for block in blocks_of(rows.whole(as_sparse=size < width))]
     shuffled = rng.permutation(n_rows)
     # Half of the sample is kept for labelled rows, or rare classes would get no axes.
     first = labelled[shuffled] & (labelled[shuffled].cumsum() <= n_held // 2)
-    blocks = blocks_of(rows.read(np.sort(shuffled[np.argsort(~first, kind="stable")[:n_held]])))
+    sample = rows.subset(np.sort(shuffled[np.argsort(~first, kind="stable")[:n_held]]))
+    blocks = blocks_of(sample.whole(as_sparse=size < width))
     n_axes = max(AXES // len(blocks), 2 * n_topics)
     spaces = [ProjectedSpace(RowSpace(*block, kind), n_rows, n_axes, rng) for block in blocks]
     del blocks

@@ -208,10 +208,11 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return Description(np.hstack(blocks), scores, probabilities, known)
 
     def _as_lazy_rows(self, X: ArrayLike | LazyRows) -> LazyRows:
-        if isinstance(X, LazyRows):
-            return replace(X, read=lambda rows: self._check_rows(X.read(rows), reset=True))
-        counts = self._check_rows(X, reset=True)
-        return LazyRows(counts.shape, counts.__getitem__, values_per_row=counts.size / counts.shape[0])
+        if not isinstance(X, LazyRows):
+            counts = self._check_rows(X, reset=True)
+            return LazyRows(counts.shape, counts.__getitem__)
+        self._check_rows(np.zeros((1, X.shape[1])), reset=True)
+        return replace(X, read=lambda rows: self._check_rows(X.read(rows), reset=False))
 
     def _trust(self, n_modalities: int) -> Array:
         trust = np.ones(n_modalities) if self.modality_prior is None else np.array(self.modality_prior, float)

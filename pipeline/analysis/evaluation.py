@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -37,10 +38,11 @@ class Assessment:
 
 
 def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Assessment:
-    first = Answered(folds[0])
+    answer = partial(Answered, with_baselines=all(fold.baselines.exists() for fold in folds))
+    first = answer(folds[0])
     split, clips, classes = first.split, first.split.clips, classes_of(first.split.clips)
     hits, tested, svms = defaultdict[Any, list[bool]](list), [], []
-    for fold in chain([first], map(Answered, folds[1:])):
+    for fold in chain([first], map(answer, folds[1:])):
         tested.append(fold.predictions)
         svms.append(fold.baselines)
         for method, own in fold.hits():

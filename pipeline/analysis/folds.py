@@ -28,9 +28,9 @@ class Fold(NamedTuple):
 class Answered:
     """It holds the clips' topics, and none of their blocks."""
 
-    def __init__(self, fold: Fold) -> None:
+    def __init__(self, fold: Fold, with_baselines: bool) -> None:
         self.split, self.model, clips = fold.split, read_fitted(fold.model), fold.split.clips
-        self.baselines = read_arrays(fold.baselines) if fold.baselines.exists() else {}
+        self.baselines = read_arrays(fold.baselines) if with_baselines else {}
         self.blocks = list(fold.rows.read([]).widths)
         self._row_of = {clip.key: row for row, clip in enumerate(clips)}
         self._topics = np.empty((len(clips), len(self.model.classifier.topic_modality_)), np.float32)

@@ -1,11 +1,13 @@
 """Per-video work on Dask distributed, over a shared file system. No fault of the cluster is put down to a video."""
 
+import logging
 import pickle
 import socket
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -17,7 +19,7 @@ from pipeline.execution.process import place_kernels
 from pipeline.execution.sandbox import Call, Sandboxes, Setup
 from pipeline.storage.text import say
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS, _ANSWER_SECONDS = 5, 120
 _INSTALL = 'install the same release on every machine, with: pip install ".[cluster]"'
 _sandboxes = Sandboxes()  # one set per Dask worker
 _setting_up = threading.Lock()
@@ -30,6 +32,8 @@ class Cluster:
             from distributed import Client
         except ImportError:
             raise PipelineError('--cluster needs Dask; install the extra with: pip install ".[cluster]"') from None
+        for name in ("distributed.client", "distributed.batched"):  # they log a lost connection with tracebacks
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -49,6 +53,7 @@ class Cluster:
         """What the call itself gave or raised. If it never ran to its end, the run stops."""
         from distributed import KilledWorker
 
+        self._empty_since = None
         if future.cancelled() or self._client.status != "running":
             raise self._lost()
         if isinstance(error := future.exception(), KilledWorker):
@@ -69,7 +74,7 @@ class Cluster:
     def check(self) -> None:
         """Called while nothing finishes."""
         try:
-            has_workers = bool(self._client.nthreads())
+            has_workers = bool(self._client.sync(self._client.scheduler.ncores, callback_timeout=_ANSWER_SECONDS))
         except Exception as error:
             raise self._lost() from error
         if has_workers:
@@ -84,7 +89,8 @@ class Cluster:
             )
 
     def close(self) -> None:
-        self._client.close()
+        with suppress(TimeoutError):  # the scheduler no longer answers
+            self._client.close()
 
     def _lost(self) -> PipelineError:
         return PipelineError(f"lost the Dask scheduler at {self._address}; start it and run again")

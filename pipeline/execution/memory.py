@@ -1,5 +1,6 @@
 """How much memory a run may take, and the refusal of work that needs more."""
 
+import math
 import os
 import resource
 from contextlib import suppress
@@ -7,23 +8,28 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 
-_CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller, in versions 2 and 1
+_UNUSED_ADDRESSES = 750_000_000  # libraries and threads reserve these, and `ulimit -v` counts them
 
 
 def memory_limit() -> int:
     """In bytes: the machine's, unless `ulimit -v`, a container or a batch system allows less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
-    with suppress(OSError):  # only Linux has them
-        own = Path(_OWN_CGROUP.read_text().rpartition("::/")[2].strip())
-        for group in (own, *own.parents):
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(max(addresses - _UNUSED_ADDRESSES, 0))
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, own = line.split(":", 2)
+        for group in (Path(own), *Path(own).parents) if controller in _LIMIT_FILES else ():
             with suppress(OSError, ValueError):  # it says "max"
-                limits.append(int((_CGROUPS / group / "memory.max").read_text()))
-    return min(limit for limit in limits if limit > 0)
+                limits.append(int(Path(f"{_CGROUPS}/{controller}/{group}", _LIMIT_FILES[controller]).read_text()))
+    return min(limits)
 
 
 def check_memory(needed: float, work: str, fix: str) -> None:
     if needed > (limit := memory_limit()):
+        rounded_up, rounded_down = math.ceil(needed / 1e8) / 10, limit // 1e8 / 10
         raise PipelineError(
-            f"{work} needs about {needed / 1e9:,.1f} GB of memory, and this run may use {limit / 1e9:,.1f} GB; "
+            f"{work} needs about {rounded_up:,} GB of memory, and this run may use {rounded_down:,} GB; "
             f"{fix}, or run it with more memory"
         )

@@ -1,6 +1,7 @@
 """`bow.h5`: blocks with their clips' names, labels, groups and split."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,17 +25,27 @@ def write_bow(
     path: Path, entries: Sequence[Entry], batches: Iterable[Blocks], attribute_names: Sequence[str] = ()
 ) -> None:
     """Between them, the `batches` have a row for each entry."""
-    with DeferringFile(path, "w+") as target:
-        with writing_hdf5(target, FORMAT, VERSION) as file:
-            _write_entries(file, entries, attribute_names)
-            tables, start = dict[str, Any](), 0
-            for blocks in batches:
-                target.check()
-                tables = tables or _create_tables(file, len(entries), blocks)
-                for name, table in tables.items():
-                    table[start : start + len(blocks.matrix)] = blocks.block(name).matrix
-                start += len(blocks.matrix)
-        target.check()
+    # A signal's handler runs in the main thread, and HDF5 would not survive it in the middle of a write.
+    with DeferringFile(path, "w+") as target, ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(_write, target, entries, batches, attribute_names).result()
+        finally:
+            target.abandon()
+
+
+def _write(
+    target: DeferringFile, entries: Sequence[Entry], batches: Iterable[Blocks], attribute_names: Sequence[str]
+) -> None:
+    with writing_hdf5(target, FORMAT, VERSION) as file:
+        _write_entries(file, entries, attribute_names)
+        tables, start = dict[str, Any](), 0
+        for blocks in batches:
+            target.check()
+            tables = tables or _create_tables(file, len(entries), blocks)
+            for name, table in tables.items():
+                table[start : start + len(blocks.matrix)] = blocks.block(name).matrix
+            start += len(blocks.matrix)
+    target.check()
 
 
 def _write_entries(file: Any, entries: Sequence[Entry], attribute_names: Sequence[str]) -> None:
@@ -151,7 +162,7 @@ def _shape_of(table: Any) -> tuple[int, int]:
 
 
 def _read_rows(table: Any, indices: np.ndarray, out: np.ndarray) -> None:
-    """Each chunk is unpacked once, in whatever order its rows are asked for."""
+    """Rows of one chunk are read together, in whatever order they are asked for."""
     step = np.clip((table.chunks or [1])[0], _CHUNK_ROWS, _MOST_ROWS_AT_ONCE)
     order = np.argsort(indices)
     for places in filter(len, np.split(order, np.flatnonzero(np.diff(indices[order] // step)) + 1)):

@@ -58,6 +58,9 @@ class DeferringFile(io.FileIO):
     def truncate(self, size: int | None = None) -> int:
         return self._deferring(super().truncate, size)
 
+    def abandon(self) -> None:
+        self._error = InterruptedError()
+
     def check(self) -> None:
         if self._error:
             raise self._error

@@ -164,7 +164,7 @@ class _PictureWriter:
     def has_written(self) -> bool:
         return self._last_tick >= 0
 
-    has_begun = has_written
+    has_begun = has_written  # its first picture gives the stream a size
 
     def seconds_of(self, frame: av.VideoFrame) -> float:
         return self._frame_seconds

@@ -29,23 +29,22 @@ def baselines_file(workspace: Workspace, rows: Rows, split: Split) -> Path:
     The labels are under each baseline's name, and under `alone` by each block.
     """
     labelled = [(clip.key, clip.classes) for clip in split.train if clip.label]
-    tested = [(clip.key, clip.label) for clip in split.test]
-    return workspace.cache.file("baselines", key_of(_VERSION, rows.key, labelled, tested))
+    return workspace.cache.file("baselines", key_of(_VERSION, rows.key, labelled, [clip.key for clip in split.test]))
 
 
 @once
 def fit_with_baselines(workspace: Workspace, rows: Rows, split: Split) -> list[str]:
     """Cache the model and the baselines' answers. If the baselines fail, only a warning comes of it."""
-    if (file := baselines_file(workspace, rows, split)).exists():
+    file = baselines_file(workspace, rows, split)
+    if file.exists() or workspace.workers.jobs == 1:
         fit(workspace, rows, split.train)
+    if file.exists():
         return []
     with workspace.working(Stage.Fit):
         import rtm.baselines  # noqa: F401 (its libraries must be loaded before they can be limited)
     # Unlike an executor's, a pool's thread does not hold up Ctrl-C.
     with one_thread(), ThreadPool(1) as pool:
         answers = pool.apply_async(_answer, (rows, split))
-        if workspace.workers.jobs == 1:
-            answers.wait()
         fit(workspace, rows, split.train)
         with workspace.working(Stage.Fit):
             try:
@@ -61,13 +60,14 @@ def _answer(rows: Rows, split: Split) -> Arrays:
     from rtm.baselines import Chi2SVM, HellingerSVM
 
     labelled = [clip for clip in split.train if clip.label]
-    labelled, asked = [labelled[row] for row in _sample(labelled, MOST_TRAINED)], _sample(split.test, MOST_TESTED)
+    n_tags = np.mean([len(clip.classes) for clip in labelled])
+    labelled = _stratified(labelled, int(MOST_TRAINED / max(1, n_tags / 2)))
+    asked = np.sort(_shuffled(split.test)[:MOST_TESTED])
     with progress_bar("Baselines", 4, delay=QUIET_SECONDS) as bar:
         blocks = rows.read([*labelled, *(split.test[row] for row in asked)])
         evident = np.flatnonzero(blocks.has_evidence()[: len(labelled)]).tolist()
         # A row with several tags is an example of each.
         examples = [(row, name) for row in evident for name in labelled[row].classes]
-        examples = examples[:: 1 + len(examples) // (2 * MOST_TRAINED)]
         classes, labels = np.unique([name for _, name in examples], return_inverse=True)
         train, test = blocks.rows([row for row, _ in examples]), blocks.rows(len(labelled) + np.arange(len(asked)))
         del blocks
@@ -88,11 +88,16 @@ def _answer(rows: Rows, split: Split) -> Arrays:
     }
 
 
-def _sample(clips: Sequence[Clip], size: int) -> np.ndarray:
-    """The places of at most `size` clips, drawn by their content: one of each class, and the rest in proportion."""
-    totals, seen, shares = Counter(clip.label for clip in clips), Counter[str](), {}
-    for row in sorted(range(len(clips)), key=lambda row: key_of(clips[row].key)):
-        label = clips[row].label
-        shares[row] = seen[label] / totals[label]
-        seen[label] += 1
-    return np.sort(sorted(shares, key=shares.__getitem__)[:size])
+def _shuffled(clips: Sequence[Clip]) -> list[int]:
+    """Their places, in an order that their content decides."""
+    return sorted(range(len(clips)), key=lambda row: key_of(clips[row].key))
+
+
+def _stratified(clips: Sequence[Clip], size: int) -> list[Clip]:
+    """At most `size` of them: one of each class, and the rest in proportion. Tags are left to chance."""
+    strata = [clip.label if clip.tags is None else "" for clip in clips]
+    totals, seen, shares = Counter(strata), Counter[str](), {}
+    for row in _shuffled(clips):
+        shares[row] = seen[strata[row]] / totals[strata[row]]
+        seen[strata[row]] += 1
+    return [clips[row] for row in sorted(sorted(shares, key=shares.__getitem__)[:size])]

@@ -1,6 +1,5 @@
 """The work folder: files named by what determines their content, and a record of who needs them."""
 
-import math
 import os
 import re
 import uuid
@@ -46,11 +45,9 @@ class Cache:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Any number of runs may hold this together, each by a lock of its own. It keeps only `alone` out."""
+        name = f"run-{uuid.uuid4().hex}"
         with ExitStack() as held:
-            with write_errors(self.root), self.lock("gate") as gate:
-                # The start is read from the clock that dates the files. It goes in the name, as locking redates a lock.
-                os.utime(gate.lock_file)
-                name = f"run-{Path(gate.lock_file).stat().st_mtime_ns:x}-{uuid.uuid4().hex}"
+            with write_errors(self.root), self.lock("gate"):
                 held.callback((self.root / "locks" / name).unlink, missing_ok=True)
                 held.enter_context(self.lock(name))
                 _own_runs.add(name)
@@ -65,19 +62,14 @@ class Cache:
             yield
 
     def trim(self, kind: str, keep: int) -> None:
-        """Of the files that were not asked for, keep only the newest few and any that another run may have written."""
+        """Of the files that were not asked for, keep only the newest few, unless another run may need them."""
         with suppress(OSError), self.lock("gate"):
-            others = (run for run in self._runs() - _own_runs if self._is_alive(run, patience=0))
-            since = min((int(run.split("-")[1], 16) for run in others), default=math.inf)
-            spare = []
-            for file in self.all_files(kind):
-                if file.suffix == ".npz" and file not in self._files and self._folders.isdisjoint(file.parents):
-                    with suppress(OSError):
-                        spare.append((file.stat().st_mtime_ns, file))
-            for written, file in sorted(spare, reverse=True)[keep:]:
-                if written < since:
-                    with suppress(OSError):  # its folder stays, since another run may be about to write there
-                        file.unlink()
+            if any(self._is_alive(run, patience=0) for run in self._runs() - _own_runs):
+                return
+            spare = [file for file in self.all_files(kind) if file.suffix == ".npz" and file not in self._files]
+            for file in sorted(spare, key=lambda file: file.stat().st_mtime_ns, reverse=True)[keep:]:
+                with suppress(OSError):
+                    file.unlink()
 
     def record_use(self, user: str, origin: Path) -> None:
         """Note all that was asked for as `user`'s needs, in place of its earlier ones, while `origin` exists."""

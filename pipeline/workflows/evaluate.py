@@ -76,7 +76,8 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         warnings = warnings_of(source) + failures + lost
         return Outcome(notices + lines, warnings, exit_status=int(bool(lost)), is_whole=not failures + lost)
 
-    return publish(workspace, results, inputs, write, replaces=FILES)
+    replaced = [name for name in FILES if (results.path / name).resolve() != options.source.resolve()]
+    return publish(workspace, results, inputs, write, replaced)
 
 
 @once

@@ -98,12 +98,17 @@ def open_workspace(options: Options) -> Workspace:
 def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
     """Keep `Clean` out meanwhile, make damaged cache files again, note what was needed, and drop old models."""
     place_kernels(workspace.cache.root)
+    has_its_models = False
     with workspace.cache.in_use():
         try:
-            result = _with_repairs(workflow, workspace, options)
-            workspace.cache.trim(MODELS, keep=_OTHER_MODELS_KEPT)
+            result, has_its_models = _with_repairs(workflow, workspace, options), True
             return result
+        except Pending as pending:
+            has_its_models = pending.stage > Stage.Fit
+            raise
         finally:
+            if has_its_models:
+                workspace.cache.trim(MODELS, keep=_OTHER_MODELS_KEPT)
             passing: dict[str, Any] = dict.fromkeys(("output_dir", "jobs", "cluster", "export", "like", "port"))
             user = replace(options, **passing, accept_loss=False, text=options.text and "any")
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):

@@ -33,13 +33,12 @@ def test_clean_removes_unneeded_files_of_both_layouts_with_their_folders(tmp_pat
     assert set(cache.root.glob("models/**/*")) == {cache.root / "models/ab", kept}
 
 
-def write_models(workdir, count, *, old=True):
+def write_models(workdir, count):
     """Oldest first, as other runs left them."""
-    files = [Cache(workdir).file("models", key_of(number, old)) for number in range(count)]
+    files = [Cache(workdir).file("models", key_of(number)) for number in range(count)]
     for number, file in enumerate(files):
         write_value(file, 0)
-        if old:
-            os.utime(file, (number, number))
+        os.utime(file, (number, number))
     return files
 
 
@@ -67,16 +66,14 @@ with Cache(pathlib.Path(sys.argv[1])).in_use():
 """
 
 
-def test_trim_spares_what_was_written_since_another_process_began_until_that_is_killed(tmp_path):
+def test_trim_does_nothing_until_the_run_of_another_process_is_killed(tmp_path):
     cache, pipes = Cache(tmp_path), dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
     with Cache(tmp_path).in_use(), cache.in_use():
         with subprocess.Popen([sys.executable, "-c", RUN, tmp_path], **pipes) as other:
             other.stdout.readline()
-            write_models(tmp_path, 2)
-            new = write_models(tmp_path, 2, old=False)
-            for _ in range(2):  # a look at its lock must not move its start
-                cache.trim("models", keep=0)
-                assert set(cache.all_files()) == set(new)
+            files = write_models(tmp_path, 2)
+            cache.trim("models", keep=0)
+            assert set(cache.all_files()) == set(files)
             other.kill()
         cache.trim("models", keep=0)
     assert not list(cache.all_files())

@@ -50,7 +50,7 @@ def test_a_file_is_fitted_a_batch_at_a_time_to_the_model_that_its_rows_give_in_m
     X, reads, models = plant(Y), [], [RelevanceTopicModel(6, preset=preset) for _ in range(2)]
     with h5py.File(tmp_path / "rows.h5", "w") as file:
         models[0].fit(recording(file.create_dataset("rows", data=X[:600]), reads), Y[:600])
-    assert max(map(len, reads)) == 100 and sum(map(len, reads)) == 700
+    assert max(map(len, reads)) == 100 and sum(map(len, reads[1:])) == 700
     assert_allclose(models[0].predict_proba(X), models[1].fit(X[:600], Y[:600]).predict_proba(X))
     assert models[0].score(X[600:], Y[600:]) > 0.9
 
@@ -59,10 +59,19 @@ def test_of_a_large_pile_every_label_is_read_in_stored_order_and_only_some_other
     monkeypatch.setattr("rtm.projection.MOST_UNLABELLED", 200)
     X, reads, places = plant(Y), [], np.arange(900)[::-1]
     model = RelevanceTopicModel(6).fit(recording(X, reads, places=places), np.where(np.arange(900) < 30, Y, -1))
-    sample, streamed = reads[0], np.concatenate(reads[1:])
+    sample, streamed = reads[1], np.concatenate(reads[2:])
     assert {*range(30)} <= {*sample} <= {*streamed}
     assert len(streamed) == 230 and (np.diff(places[streamed]) > 0).all()
     assert model.score(X, Y) > 0.9
+
+
+def test_sparse_rows_that_fit_in_memory_are_not_projected(plant, monkeypatch):
+    X, models = np.pad(plant(Y), ((0, 0), (0, 2000))), [RelevanceTopicModel(6) for _ in range(2)]
+    monkeypatch.setattr("rtm.projection.VALUES_HELD", X.size)
+    models[0].fit(X, Y)
+    monkeypatch.setattr("rtm.projection.VALUES_HELD", X.size // 10)
+    models[1].fit(LazyRows(X.shape, X.__getitem__, np.arange(900)[::-1]), Y)
+    assert_allclose(*(model.predict_proba(X) for model in models), atol=1e-4)
 
 
 def test_a_bad_value_outside_the_sample_is_refused(plant):

@@ -10,6 +10,7 @@ from distributed import Client
 
 from pipeline.collection.clips import Video
 from pipeline.errors import PipelineError
+from pipeline.execution.cluster import Cluster
 from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Workers
 from pipeline.stages.extract import extract_video
@@ -35,7 +36,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
     assert_same_results(flags["output_dir"], evaluated.results)
 
 
-def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, scheduler, capsys, monkeypatch):
+def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, scheduler, capsys, caplog, monkeypatch):
     monkeypatch.setattr("pipeline.execution.workers._SECONDS_BETWEEN_CHECKS", 0.1)
 
     def outcome(function, *arguments, patience=60, reads=()):
@@ -59,9 +60,16 @@ def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, schedule
         assert workers.run_all("Test", abs, {0: Call((-1,))}) == {0: 1}
         with pytest.raises(PipelineError, match=r"several Dask workers of .* died"):
             outcome(exec, "import os, time; os.kill(os.getppid(), 9); time.sleep(5)")
-        scheduler.kill()
+        monkeypatch.setattr("pipeline.execution.cluster._ANSWER_SECONDS", 0.2)
+        monkeypatch.setattr("pipeline.execution.cluster._CONNECT_SECONDS", 1)
+        with closing(Cluster(scheduler.address, tmp_path, patience=60)) as cluster:
+            scheduler.send_signal(signal.SIGSTOP)
+            with pytest.raises(PipelineError, match="lost the Dask scheduler"):
+                cluster.check()
+            scheduler.kill()
         with pytest.raises(PipelineError, match="lost the Dask scheduler"):
             workers.run_all("Test", abs, {0: Call((-1,))})
+    assert "Traceback" not in capsys.readouterr().err + caplog.text
 
 
 def test_a_worker_sets_up_once_and_outside_any_time_limit(tmp_path, scheduler):

@@ -9,24 +9,26 @@ import h5py
 import numpy as np
 import pytest
 
-from pipeline.collection.entries import Entry
+from pipeline.collection.entries import Collection, Entry
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution import memory
 from pipeline.formats.bow import read_bow, write_bow
 from pipeline.formats.model import read_model
+from pipeline.settings import Settings
+from pipeline.stages.needs import check_room_to_train
 from pipeline.workflows.compare import compare
 from pipeline.workflows.evaluate import FILES, evaluate
 from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
 from tests.support import command, read_json, run_here, watching
 
-COUNTS = np.random.default_rng(0).poisson(3 + 9 * np.eye(3, 24)[np.arange(600) % 3]).astype(np.float32)
+COUNTS = np.random.default_rng(0).poisson(3 + 9 * np.eye(3, 24)[np.arange(600) // 200]).astype(np.float32)
 
 
 @pytest.fixture
 def flags(tmp_path):
-    entries = [Entry(f"row {row}", tmp_path, "abc"[row % 3]) for row in range(len(COUNTS))]
+    entries = [Entry(f"row {row}", tmp_path, "abc"[row // 200]) for row in range(len(COUNTS))]
     batches = (Blocks(part, {"look": 16, "sound": 8}) for part in np.array_split(COUNTS, 7))
     write_bow(tmp_path / "counts.h5", entries, batches)
     (tmp_path / "settings.toml").write_text("model.topics = 4")
@@ -89,6 +91,13 @@ def test_the_model_is_published_whatever_fails_after_it_and_the_next_run_makes_t
     assert read_json(flags["output_dir"] / "metrics.json")["baselines"]["chi2_svm"] > 0.8
 
 
+def test_a_failure_does_not_remove_the_bow_h5_that_is_being_read(flags, monkeypatch):
+    run_here(evaluate, **flags)
+    monkeypatch.setattr("pipeline.formats.bow._create_tables", fail)
+    assert run_here(evaluate, **flags | {"collection": flags["output_dir"] / "bow.h5"}).exit_status == 1
+    assert published(flags) == set(FILES)
+
+
 def test_a_signal_does_not_wait_for_the_baselines(flags):
     slow = (
         "import sys, time, luigi.cmdline, rtm.baselines as b\n"
@@ -135,9 +144,22 @@ def test_work_that_cannot_fit_is_refused_before_any_is_done(evaluated, tmp_path,
     }.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUP", tmp_path / "own")
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
     with pytest.raises(PipelineError, match=r"needs about \d\.\d GB of memory, and this run may use 0\.2 GB; "):
         run_here(
             workflow, collection=evaluated.collection, model=evaluated.model, workdir=tmp_path, output_dir=tmp_path
         )
     assert not list(tmp_path.glob("rtm-cache/summaries"))
+
+
+def test_the_memory_that_is_asked_for_grows_with_labels_and_classes_but_little_with_the_pile(monkeypatch, tmp_path):
+    def check(n_labels, n_classes, n_unlabelled=0):
+        entries = [Entry("", tmp_path, str(row)) for row in range(n_classes)] * (n_labels // n_classes)
+        collection = Collection(tmp_path, entries + [Entry("", tmp_path)] * n_unlabelled)
+        check_room_to_train(collection, {"look": 5000, "motion": 5000, "sound": 4000}, Settings())
+
+    monkeypatch.setattr(memory, "memory_limit", lambda: 4e9)
+    check(50_000, 20), check(1000, 20, 300_000)
+    for too_much in (100_000, 20), (50_000, 1000):
+        with pytest.raises(PipelineError, match=f"{too_much[0]:,} labels"):
+            check(*too_much)
