@@ -73,7 +73,7 @@ class Moments(NamedTuple):
     def held_out_likeness(
         self, seen: list[Array], as_new: list[Array], members: Array, groups: Array, judged: slice
     ) -> Array:
-        """Return the sorted likeness of the `judged` labelled rows, each to classes that leave out its group."""
+        """Return the likeness of the `judged` labelled rows, each to classes that leave out its group."""
         own_class = members.argmax(axis=1)
         _, cells, sizes = np.unique(groups * members.shape[1] + own_class, return_inverse=True, return_counts=True)
         in_cell = sparse.csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))))
@@ -82,7 +82,7 @@ class Moments(NamedTuple):
         sums = np.hstack([in_cell[wanted] @ centred(*pair) for pair in zip(seen, self.mean, strict=True)])
         likeness = self.likeness(as_new, own_class, sums[places])
         has_other_groups = sizes[cells] < members.sum(axis=0)[own_class]
-        return np.sort(likeness[has_other_groups & (likeness > -1)])
+        return likeness[has_other_groups]
 
     def with_stand_ins(self, blocks: list[Array], coef: Array, scores: Array) -> Array:
         """Return `scores`, (M, blocks, C), in which a row's blocks also speak for those that it lacks.

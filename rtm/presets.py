@@ -48,6 +48,8 @@ class Solution(NamedTuple):
     converged: bool
     validated: Array
     """The labelled rows' scores as if each were new"""
+    folds: Sequence[tuple[SupervisedTopics, Array]] = ()
+    """If M-steps have seen the labels: topics that have not seen all, each with the rows that it held out"""
 
 
 def fit_default(problem: Problem) -> Solution:
@@ -62,7 +64,7 @@ def fit_default(problem: Problem) -> Solution:
     ]
     topics = SupervisedTopics(spaces, layers, SINGLE_RESTING_ACTIVATION)
     prior, modality_weights = relevance_prior(topics.blocks(), targets, problem.groups, problem.modality_prior, rng)
-    own_parts = topics.own_parts(problem.groups, emphasis)
+    own_parts = topics.own_parts(problem.groups, emphasis, len(np.unique(problem.groups[targets.rows])))
 
     run = Run(topics, targets.smoothed(), targets.weights(), prior, prior.hyperprior)
     run.posterior.update_weights()
@@ -70,11 +72,9 @@ def fit_default(problem: Problem) -> Solution:
     run.posterior.refine_mean()
     for _ in range(selection.n_rounds):
         run.advance()
-    if selection.n_rounds:
-        own_parts += run.topics.stepped_parts(problem.groups)
     validated = np.linalg.norm(run.scores(run.rows))
-    share = selection.least_squares
-    regressed = run.posterior.least_squares_weights() if share else 0.0
+    share = selection.ridge_share
+    regressed = next(run.posterior.ridge_weights([selection.ridge_penalty])) if share else 0.0
 
     bounds: list[float] = []
     while len(bounds) < problem.max_iter and not _settled(bounds, problem):
@@ -83,6 +83,8 @@ def fit_default(problem: Problem) -> Solution:
     # Settling changes the scores' size, for which the calibration was made.
     scale = selection.calibration.scale * float(validated / (np.linalg.norm(run.scores(run.rows)) + 1e-9))
     solution = _solution(run, own_parts, modality_weights, bounds, scale, problem)
+    if selection.n_rounds:
+        solution = solution._replace(folds=list(zip(selection.topics, problem.held_out_masks, strict=True)))
     solution.validated[selection.held_out] = selection.scores
     solution.coef[:] += share * (selection.calibration.scale * regressed - solution.coef)
     solution.intercept[:] += selection.calibration.shifts

@@ -22,6 +22,7 @@ from rtm.presets import PRESETS, Problem, Solution
 from rtm.projection import rows_to_fit, spaces_of
 from rtm.replicated_softmax import TopicsMixin
 from rtm.row_space import normalise
+from rtm.supervised import SupervisedTopics
 from rtm.validation import (
     UNLABELLED,
     Array,
@@ -221,15 +222,24 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return trust
 
     def _note_known_rows(self, solution: Solution, members: Array, groups: Array) -> None:
+        """Keep the topics' moments, and the likeness that rows of the classes have when they are new."""
         blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
-        self._moments = Moments.of(blocks, members)
-        factors = np.sqrt(self._trust(len(blocks)))
-        seen = [np.float32(factor) * block[known] for factor, block in zip(factors, blocks, strict=True)]
-        judged = slice(None, None, 1 + len(known) // MOST_KNOWN_ROWS)
-        as_new = solution.topics.as_if_new(known[judged], solution.own_parts) * np.repeat(factors, self.n_components)
-        self._known_likeness = self._moments.scaled(factors).held_out_likeness(
-            seen, np.hsplit(as_new, len(blocks)), members[known], groups[known], judged
-        )
+        self._moments, factors = Moments.of(blocks, members), np.sqrt(self._trust(len(blocks)))
+
+        def as_new(topics: SupervisedTopics, rows: Array) -> list[Array]:
+            expected = topics.as_if_new(rows[judged], solution.own_parts)
+            return np.hsplit(expected * np.repeat(factors, self.n_components), len(factors))
+
+        judged, found = slice(None, None, 1 + len(known) // MOST_KNOWN_ROWS), []
+        for topics, held_out in solution.folds:
+            moments = Moments.of(topics.blocks(), members * ~held_out[:, None]).scaled(factors)
+            found.append(moments.likeness(as_new(topics, known[held_out[known]])))
+        if not found:
+            seen = [np.float32(factor) * block[known] for factor, block in zip(factors, blocks, strict=True)]
+            rows = as_new(solution.topics, known), members[known], groups[known]
+            found.append(self._moments.scaled(factors).held_out_likeness(seen, *rows, judged))
+        likeness = np.concatenate(found)
+        self._known_likeness = np.sort(likeness[likeness > -1])
 
     def _take_hint(self, hint: Hint, counts: LazyRows, validated: Array, targets: Targets, groups: Array) -> None:
         shape = len(self.classes_), len(self.layers_[hint.modality].weights)

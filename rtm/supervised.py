@@ -5,6 +5,7 @@ The supervised gradient is a combination of rows, so W = W₀ + DXᵀ·coefficie
 
 import copy
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from rtm.folds import Calibration, calibrate
 from rtm.layers import TopicLayer, rectified_mean
 from rtm.likelihoods import Targets
 from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors, unit_rows
-from rtm.validation import Array
+from rtm.validation import Array, members_of
 from rtm.variational import Gamma, Posterior, Prior
 
 STEP = 0.1
@@ -23,8 +24,12 @@ MAX_ROUNDS = 5
 LEAST_GAIN = 0.5
 """The fall in total held-out log loss, in nats, that earns another round."""
 GROWTH = 2.0
-LEAST_SQUARES_SHARES = (0.0, 0.5, 1.0)
+MANY_PER_TOPIC = 5
+"""Labels, from which a regression on the topics is well determined."""
+RIDGE_PENALTIES, RIDGE_SHARES = (1.0, 0.1, 0.01), (0.5, 1.0)
 """Once the topics separate the labelled rows, a softmax rests on the few at the margin, and a regression on all."""
+LEAST_RIDGE_GAIN = 3.0
+"""In nats too. The best of several options gains some by luck."""
 
 
 class SupervisedTopics:
@@ -53,7 +58,7 @@ class SupervisedTopics:
         """Return E[r] of every row, for each modality."""
         return np.hsplit(self.expected(slice(None)), len(self.spaces))
 
-    def own_parts(self, groups: Array, emphasis: Array) -> Array:
+    def own_parts(self, groups: Array, emphasis: Array, n_labelled_groups: int = 0) -> Array:
         """Return what each row's group adds to the row's activations, through the spectral start, (M, F).
 
         That start is a combination of rows, W₀ = DXᵀ·duals. Each finds itself in it, which no new row can.
@@ -62,14 +67,13 @@ class SupervisedTopics:
         for space, layer in zip(self.spaces, self._start, strict=True):
             start = space.activations(layer.weights)
             weighted = (start * emphasis[:, None]).astype(start.dtype)
-            duals = weighted @ linalg.pinvh(start.T @ weighted, rtol=ROUNDING) @ space.inner(layer.weights)
+            inner = space.inner(layer.weights)
+            duals = weighted @ linalg.pinvh(start.T @ weighted, rtol=ROUNDING) @ inner
             parts.append(space.within_groups(duals, groups))
+            if n_labelled_groups > MANY_PER_TOPIC * len(inner):
+                # The axes cannot span them all, and what a group has within the axes only turns those.
+                parts[-1] -= _within_groups(start @ linalg.pinvh(inner, rtol=ROUNDING), start, duals, groups)
         return np.hstack(parts)
-
-    def stepped_parts(self, groups: Array) -> Array:
-        """Return what each row's group adds to the row's activations through the M-steps, (M, F)."""
-        pairs = zip(self.spaces, self._coefficients, strict=True)
-        return np.hstack([space.within_groups(coefficients, groups) for space, coefficients in pairs])
 
     def as_if_new(self, rows: Array, own_parts: Array) -> Array:
         """Return E[r] of some rows, much as if the start had not seen their groups."""
@@ -89,7 +93,10 @@ class SupervisedTopics:
     def step(self, rows: Array, shifts: Array, size: float) -> None:
         """Take one step up the bound. The modalities share its length by how much each can gain."""
         directions = self.gradients(rows, shifts * self._movable)
-        for direction, norm in zip(directions, self._sizes, strict=True):
+        for direction, norm, activations in zip(directions, self._sizes, self._activations, strict=True):
+            if len(rows) > MANY_PER_TOPIC * activations.shape[1]:
+                # The classifier already has what the topics span, whose strong directions would take the whole step.
+                direction[rows] = _unexplained(direction[rows], activations[rows])
             direction *= norm**2  # which makes it independent of W's arbitrary scale
         changes = [space.combined_activations(d) for space, d in zip(self.spaces, directions, strict=True)]
         squared = sum(
@@ -111,6 +118,18 @@ class SupervisedTopics:
             space.layer(start.weights + space.combine(coefficients), start.word_bias)
             for space, start, coefficients in zip(self.spaces, self._start, self._coefficients, strict=True)
         ]
+
+
+def _within_groups(left: Array, right: Array, values: Array, groups: Array) -> Array:
+    """Return left·rightᵀ·values, with each row's own group as the only rows."""
+    result = values * np.einsum("mf,mf->m", left, right)[:, None]
+    for rows in members_of(groups):
+        result[rows] = np.linalg.multi_dot([left[rows], right[rows].T, values[rows]])
+    return result
+
+
+def _unexplained(values: Array, features: Array) -> Array:
+    return values - features @ (linalg.pinvh(features.T @ features, rtol=ROUNDING) @ (features.T @ values))
 
 
 class Run:
@@ -146,13 +165,16 @@ class Run:
 
 class Selection(NamedTuple):
     n_rounds: int
-    least_squares: float
-    """The share of the weights that a ridge regression gives"""
+    ridge_share: float
+    """How much of the weights a ridge regression gives"""
+    ridge_penalty: float
     calibration: Calibration
     held_out: Array
     """Places among the labelled rows"""
     scores: Array
     """Of those rows: calibrated, by the run that held each out"""
+    topics: list[SupervisedTopics]
+    """Of each fold's run"""
 
 
 def validate(start: Run, targets: Targets, masks: Sequence[Array], own_parts: Array) -> Selection:
@@ -163,23 +185,27 @@ def validate(start: Run, targets: Targets, masks: Sequence[Array], own_parts: Ar
     n_topics = own_parts.shape[1]
     # The topics can already tell fewer rows apart, and M-steps would only learn those by heart.
     most_rounds = MAX_ROUNDS * (len(targets.rows) > n_topics / len(start.topics.spaces))
-    shares = LEAST_SQUARES_SHARES[: None if len(targets.rows) > n_topics else 1]
+    penalties = RIDGE_PENALTIES if len(targets.rows) > n_topics else ()
 
     def judge(n_rounds: int) -> Selection:
-        parts = [np.zeros((3, 0, targets.values.shape[1]))]
+        parts = [np.zeros((2 + len(penalties), 0, targets.values.shape[1]))]
         for run, own in zip(runs, places, strict=True):
             topics, posterior = run.topics.as_if_new(targets.rows[own], own_parts), run.posterior
-            fitted = topics @ posterior.weights.T
-            regressed = topics @ posterior.least_squares_weights().T if any(shares) else fitted
-            parts.append(np.stack(np.broadcast_arrays(fitted, regressed, posterior.offsets)))
-        fitted, regressed, offsets = np.hstack(parts)
-        options = []
-        for share in shares:
+            heads = [posterior.weights, *(posterior.ridge_weights(penalties) if penalties else ())]
+            parts.append(np.stack(np.broadcast_arrays(posterior.offsets, *(topics @ head.T for head in heads))))
+        offsets, fitted, *ridges = np.hstack(parts)
+
+        def option(share: float, penalty: float, regressed: Array) -> Selection:
             scores = fitted + share * (regressed - fitted)
             calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
             calibrated = calibration.scale * scores + offsets + calibration.shifts
-            options.append(Selection(n_rounds, share, calibration, order, calibrated))
-        return min(options, key=lambda option: option.calibration.loss)
+            return Selection(
+                n_rounds, share, penalty, calibration, order, calibrated, [copy.copy(r.topics) for r in runs]
+            )
+
+        mixes = [(share, *pair) for pair in zip(penalties, ridges, strict=True) for share in RIDGE_SHARES]
+        options = starmap(option, [(0.0, 1.0, fitted), *mixes])
+        return min(options, key=lambda own: own.calibration.loss + LEAST_RIDGE_GAIN * bool(own.ridge_share))
 
     best = judge(0)
     for n_rounds in range(1, 1 + most_rounds):

@@ -3,6 +3,7 @@
 Shapes: M rows, C classes, F topics, K features. Böhning's point ψ is always the best one, ⟨η⟩⟨r⟩ [20].
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -100,13 +101,22 @@ class Posterior:
 
     def update_weights(self) -> None:
         """Update q(η) [18, 21]."""
-        self.theta, self.covariance = self._weight_posterior(self._working_targets())
+        self.theta, self.covariance = weight_posterior(
+            self._scatter(), self.precisions.mean, self._linear_term(self._working_targets()), self.likelihood
+        )
 
-    def least_squares_weights(self) -> Array:
-        """Return ⟨η⟩ at ψ = 0, which is a ridge regression, with scores of the present size."""
-        errors = self.targets.values - self.likelihood.probabilities(self.offsets[None])
-        weights = self._weight_posterior(errors)[0] @ self.prior.basis.T
-        return weights * np.linalg.norm(self.scores()) / (np.linalg.norm(self.topics @ weights.T) + 1e-9)
+    def ridge_weights(self, penalties: Sequence[float]) -> Iterator[Array]:
+        """Yield ⟨η⟩ at ψ = 0, a ridge regression, with the prior and the topics' noise scaled by each penalty.
+
+        Its scores get the size of the present ones.
+        """
+        basis, scatter, size = self.prior.basis, self._scatter(), np.linalg.norm(self.scores())
+        noise = basis.T * self.topic_variances @ basis
+        linear_term = self._linear_term(self.targets.values - self.likelihood.probabilities(self.offsets[None]))
+        for penalty in penalties:
+            eased = scatter - (1 - penalty) * noise, penalty * self.precisions.mean
+            weights = weight_posterior(*eased, linear_term, self.likelihood)[0] @ basis.T
+            yield weights * size / (np.linalg.norm(self.topics @ weights.T) + 1e-9)
 
     def refine_mean(self) -> None:
         """Maximise over ⟨η⟩ and ψ together, as alternating [20] and [21] crawls on separable data."""
@@ -183,9 +193,8 @@ class Posterior:
     def _topic_blocks(self) -> list[slice]:
         return [slice(start, start + SWEEP_BLOCK) for start in range(0, len(self.topic_variances), SWEEP_BLOCK)]
 
-    def _weight_posterior(self, working_targets: Array) -> tuple[Array, WeightCovariance]:
-        linear_term = (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis
-        return weight_posterior(self._scatter(), self.precisions.mean, linear_term, self.likelihood)
+    def _linear_term(self, working_targets: Array) -> Array:
+        return (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis
 
     def _working_targets(self) -> Array:
         """Return u = y + Aψ − softmax(ψ) [15]."""

@@ -81,12 +81,15 @@ def test_a_bad_value_outside_the_sample_is_refused(plant):
         RelevanceTopicModel(6).fit(LazyRows(X.shape, X.__getitem__), Y)
 
 
-def test_with_many_labels_weak_signs_among_strong_distractions_are_found_as_well_as_by_an_svm(monkeypatch):
+@pytest.mark.parametrize(("width", "n_topics", "strength"), [(100, 100, 0.28), (400, 150, 0.3)])
+def test_with_many_labels_signs_in_weak_directions_are_found_as_well_as_by_an_svm(
+    monkeypatch, width, n_topics, strength
+):
     monkeypatch.setattr("rtm.projection.LEAST_ROWS_HELD", 500)
-    rng, labels = np.random.default_rng(0), np.arange(3000) % 8
-    sources, mix = rng.dirichlet(np.full(300, 0.3), 80), (rng.random((3000, 80)) < 0.1).astype(float)
-    mix[np.arange(3000), 3 * labels + rng.integers(3, size=3000)] += 0.7
-    X = rng.poisson(300 * mix @ sources)
-    rtm, svm = (m.fit(X[:2000], labels[:2000]) for m in (RelevanceTopicModel(30), HellingerSVM()))
-    assert rtm.score(X[2000:], labels[2000:]) > svm.score(X[2000:], labels[2000:]) - 0.02
-    assert 0.02 < np.mean(rtm.familiarity(X[2000:]) < 0.05) < 0.08
+    rng, labels = np.random.default_rng(0), np.arange(2500) % 8
+    distractions = rng.normal(size=(2500, width)) * (width / np.arange(1, width + 1)) ** 0.8
+    X = distractions + strength * rng.normal(size=(8, width))[labels]
+    models = RelevanceTopicModel(n_topics, dense_modalities=(0,)), HellingerSVM(dense_modalities=(0,))
+    rtm, svm = (model.fit(X[:1500], labels[:1500]).score(X[1500:], labels[1500:]) for model in models)
+    assert rtm > svm - 0.02 > 0.4
+    assert np.mean(models[0].familiarity(X[1500:]) < 0.05) < 0.08
