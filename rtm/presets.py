@@ -62,9 +62,9 @@ def fit_default(problem: Problem) -> Solution:
     layers = [
         start_layer(space, rotated_weights(space, problem.n_topics, emphasis, rng), units, rng) for space in spaces
     ]
-    topics = SupervisedTopics(spaces, layers, SINGLE_RESTING_ACTIVATION)
+    topics = SupervisedTopics(spaces, layers, SINGLE_RESTING_ACTIVATION, len(np.unique(problem.groups[targets.rows])))
     prior, modality_weights = relevance_prior(topics.blocks(), targets, problem.groups, problem.modality_prior, rng)
-    own_parts = topics.own_parts(problem.groups, emphasis, len(np.unique(problem.groups[targets.rows])))
+    own_parts = topics.own_parts(problem.groups, emphasis)
 
     run = Run(topics, targets.smoothed(), targets.weights(), prior, prior.hyperprior)
     run.posterior.update_weights()

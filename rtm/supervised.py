@@ -25,7 +25,7 @@ LEAST_GAIN = 0.5
 """The fall in total held-out log loss, in nats, that earns another round."""
 GROWTH = 2.0
 MANY_PER_TOPIC = 5
-"""Labels, from which a regression on the topics is well determined."""
+"""Labelled groups, from which a regression on the topics is well determined."""
 RIDGE_PENALTIES, RIDGE_SHARES = (1.0, 0.1, 0.01), (0.5, 1.0)
 """Once the topics separate the labelled rows, a softmax rests on the few at the margin, and a regression on all."""
 LEAST_RIDGE_GAIN = 3.0
@@ -38,7 +38,11 @@ class SupervisedTopics:
     A step replaces arrays and never changes them, so a shallow copy is an independent fit.
     """
 
-    def __init__(self, spaces: Sequence[RowSpace], layers: Sequence[TopicLayer], resting: float) -> None:
+    def __init__(
+        self, spaces: Sequence[RowSpace], layers: Sequence[TopicLayer], resting: float, n_labelled_groups: int = 0
+    ) -> None:
+        # Decided once, so that the folds validate the kind of step that the whole fit takes.
+        self._has_many_labels = n_labelled_groups > MANY_PER_TOPIC * len(layers[0].topic_bias)
         self.spaces, self._start, self.resting = spaces, layers, resting
         self._sizes = [space.norm(layer.weights) for space, layer in zip(spaces, layers, strict=True)]
         self._activations = [space.activations(layer.weights) for space, layer in zip(spaces, layers, strict=True)]
@@ -58,7 +62,7 @@ class SupervisedTopics:
         """Return E[r] of every row, for each modality."""
         return np.hsplit(self.expected(slice(None)), len(self.spaces))
 
-    def own_parts(self, groups: Array, emphasis: Array, n_labelled_groups: int = 0) -> Array:
+    def own_parts(self, groups: Array, emphasis: Array) -> Array:
         """Return what each row's group adds to the row's activations, through the spectral start, (M, F).
 
         That start is a combination of rows, W₀ = DXᵀ·duals. Each finds itself in it, which no new row can.
@@ -70,7 +74,7 @@ class SupervisedTopics:
             inner = space.inner(layer.weights)
             duals = weighted @ linalg.pinvh(start.T @ weighted, rtol=ROUNDING) @ inner
             parts.append(space.within_groups(duals, groups))
-            if n_labelled_groups > MANY_PER_TOPIC * len(inner):
+            if self._has_many_labels:
                 # The axes cannot span them all, and what a group has within the axes only turns those.
                 parts[-1] -= _within_groups(start @ linalg.pinvh(inner, rtol=ROUNDING), start, duals, groups)
         return np.hstack(parts)
@@ -94,7 +98,7 @@ class SupervisedTopics:
         """Take one step up the bound. The modalities share its length by how much each can gain."""
         directions = self.gradients(rows, shifts * self._movable)
         for direction, norm, activations in zip(directions, self._sizes, self._activations, strict=True):
-            if len(rows) > MANY_PER_TOPIC * activations.shape[1]:
+            if self._has_many_labels:
                 # The classifier already has what the topics span, whose strong directions would take the whole step.
                 direction[rows] = _unexplained(direction[rows], activations[rows])
             direction *= norm**2  # which makes it independent of W's arbitrary scale
@@ -194,14 +198,13 @@ def validate(start: Run, targets: Targets, masks: Sequence[Array], own_parts: Ar
             heads = [posterior.weights, *(posterior.ridge_weights(penalties) if penalties else ())]
             parts.append(np.stack(np.broadcast_arrays(posterior.offsets, *(topics @ head.T for head in heads))))
         offsets, fitted, *ridges = np.hstack(parts)
+        so_far = [copy.copy(run.topics) for run in runs]
 
         def option(share: float, penalty: float, regressed: Array) -> Selection:
             scores = fitted + share * (regressed - fitted)
             calibration = calibrate(scores, offsets, held_out, targets.values.sum(axis=0))
             calibrated = calibration.scale * scores + offsets + calibration.shifts
-            return Selection(
-                n_rounds, share, penalty, calibration, order, calibrated, [copy.copy(r.topics) for r in runs]
-            )
+            return Selection(n_rounds, share, penalty, calibration, order, calibrated, so_far)
 
         mixes = [(share, *pair) for pair in zip(penalties, ridges, strict=True) for share in RIDGE_SHARES]
         options = starmap(option, [(0.0, 1.0, fitted), *mixes])

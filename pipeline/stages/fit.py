@@ -21,7 +21,7 @@ from pipeline.storage.files import key_of
 from pipeline.storage.text import say
 
 MODELS = "models"  # in the cache
-MODEL_VERSION = 5  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 6  # raise it when the same blocks and settings would give another model
 Rows = Quantised | ReadyCounts
 
 
