@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from loky import cpu_count
 
 from pipeline.execution.process import one_thread
 from pipeline.workflows import demo
@@ -20,6 +21,11 @@ LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a server or a time limit."""
+    return cpu_count() + 1
 
 
 @pytest.fixture(scope="session", autouse=True)
