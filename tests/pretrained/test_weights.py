@@ -24,7 +24,7 @@ def test_the_settings_load_none_of_the_extra():
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(PipelineError, match=r'needs .*onnxruntime; .* pip install "\.\[pretrained\]"'):
+    with pytest.raises(PipelineError, match=r'needs .*onnxruntime.*; .* pip install "\.\[pretrained\]"'):
         Pretrained().resolved()
 
 
