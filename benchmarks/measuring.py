@@ -62,7 +62,7 @@ def bare_decode(path):
     with av.open(path) as container:
         streams = [*container.streams.video[:1], *container.streams.audio[:1]]
         for stream in streams:
-            stream.codec_context.thread_count = 1
+            stream.cctx.thread_count = 1
         for packet in container.demux(streams):
             with suppress(av.FFmpegError):
                 packet.decode()

@@ -18,7 +18,7 @@ from pipeline.formats.predictions import Answer, Predictions
 from pipeline.settings import Prediction
 from pipeline.stages.fit import fit, read_fitted
 from pipeline.stages.scan import scan
-from pipeline.stages.workspace import Result, Workspace
+from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
 from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
 from pipeline.workflows.predict import Answers, answer
@@ -26,9 +26,9 @@ from pipeline.workflows.running import Options, list_videos, open_workspace, run
 from pipeline.workflows.search import Match, find_matches
 from pipeline.workflows.train import prepare_training
 
-PathLike = str | os.PathLike[str]
-Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
-Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
+type PathLike = str | os.PathLike[str]
+type Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
+type Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
 _TAG_LISTS = (list, tuple, set, frozenset)
 _MIN_FAMILIARITY = Prediction.model_fields["min_familiarity"].default
 
@@ -50,7 +50,7 @@ class VideoClassifier:
         workdir: PathLike | None = None,
         jobs: int | None = None,
         min_familiarity: float = _MIN_FAMILIARITY,
-    ) -> "VideoClassifier":
+    ) -> VideoClassifier:
         return cls(read_model(absolute(path)), workdir, jobs, min_familiarity)
 
     def save(self, path: PathLike) -> None:
@@ -94,7 +94,7 @@ class VideoClassifier:
         answers = self.label([video], window=seconds)
         return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
 
-    def _answer(
+    def _answer[Result](
         self, videos: Videos, window: float | None, read: Callable[[Answers], Result], *, with_spans: bool
     ) -> Result:
         def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
@@ -205,7 +205,9 @@ def _options(
     return Options(task, source, absolute(workdir) if workdir else None, config=settings, jobs=jobs, list_key=list_key)
 
 
-def _run(workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options, stacklevel: int = 3) -> Result:
+def _run[Result](
+    workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options, stacklevel: int = 3
+) -> Result:
     workspace = open_workspace(options)
     with closing(workspace.workers):
         result, messages = run(lambda workspace, _: workflow(workspace), workspace, options)

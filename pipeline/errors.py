@@ -1,7 +1,9 @@
 """The errors that users can act on, and the limits on input. Any other exception is a bug and keeps its traceback."""
 
+import os
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 # Each limit lies well above real use.
 MAX_PIXELS = 8192 * 8192
@@ -67,7 +69,17 @@ def cause_of(error: Exception) -> str:
     if not isinstance(error, PipelineError | OSError):
         traceback.print_exception(error)
         return repr(error)
-    return str(error)
+    return forbidden_folder(error) or str(error)
+
+
+def forbidden_folder(error: Exception) -> str:
+    """The system names the file that was wanted, though the cause may be a folder further up."""
+    if isinstance(error, PermissionError) and isinstance(error.filename, str):
+        path = Path(os.path.realpath(error.filename))
+        for folder in reversed([path, *path.parents]):
+            if folder.is_dir() and not os.access(folder, os.X_OK | os.R_OK * (folder == path)):
+                return f"{folder}: this account may not enter that folder ({error.strerror})"
+    return ""
 
 
 def name_some(items: Sequence[object]) -> str:

@@ -26,6 +26,7 @@ from pipeline.modalities.pretrained.whisper import Whisper
 from pipeline.modalities.pretrained.xclip import XClip
 from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
+from pipeline.storage.lookup import is_file
 from pipeline.storage.text import read_text
 
 _PACKAGE = Path(__file__).parent
@@ -222,7 +223,7 @@ def load_settings(config: str | None) -> Settings:
 
 def _read_tables(config: str) -> dict[str, Any]:
     file = PRESETS.get(config) or Path(config).expanduser()
-    if not file.is_file():
+    if not is_file(file):
         raise PipelineError(f"{config}: no such settings file; give a TOML file or one of {', '.join(PRESETS)}")
     try:
         tables = tomllib.loads(read_text(file, "utf-8-sig"))

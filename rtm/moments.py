@@ -105,7 +105,7 @@ class Moments(NamedTuple):
         return scores
 
     def _deviations(self, blocks: list[Array]) -> Array:
-        return np.hstack(list(map(centred, blocks, self.mean)))
+        return np.hstack(list(map(centred, blocks, self.mean, strict=True)))
 
     def _patterns(self, blocks: list[Array]) -> Iterator[tuple[Array, Array]]:
         """Yield the rows that have the same blocks, and those blocks' topics. A block never trained on is ignored."""

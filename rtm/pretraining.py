@@ -12,6 +12,8 @@ SUBSPACE_ITERATIONS = 5
 SPARE_AXES = 20
 ROTATIONS = 10
 ROTATION_ROWS = 3000
+TIE_BREAK = 1e-3
+"""Well above float32's rounding, and well below a real skew."""
 BATCH_ROWS = 512
 SCALE_ROWS = 48
 """Rows enough to fit one number, the weights' scale."""
@@ -30,7 +32,10 @@ def leading_axes(
         image = roots * space.combined_activations(roots * basis)
     variances, rotation = linalg.eigh((basis.T @ image).astype(np.float64))
     kept = np.flatnonzero(variances > ROUNDING * max(variances[-1], 1))[::-1][:n_axes]
-    return space.combine(roots * basis @ rotation[:, kept] / np.sqrt(variances[kept]))
+    coordinates = basis @ rotation[:, kept]
+    # An eigenvector's sign is left to rounding. Each axis points along its long tail, and row order breaks a tie.
+    skews = (coordinates**3).sum(axis=0) + TIE_BREAK * np.cos(np.arange(len(basis))) @ coordinates
+    return space.combine(roots * coordinates * np.copysign(variances[kept] ** -0.5, skews))
 
 
 def paired_weights(space: RowSpace, n_topics: int, rng: np.random.Generator) -> Array:

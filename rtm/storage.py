@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import h5py
 import numpy as np
@@ -20,7 +20,7 @@ LAYERS = {kind.__name__: kind for kind in (TopicLayer, EuclideanLayer)}
 NAMES = ("classes_", "feature_names_in_")
 """Attributes that may hold any strings, which JSON can escape and HDF5 cannot."""
 
-Location: TypeAlias = str | PathLike[str] | h5py.Group
+type Location = str | PathLike[str] | h5py.Group
 
 
 class StorageMixin:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,11 +14,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_non_negative, column_or_1d, validate_data
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
+type Array = NDArray[Any]
+type Matrix = Any
 """A dense array or a CSR matrix."""
-
-Choice = TypeVar("Choice")
 
 UNLABELLED = -1
 
@@ -127,7 +125,7 @@ def members_of(groups: Array) -> list[Array]:
     return [rows for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(rows) > 1]
 
 
-def check_choice(name: str, value: object, choices: Mapping[str, Choice]) -> Choice:
+def check_choice[Choice](name: str, value: object, choices: Mapping[str, Choice]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {sorted(choices)}, got {value!r}.")
     return choices[value]

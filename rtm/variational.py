@@ -37,7 +37,7 @@ class Gamma(NamedTuple):
     def mean_log(self) -> Array:
         return digamma(self.shape) - np.log(self.rate)
 
-    def expected_log_density(self, under: "Gamma") -> Array:
+    def expected_log_density(self, under: Gamma) -> Array:
         normaliser = self.shape * np.log(self.rate) - gammaln(self.shape)
         return normaliser + (self.shape - 1) * under.mean_log - self.rate * under.mean
 

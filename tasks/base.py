@@ -21,7 +21,17 @@ from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.features import features
 from pipeline.workflows.running import Options, first_pending, open_workspace, run
 from tasks.builds import ProgramId, current_build, has_run, note_run
-from tasks.command_line import USER_ERRORS, Flag, is_asked_for, take_over, tell, user_boundary
+from tasks.command_line import (
+    USER_ERRORS,
+    Flag,
+    asked_for,
+    pass_status_to_parent,
+    rejoin_command_line,
+    take_over,
+    take_status_from_child,
+    tell,
+    user_boundary,
+)
 
 _PATHS = ("collection", "workdir", "output_dir", "model", "like", "labels", "registry")
 
@@ -44,8 +54,25 @@ class BaseTask(luigi.Task):
         self._root = self  # the task whose workflow this one takes part in
         self._workspace: Workspace | None = None
         self._build = ""  # Luigi reuses a task in later builds, which must look afresh
-        if is_asked_for(self):
-            take_over(has_other_tasks=type(self).requires not in (luigi.Task.requires, ChainTask.requires))
+        if asked_for() is type(self):
+            self._take_over()
+
+    @classmethod
+    def get_param_values(cls, *args: Any) -> Any:
+        rejoin_command_line()
+        return super().get_param_values(*args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a child process, which opens a workspace of its own."""
+        return vars(self) | {"_workspace": None}
+
+    def on_failure(self, exception: BaseException) -> Any:
+        pass_status_to_parent()
+        return super().on_failure(exception)
+
+    @classmethod
+    def _take_over(cls) -> None:
+        take_over(has_other_tasks=cls.requires not in (luigi.Task.requires, ChainTask.requires))
 
     @abstractmethod
     def _workflow(self, workspace: Workspace, options: Options) -> Outcome: ...
@@ -76,6 +103,9 @@ class BaseTask(luigi.Task):
 
     @contextmanager
     def _running(self) -> Iterator[Workspace]:
+        rejoin_command_line()
+        if parent_process() and issubclass(root := asked_for(), BaseTask):
+            root._take_over()
         if self._foreign_requirements() or not self.deps():
             self._release()  # the collection may have changed since `complete` looked
         try:
@@ -115,9 +145,9 @@ class ChainTask(BaseTask):
     """It takes its root's workflow as far as its own stage."""
 
     _stage: ClassVar[Stage] = Stage.Results
-    _follows: "ClassVar[type[StageTask] | None]" = None
+    _follows: ClassVar[type[StageTask] | None] = None
 
-    def requires(self) -> list["StageTask"]:
+    def requires(self) -> list[StageTask]:
         if self._follows is None:
             return []
         earlier = self.clone(self._follows, needed_by=self._root.task_id)
@@ -169,6 +199,11 @@ class ResultTask(ChainTask):
     def _tell(self, outcome: Outcome) -> None:
         paths = [target.path for target in flatten(ResultTask.output(self)) if target.exists()]
         tell(replace(outcome, lines=outcome.lines + paths))
+
+
+@BaseTask.event_handler(luigi.Event.PROCESS_FAILURE)
+def _exit_as_the_child_did(_: BaseTask, message: str) -> None:
+    take_status_from_child(message)
 
 
 @ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)

@@ -19,7 +19,7 @@ from luigi.worker import TaskProcess, Worker
 from pipeline.storage.files import key_of
 
 
-class ProgramId(Parameter[str]):
+class ProgramId(Parameter):
     """Makes a task a new one in each program, or luigid would hold an earlier success, failure or kill against it."""
 
     def task_value(self, task_name: str, param_name: str) -> str:

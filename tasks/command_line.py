@@ -1,35 +1,37 @@
-"""The `luigi` command, when it asks for one of these tasks: flags, help, signals, messages and exit statuses."""
+"""The `luigi` command, when it asks for one of these tasks: flags, help, messages and exit statuses."""
 
 import argparse
-import atexit
 import difflib
+import io
 import logging
-import signal
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from configparser import ConfigParser
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, suppress
+from functools import cache
 from inspect import isabstract
 from itertools import pairwise
+from multiprocessing import parent_process
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.configuration import get_config
 from luigi.retcodes import retcode
-from luigi.task_register import Register
+from luigi.task_register import Register, TaskClassException
 
 from pipeline.errors import BusyError, PipelineError, cause_of
 from pipeline.settings import CONFIG_FOLDER, PRESETS
 from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import escape, say
+from tasks.stopping import stop_on_signals
 
 USER_ERRORS = (PipelineError, OSError, MemoryError)
-Value = TypeVar("Value")
 _COMMAND = "luigi --module tasks"
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SCHEDULER_OPTIONS = ("scheduler_url", "scheduler_host", "scheduler_port")
 _statuses: retcode | None = None  # those that the command will exit by, once it is taken over
 
@@ -49,12 +51,12 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-class Flag(luigi.Parameter[Value | None]):
+class Flag[Value](luigi.Parameter):
     """An optional value of one type."""
 
     def __init__(self, kind: Callable[[Any], Value], description: str, *, significant: bool = True) -> None:
         self._kind = kind
-        super().__init__(default=None, description=description, significant=significant)
+        super().__init__(default=None, description=description, significant=significant)  # type: ignore[arg-type]
 
     def parse(self, text: str) -> Any:
         return self.normalize(text) if text else None
@@ -109,9 +111,23 @@ def _help_for(task: Any) -> str:
     return "\n".join([*lines, f"\nexample:\n  {example}\n\n--help-all lists Luigi's own flags."])
 
 
-def is_asked_for(task: luigi.Task) -> bool:
+def rejoin_command_line() -> None:
+    """A child process that is not forked has its parent's arguments, but not the flags that Luigi read from them."""
+    if parent_process() and not CmdlineParser.get_instance():
+        _parse_again()
+
+
+@cache
+def _parse_again() -> None:
+    # A program that calls `luigi.build` has arguments of its own, which Luigi refuses.
+    with suppress(SystemExit, TaskClassException), redirect_stderr(io.StringIO()):
+        CmdlineParser._instance = CmdlineParser(sys.argv[1:])  # type: ignore[assignment]
+
+
+def asked_for() -> type[luigi.Task]:
+    """The task that the command line names, or with no command line, any task."""
     command = CmdlineParser.get_instance()
-    return bool(command and command.known_args.root_task == task.task_family)
+    return Register.get_task_cls(command.known_args.root_task) if command else luigi.Task
 
 
 def take_over(*, has_other_tasks: bool) -> None:
@@ -129,10 +145,20 @@ def take_over(*, has_other_tasks: bool) -> None:
                 config.set(section, option, value)
     vars(_statuses).update(retcode().param_kwargs)
     if not has_other_tasks:
-        flags["core_workers"] = "1"  # each stage uses every core, and a child process would lose the exit status
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _stop)
+        flags["core_workers"] = "1"  # each stage uses every core
+    stop_on_signals()
     logging.getLogger("luigi-interface").addFilter(_is_unexpected)
+
+
+def pass_status_to_parent() -> None:
+    """Of a failed child process, Luigi keeps nothing but an exit status."""
+    if _statuses and parent_process() and _statuses.task_failed != retcode().param_kwargs["task_failed"]:
+        os._exit(_statuses.task_failed)
+
+
+def take_status_from_child(message: str) -> None:
+    if _statuses and (status := re.search(r"exit code ([3-7])$", message)):
+        _statuses.task_failed = int(status[1])
 
 
 @contextmanager
@@ -163,17 +189,6 @@ def tell(outcome: Outcome) -> None:
 
 class _OutcomeError(PipelineError):
     """An outcome that has been told, and that Luigi must count as a failure."""
-
-
-class _Stopped(SystemExit, KeyboardInterrupt):
-    """Luigi lets a `KeyboardInterrupt` through, and Python ends quietly on a `SystemExit`."""
-
-
-def _stop(number: int, _: object) -> None:
-    for each in _STOP_SIGNALS:
-        signal.signal(each, signal.SIG_DFL)  # a second signal ends the process at once
-    atexit.register(say, "Stopped. The same command resumes from here.")
-    raise _Stopped(128 + number)
 
 
 def _is_unexpected(record: logging.LogRecord) -> bool:

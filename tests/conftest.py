@@ -23,6 +23,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """The commands that tests start, and their workers, fail on the same warnings."""
+    os.environ["PYTHONWARNINGS"] = ",".join(config.getini("filterwarnings"))
+
+
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since many tests wait for a server or a time limit."""
     return cpu_count() + 1

@@ -54,6 +54,12 @@ def luigi(task, *, status=0, cwd=None, env=None, **flags):
     return done
 
 
+def unprivileged(task, **flags):
+    """Root reads every folder unless it gives that up."""
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    return subprocess.run([*prefix, *command(task, **flags)], capture_output=True, text=True, timeout=60)
+
+
 def run_here(workflow, **options):
     """Run a workflow in this process, which saves the seconds that a command spends on imports."""
     if "config" in options:

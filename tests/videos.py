@@ -38,10 +38,10 @@ def encode(path, frames=None, sound=None, *, times=None, start=0, prepare=None, 
             prepare(container, picture)
         if audio:
             samples = av.AudioFrame.from_ndarray(
-                np.broadcast_to(sound, (audio.channels, sound.shape[-1])).copy(), "fltp", audio.layout
+                np.broadcast_to(sound, (audio.cctx.channels, sound.shape[-1])).copy(), "fltp", audio.cctx.layout
             )
-            samples.sample_rate, samples.time_base = audio.rate, Fraction(1, audio.rate)
-            samples.pts = round(start * audio.rate)
+            samples.sample_rate, samples.time_base = audio.cctx.rate, Fraction(1, audio.cctx.rate)
+            samples.pts = round(start * audio.cctx.rate)
             container.mux(audio.encode(samples) + audio.encode(None))
         if picture:
             _write_frames(container, picture, chain([first], frames), times, start)
@@ -56,8 +56,8 @@ def _add_picture(
         "libx265": {"preset": "ultrafast", "x265-params": f"log-level=error:{x265}"} if x265 else {},
     }.get(codec, {})
     picture = container.add_stream(codec, rate, options, width=first.shape[1], height=first.shape[0])
-    picture.pix_fmt = pixel_format
-    picture.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
+    picture.cctx.pix_fmt = pixel_format
+    picture.cctx.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
     return picture
 
 
@@ -67,10 +67,10 @@ def _add_sound(container, *, sound_codec="aac", sample_rate=22_050, layout="mono
 
 
 def _write_frames(container, picture, frames, times, start):
-    rate = picture.codec_context.framerate
+    rate = picture.cctx.framerate
     for index, pixels in enumerate(frames):
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-        frame = frame.reformat(format=picture.pix_fmt, dst_color_range=picture.color_range)
+        frame = frame.reformat(format=picture.cctx.pix_fmt, dst_color_range=picture.cctx.color_range)
         frame.time_base, frame.pts = 1 / rate, round((start + (times[index] if times else index / rate)) * rate)
         container.mux(picture.encode(frame))
     container.mux(picture.encode(None))

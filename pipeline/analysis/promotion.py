@@ -17,7 +17,7 @@ from pipeline.settings import Retraining
 
 UNCHANGED, REJECTED, UNDECIDED, REFUSED = "unchanged", "rejected", "undecided", "refused"
 # Its answers or, if it can no longer be run, the accuracy that it had, if it was tested.
-Rival = Predictions | float | None
+type Rival = Predictions | float | None
 
 
 @dataclass(frozen=True)

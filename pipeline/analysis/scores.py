@@ -46,7 +46,7 @@ def score_classes(predictions: Predictions) -> dict[str, Any]:
 
     classes, ranks = predictions.classes, np.nan_to_num(predictions.probabilities)
     truth, given = memberships(predictions.clips, classes), memberships(list(predictions), classes)
-    precision, recall, f1, tested = precision_recall_fscore_support(truth, given, zero_division=np.nan)
+    precision, recall, f1, tested = precision_recall_fscore_support(truth, given, average=None, zero_division=np.nan)
     figures = {"recall": recall, "precision": precision, "f1": f1}
     if predictions.thresholds is None:
         overall = {"confusion": (truth.T.astype(float) @ given).astype(int).tolist()}

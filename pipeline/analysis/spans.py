@@ -31,7 +31,7 @@ def shots_of(span: Span, cuts: Sequence[float], window: float) -> list[Span]:
     for cut in cuts:
         if edges[-1] + shortest <= cut <= span.end - shortest:
             edges.append(round(float(cut), 3))
-    return list(map(Span, edges, [*edges[1:], span.end]))
+    return list(map(Span, edges, [*edges[1:], span.end], strict=True))
 
 
 def cells_of(span: Span, cuts: Sequence[float], window: float) -> list[Cell]:

@@ -63,7 +63,7 @@ class ClipSet:
     links: Sequence[Link] = ()
     too_alike: bool = False  # the links would leave no recordings to test on, so they tie nothing
 
-    def without(self, failures: Mapping[Video, str]) -> "ClipSet":
+    def without(self, failures: Mapping[Video, str]) -> ClipSet:
         notes = [Note(clip, failures[clip.video]) for clip in self.clips if clip.video in failures]
         skipped = sorted(self.skipped + notes, key=lambda note: (note.entry.row or 0, note.entry.name))
         return replace(self, clips=[clip for clip in self.clips if clip.video not in failures], skipped=skipped)
@@ -87,4 +87,4 @@ def windows_of(clip: Clip, seconds: float, window: float) -> list[Clip]:
     """Cut a clip of a video of that many `seconds`. A remainder of under half a window joins the last one."""
     first, last = clip.span or (0, seconds)
     starts = [first + index * window for index in range(max(1, int((last - first) / window + 0.5)))]
-    return [replace(clip, span=span) for span in map(Span, starts, [*starts[1:], last])]
+    return [replace(clip, span=span) for span in map(Span, starts, [*starts[1:], last], strict=True)]

@@ -13,8 +13,9 @@ from pipeline.collection.entries import SPLIT_NAMES, TEST, Collection, Entry, No
 from pipeline.collection.file_names import is_media, is_something_else, twins_among
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.cache import FOLDER_NAME
+from pipeline.storage.lookup import exists
 
-FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold video or sound
+type FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold video or sound
 
 _RESULTS_RECORD = ".rtm-results.json"
 _IGNORED_FOLDERS = {
@@ -72,7 +73,7 @@ def add_unlisted(listed: Collection, find_videos: FindVideos) -> Collection:
 
 
 def check_link(path: Path) -> None:
-    if os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114 - they never raise
+    if path.is_symlink() and not exists(path):
         raise PipelineError(
             f"{path} is a link to {path.readlink()}, which is missing; mount its drive, or fix or remove the link"
         )

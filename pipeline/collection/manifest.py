@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +23,10 @@ from pipeline.collection.folders import check_link
 from pipeline.collection.tables import Row, Table, names_media, read_table, split_line
 from pipeline.collection.times import check_not_reformatted, parse_span
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
+from pipeline.storage.lookup import is_file
 from pipeline.storage.text import read_text, unescape
 
-Record = dict[str, str]  # a row's cells, by role or attribute
+type Record = dict[str, str]  # a row's cells, by role or attribute
 
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")
@@ -127,7 +129,7 @@ def _folder_of_list(folder: Path, first: str) -> Path:
 
 def _name_classes(class_list: Path, records: Iterable[Record]) -> None:
     """UCF101's training lists give a class's number, and its test lists only the folder. Both get its name."""
-    if class_list.is_file():
+    if is_file(class_list):
         numbers = dict(re.findall(r"(\S+) +(\d+)", " ".join(reversed(read_text(class_list).split()))))
         for record in records:
             name = record["path"].partition("/")[0]
@@ -167,8 +169,9 @@ def _locate(folder: Path, name: str) -> tuple[str, Path]:
             return name, path
     if os.path.exists(path := folder / unescape(name)):  # noqa: PTH110
         return unescape(name), path
-    for parent in (folder / slashed).parents:
-        check_link(parent)
+    with suppress(PermissionError):  # the scan names it, and goes on with the other rows
+        for parent in (folder / slashed).parents:
+            check_link(parent)
     return name, folder / name
 
 

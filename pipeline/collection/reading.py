@@ -8,6 +8,7 @@ from pipeline.collection.folders import FindVideos, add_unlisted, check_link, re
 from pipeline.collection.manifest import read_manifest
 from pipeline.collection.tables import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError
+from pipeline.storage.lookup import exists, is_folder
 
 _MANIFEST_NAMES = ("labels.csv", "labels.xlsx")  # the first that a folder holds is used
 _MANIFEST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst", *WORKBOOK_SUFFIXES}
@@ -23,11 +24,11 @@ def read_collection(path: Path, find_videos: FindVideos) -> Collection:
     `find_videos` is called at most once, with the files whose names do not tell what they are.
     """
     check_link(path)
-    if not path.exists():
+    if not exists(path):
         raise PipelineError(f"{path}: no such folder or file; check --collection")
     if path.suffix.lower() == ".numbers":
         raise PipelineError(f"{path} is a Numbers document; save its sheet as CSV")
-    if not path.is_dir():
+    if not is_folder(path):
         return read_manifest(path) if is_manifest(path) else Collection(path, [Entry(path.name, path)])
     named = sorted(file for file in path.iterdir() if file.name.casefold() in _MANIFEST_NAMES)
     if not named:

@@ -15,7 +15,7 @@ from pipeline.collection.ranges import too_near
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.files import KEY_LENGTH, key_of
 
-Unit = list[Clip]
+type Unit = list[Clip]
 _ENOUGH_TEST_RECORDINGS = 40  # with fewer, the interval is wider than 25 points
 _USUAL_FOLDS = 5
 

@@ -13,7 +13,7 @@ from pipeline.collection.file_names import MEDIA_SUFFIX
 from pipeline.errors import MAX_TEXT_MEGABYTES, PipelineError, name_some
 from pipeline.storage.text import read_text
 
-Row = tuple[int, list[str]]  # its line and its cells
+type Row = tuple[int, list[str]]  # its line and its cells
 
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 _DELIMITERS = ",;\t|"

@@ -18,6 +18,7 @@ from pipeline.stages.fit import MODEL_VERSION, Rows
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
 COMPARISON_VERSION = 3  # raise it when the same counts and settings would give a comparison model other answers
@@ -101,7 +102,7 @@ class Experiment:
         self._workspace = workspace
         self._splits = splits
         self._rows = rows
-        self._sides_files = list(map(self._sides_file, splits, rows))
+        self._sides_files = list(map(self._sides_file, splits, rows, strict=True))
         self.files = {cell: [self._answers_file(cell, sides) for sides in self._sides_files] for cell in cells}
 
     def run(self) -> list[Result]:
@@ -129,7 +130,9 @@ class Experiment:
         return self._workspace.cache.file("sides", key)
 
     def _answers_file(self, cell: Cell, sides_file: Path) -> Path:
-        key = key_of(MODEL_VERSION, sides_file.name, astuple(self._trial(cell)), METHODS[cell.method].grid)
+        key = key_of(
+            MODEL_VERSION, releases(*FITTING), sides_file.name, astuple(self._trial(cell)), METHODS[cell.method].grid
+        )
         return self._workspace.cache.file("cells", key)
 
     def _trial(self, cell: Cell) -> Trial:

@@ -37,7 +37,7 @@ class Training:
     groups: np.ndarray
     attributes: np.ndarray
 
-    def rows(self, mask: np.ndarray) -> "Training":
+    def rows(self, mask: np.ndarray) -> Training:
         return Training(
             self.blocks.rows(np.flatnonzero(mask)), self.labels[mask], self.groups[mask], self.attributes[mask]
         )

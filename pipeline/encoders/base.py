@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
-Encode = Callable[[Iterable[np.ndarray]], np.ndarray]  # one clip's batches of descriptors to its block, (width,)
-Permutation = tuple[int, ...]  # the order of columns that gives a descriptor's mirror image; empty for none
+type Arrays = dict[str, np.ndarray]
+type Encode = Callable[[Iterable[np.ndarray]], np.ndarray]  # one clip's batches of descriptors to its block, (width,)
+type Permutation = tuple[int, ...]  # the order of columns that gives a descriptor's mirror image; empty for none
 
 
 class Encoder(ABC):
@@ -70,6 +70,7 @@ def principal_axes(sample: np.ndarray, dimensions: int, *, standardise: bool = F
     covariance = (centred.T @ centred).astype(np.float64) / len(centred)
     scale = 1 / np.sqrt(np.maximum(covariance.diagonal(), 1e-4)) if standardise else np.ones(len(covariance))
     axes = np.linalg.eigh(covariance * np.outer(scale, scale)).eigenvectors[:, ::-1][:, :dimensions]
+    axes = axes * np.copysign(1, np.cos(np.arange(len(axes))) @ axes)  # or rounding would choose their signs
     return {"mean": mean, "projection": np.ascontiguousarray(scale[:, None] * axes, np.float32)}
 
 

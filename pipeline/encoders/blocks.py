@@ -20,10 +20,10 @@ class Blocks:
         dense = tuple(index for index, name in enumerate(self.widths) if name in self.dense)
         return {"modality_sizes": tuple(self.widths.values()), "dense_modalities": dense}
 
-    def rows(self, indices: Sequence[int] | np.ndarray) -> "Blocks":
+    def rows(self, indices: Sequence[int] | np.ndarray) -> Blocks:
         return replace(self, matrix=self.matrix[np.asarray(indices, int)])
 
-    def block(self, name: str) -> "Blocks":
+    def block(self, name: str) -> Blocks:
         end = dict(zip(self.widths, accumulate(self.widths.values()), strict=True))[name]
         return Blocks(self.matrix[:, end - self.widths[name] : end], {name: self.widths[name]}, self.dense & {name})
 

@@ -80,14 +80,14 @@ class Words(Encoder):
         oriented[behind] = descriptors[behind].take(self.mirror, axis=1)
         return oriented
 
-    def _search(self, fitted: Arrays) -> "WordSearch":
+    def _search(self, fitted: Arrays) -> WordSearch:
         from pipeline.encoders.nearest import WordSearch  # it loads numba
 
         return WordSearch(fitted["words"], fitted.get("cells"), max(self.candidates, self.neighbours))
 
 
 def _lloyd_step(
-    points: np.ndarray, centres: np.ndarray, search: "WordSearch", threads: Executor
+    points: np.ndarray, centres: np.ndarray, search: WordSearch, threads: Executor
 ) -> tuple[np.ndarray, float]:
     """The moved centres, and the mean squared distance to the nearest before they moved."""
     parts = np.split(points, range(_ROWS_PER_THREAD, len(points), _ROWS_PER_THREAD))

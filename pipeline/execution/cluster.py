@@ -10,17 +10,18 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
 from pipeline.execution.process import place_kernels
 from pipeline.execution.sandbox import Call, Sandboxes, Setup
+from pipeline.storage.releases import EXTRACTING, FITTING, NETWORKS, SEARCHING, releases
 from pipeline.storage.text import say
 
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 120
 _INSTALL = 'install the same release on every machine, with: pip install ".[cluster]"'
+_ALIKE_EVERYWHERE = "video-rtm", *EXTRACTING, *NETWORKS, *FITTING, *SEARCHING  # or the cache's keys would lie
 _sandboxes = Sandboxes()  # one set per Dask worker
 _setting_up = threading.Lock()
 
@@ -39,11 +40,11 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise PipelineError(f"no Dask scheduler answers at {address} ({error}); start `dask scheduler`") from None
         self._address, self._cache_root, self._patience = address, cache_root, patience
-        self._executor, self._releases = self._client.get_executor(pure=False), _releases()
+        self._executor = self._client.get_executor(pure=False)
         self._empty_since: float | None = None
 
     def submit(self, function: Callable[..., Any], call: Call) -> Future[Any]:
-        work = pickle.dumps(_RunsWhenLoaded((function, call, self._cache_root, self._releases)))
+        work = pickle.dumps(_RunsWhenLoaded((function, call, self._cache_root, releases(*_ALIKE_EVERYWHERE))))
         try:
             return self._executor.submit(pickle.loads, work)
         except Exception as error:  # Dask has several for a closed connection
@@ -64,7 +65,7 @@ class Cluster:
         if isinstance(error, PipelineError):
             raise error
         if error:
-            cause = f"{type(error).__name__}: {str(error.__cause__ or error).partition(chr(10))[0]}"
+            cause = f"{type(error).__name__}: {str(error.__cause__ or error).partition('\n')[0]}"
             raise PipelineError(f"the Dask cluster at {self._address} cannot run this program ({cause}); {_INSTALL}")
         own: Future[Any] = Future()
         value, error = future.result()
@@ -106,22 +107,24 @@ class _RunsWhenLoaded:
         return _run_on_worker, self.arguments
 
 
-@cache
-def _releases() -> list[str]:
-    """Of what the cache's keys take to be the same on every machine."""
-    return [f"{name} {metadata.version(name)}" for name in ("video-rtm", "av")]
-
-
-def _run_on_worker(function: Callable[..., Any], call: Call, cache_root: Path, releases: list[str]) -> tuple[Any, Any]:
+def _run_on_worker(
+    function: Callable[..., Any], call: Call, cache_root: Path, wanted: dict[str, str]
+) -> tuple[Any, Any]:
     """The call's own exception is returned, so that it cannot be taken for one of Dask's."""
     worker = f"the Dask worker on {socket.gethostname()}"
-    if (own := _releases()) != releases:
-        raise PipelineError(f"{worker} has {' and '.join(own)}, not {' and '.join(releases)}; {_INSTALL}")
+    own = releases(*_ALIKE_EVERYWHERE)
+    if others := [
+        f"{name} {own[name]}, not {wanted[name]}" for name in own if own[name] != wanted.get(name, own[name])
+    ]:
+        raise PipelineError(f"{worker} has {', and '.join(others)}; {_INSTALL}")
     for path in (cache_root, *call.reads):
-        if not path.exists():
+        try:
+            path.stat()
+        except OSError as error:
             raise PipelineError(
-                f"{worker} cannot see {path}; mount the collection and --workdir at the same paths on every machine"
-            )
+                f"{worker} cannot see {path} ({error.strerror}); "
+                "mount the collection and --workdir at the same paths on every machine, and open them to its account"
+            ) from None
     place_kernels(cache_root)
     if call.setup:
         try:

@@ -3,11 +3,10 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pipeline.storage.text import say
 
-Item = TypeVar("Item")
 QUIET_SECONDS = 3
 _ROWS_AT_ONCE = 512
 _SECONDS_BETWEEN_LINES = 15
@@ -26,7 +25,7 @@ def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
     return made
 
 
-def batches(rows: Sequence[Item], title: str) -> Iterator[Sequence[Item]]:
+def batches[Item](rows: Sequence[Item], title: str) -> Iterator[Sequence[Item]]:
     """Few enough at a time that their blocks fit in memory, with progress if they take a while."""
     with progress_bar(title, len(rows), delay=QUIET_SECONDS) as bar:
         for start in range(0, len(rows), _ROWS_AT_ONCE):

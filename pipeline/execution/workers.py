@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from loky import cpu_count
 
@@ -14,12 +14,11 @@ from pipeline.execution.cluster import Cluster
 from pipeline.execution.progress import progress_bar
 from pipeline.execution.sandbox import Call, Sandboxes
 
-Key = TypeVar("Key")
 _CALLS_IN_FLIGHT = 5000  # enough for a large cluster; each costs memory here and in Dask's scheduler
 _SECONDS_BETWEEN_CHECKS = 2
 
 
-class Calls(Mapping[Key, Call]):
+class Calls[Key](Mapping[Key, Call]):
     """Each is made whenever it is asked for, since a million calls with their paths would take gigabytes."""
 
     def __init__(self, keys: Collection[Key], make: Callable[[Key], Call]) -> None:
@@ -65,7 +64,7 @@ class Workers:
         self._start = lambda: Cluster(cluster, cache_root, patience) if cluster else _ThisMachine(self.jobs)
         self._started: Cluster | _ThisMachine | None = None
 
-    def map(
+    def map[Key](
         self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call], *, quiet_seconds: float = 0
     ) -> Iterator[tuple[Key, Future[Any]]]:
         """Each call's key and finished future, as they finish. Each process uses one thread."""
@@ -89,7 +88,7 @@ class Workers:
             self.close()  # the caller gave up, so queued calls must not go on
             raise
 
-    def run_all(self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call]) -> dict[Key, Any]:
+    def run_all[Key](self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call]) -> dict[Key, Any]:
         """The results of calls of which none may fail."""
         results = {}
         for key, future in self.map(title, function, calls):

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.collection.entries import NO_TAGS, TEST, TRAIN, Collection, Entry, parse_tags
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError, name_some
+from pipeline.storage.lookup import exists, is_file
 from pipeline.storage.text import read_text
 
 _SIDES = (TRAIN, TEST)
@@ -20,8 +21,8 @@ _FEATURES = {name: {side: f"{name.upper()}-{side}Feature.txt" for side in _SIDES
 def ccv_files(folder: Path) -> list[Path]:
     """The files of CCV's layout that are there. A folder with a manifest has none: it is a collection of videos."""
     names = [_CATEGORIES, *_LABELS.values(), *(name for sides in _FEATURES.values() for name in sides.values())]
-    files = [folder / name for name in names if (folder / name).is_file()]
-    return [] if files and (folder / "labels.csv").exists() else files
+    files = [folder / name for name in names if is_file(folder / name)]
+    return [] if files and exists(folder / "labels.csv") else files
 
 
 def read_ccv(folder: Path) -> tuple[Collection, Blocks]:

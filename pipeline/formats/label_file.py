@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from pipeline.collection.columns import SPOT_CHECK_COLUMN, as_header
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, pool_tags
 from pipeline.collection.labels import has_tags, other_of
@@ -19,6 +17,8 @@ from pipeline.collection.manifest import read_rows
 from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
 from pipeline.errors import PipelineError
 from pipeline.storage.files import signature_of, write_bytes, write_errors
+from pipeline.storage.locks import locked
+from pipeline.storage.lookup import exists
 from pipeline.storage.text import escape_cell, unescape
 
 _SPOT_CHECK = re.compile(r"(?:#(\d{1,9}) )?(.*)", re.DOTALL)
@@ -29,7 +29,7 @@ class Key(NamedTuple):
     span: Span | None
 
     @classmethod
-    def of(cls, entry: Entry) -> "Key":
+    def of(cls, entry: Entry) -> Key:
         return cls(os.path.normpath(entry.path), entry.span)
 
 
@@ -160,7 +160,7 @@ class LabelFile:
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
-        with write_errors(self.path), FileLock(self.path.with_name(f".{self.path.name}.lock")):
+        with write_errors(self.path), locked(self.path.with_name(f".{self.path.name}.lock")):
             self.refresh()
             self._signature = None  # until it is written, what we hold is not what the file does
             yield
@@ -205,4 +205,4 @@ class LabelFile:
         self.marks = {key: mark for key, mark in self.marks.items() if marks.get(key) == mark} | marks
 
     def _signature_now(self) -> str:
-        return signature_of(self.path.stat()) if self.path.exists() else ""
+        return signature_of(self.path.stat()) if exists(self.path) else ""

@@ -18,6 +18,7 @@ from pipeline.execution.process import one_thread
 from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
 from pipeline.formats.predictions import Predictions
 from pipeline.settings import Features
+from pipeline.storage.lookup import is_file
 
 if TYPE_CHECKING:
     from rtm.relevance_topic_model import Description, RelevanceTopicModel
@@ -42,7 +43,7 @@ class OutdatedModelError(PipelineError):
 
 
 def model_bytes(
-    classifier: "RelevanceTopicModel",
+    classifier: RelevanceTopicModel,
     classes: Sequence[str],
     features: Features | None,
     encoders: Mapping[str, Arrays],
@@ -63,9 +64,9 @@ def model_bytes(
     return buffer.getvalue()
 
 
-def read_model(path: Path) -> "Model":
+def read_model(path: Path) -> Model:
     """Whole and at once, so that a promotion in the middle of a run cannot mix two models."""
-    if not path.is_file():
+    if not is_file(path):
         raise PipelineError(f"{path}: no such model file; Train and Evaluate write one as model.h5")
     with path.open("rb") as file:
         if file.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE:
@@ -112,7 +113,7 @@ class Model:
         return features
 
     @cached_property
-    def classifier(self) -> "RelevanceTopicModel":
+    def classifier(self) -> RelevanceTopicModel:
         """Its classes are indices into `classes`."""
         from rtm import RelevanceTopicModel
 
@@ -130,7 +131,7 @@ class Model:
         """`blocks` has a row for each clip."""
         return self.describe(clips, blocks)[0]
 
-    def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, "Description"]:
+    def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, Description]:
         classifier = self.classifier  # which loads the libraries to be limited
         with one_thread():
             described = classifier.describe(blocks.matrix)

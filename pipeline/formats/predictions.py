@@ -127,7 +127,7 @@ def write_predictions(path: Path, predictions: Predictions, *, with_times: bool 
     label = ["tags" if has_tags(clips) else "label"] if any(clip.label for clip in clips) else []
     chances = [f"p_{name}" for name in predictions.classes]
     header = ["path", *times, "predicted", "confidence", *label, *chances, "familiarity", "note"]
-    write_csv(path, header, map(cells, predictions, predictions.probabilities))
+    write_csv(path, header, map(cells, predictions, predictions.probabilities, strict=True))
 
 
 def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False) -> None:

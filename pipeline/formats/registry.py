@@ -8,23 +8,23 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN, Span
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
 from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
+from pipeline.storage.locks import locked
+from pipeline.storage.lookup import exists, names_in
 from pipeline.storage.text import say
 
 VERSION = 2
 PROMOTED = "promoted"
-Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class State(BaseModel):
@@ -81,16 +81,16 @@ def class_sizes(videos: Sequence[dict[str, str]]) -> Counter[str]:
 
 
 @contextmanager
-def open_registry(folder: Path) -> Iterator["Registry"]:
+def open_registry(folder: Path) -> Iterator[Registry]:
     """Take the registry. A failure goes into the history."""
-    registry, lock = Registry(folder), FileLock(folder / ".lock", timeout=0.5)
-    taken = [name for name in ("current.h5", "versions") if (folder / name).exists()]
-    if taken and not registry.state_file.exists():
+    registry, held = Registry(folder), ExitStack()
+    taken = [name for name in ("current.h5", "versions") if exists(folder / name)]
+    if taken and not exists(registry.state_file):
         raise PipelineError(f"{folder} holds {taken[0]} but no registry.json; use an empty folder for --registry")
     with write_errors(folder):
         try:
-            lock.acquire()
-        except Timeout:
+            held.enter_context(locked(folder / ".lock", patience=0.5))
+        except TimeoutError:
             registry.log("busy", "another run holds the registry")
             raise BusyError(f"another run is at work in {folder}; this one changed nothing") from None
     try:
@@ -103,7 +103,7 @@ def open_registry(folder: Path) -> Iterator["Registry"]:
             registry.log("failed", str(error))
         raise
     finally:
-        lock.release()
+        held.close()
 
 
 class Registry:
@@ -115,7 +115,7 @@ class Registry:
         self.committed = ""  # this run's outcome, once nothing can undo it
 
     def load(self) -> None:
-        if not self.state_file.exists():
+        if not exists(self.state_file):
             write_json(self.state_file, self.state.model_dump())
         self.state = _read(self.state_file, State)
         if self.state.format_version > VERSION:
@@ -126,7 +126,7 @@ class Registry:
     def restore_current_file(self) -> None:
         """Finish any promotion that was cut short."""
         content = self.model(self.current).content if self.current else None
-        if content and not (self.current_file.exists() and self.current_file.read_bytes() == content):
+        if content and not (exists(self.current_file) and self.current_file.read_bytes() == content):
             self._set_aside_edited_file()
             write_bytes(self.current_file, content)
 
@@ -135,7 +135,7 @@ class Registry:
         return self.state.promoted[-1] if self.state.promoted else None
 
     def has_model(self, version: int) -> bool:
-        return (self._folder_of(version) / "model.h5").exists()
+        return exists(self._folder_of(version) / "model.h5")
 
     def model(self, version: int) -> Model:
         if not self.has_model(version):
@@ -149,8 +149,7 @@ class Registry:
 
     def add(self, model: Model, record: Record, inputs: str, *, unmatched: Collection[int], accept_loss: bool) -> int:
         state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
-        folders = [int(folder.name) for folder in self.folder.glob("versions/*") if folder.name.isdecimal()]
-        state.inputs, state.last_version = inputs, (version := max([state.last_version, *folders]) + 1)
+        state.inputs, state.last_version = inputs, (version := max([state.last_version, *self._versions()]) + 1)
         if accept_loss or record.outcome == PROMOTED:
             state.expect(class_sizes(record.videos), afresh=accept_loss)
         if record.outcome == PROMOTED:
@@ -209,16 +208,16 @@ class Registry:
         self.log(outcome, reason, version)
 
     def _set_aside_edited_file(self) -> None:
-        if self.current_file.exists():
+        if exists(self.current_file):
             found = digest_of(self.current_file)
-            if found not in map(digest_of, sorted(self.folder.glob("versions/*/model.h5"), reverse=True)):
-                kept = shutil.copyfile(self.current_file, self.folder / f"current.edited-{found[:8]}.h5")
+            if found not in (digest_of(self._folder_of(v) / "model.h5") for v in self._versions() if self.has_model(v)):
+                kept = self.current_file.copy(self.folder / f"current.edited-{found[:8]}.h5")
                 say(f"{self.current_file} is none of the registry's versions; it is kept as {kept.name}")
 
     def _migrate_format_1(self) -> None:
         """It did not note which versions were ever current, so all of its models are kept."""
         state, history = self.state, self.folder / "history.jsonl"
-        logged = re.findall(rb'"version": (\d+)', history.read_bytes()) if history.exists() else []
+        logged = re.findall(rb'"version": (\d+)', history.read_bytes()) if exists(history) else []
         state.format_version, state.last_version = VERSION, max([0, *state.promoted, *map(int, logged)])
         for version in filter(self.has_model, state.promoted):
             accuracy = (record := self.record(version)).tested_accuracy
@@ -226,11 +225,15 @@ class Registry:
             state.rivals = ahead | {version: accuracy}
             state.expect(class_sizes(record.videos), afresh=True)
 
+    def _versions(self) -> list[int]:
+        """Those that have a folder, the latest first."""
+        return sorted(map(int, filter(str.isdecimal, names_in(self.folder / "versions"))), reverse=True)
+
     def _folder_of(self, version: int) -> Path:
         return self.folder / "versions" / f"{version:04}"
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored:
+def _read[Stored: BaseModel](path: Path, kind: type[Stored]) -> Stored:
     try:
         return kind.model_validate(json.loads(path.read_bytes()))
     except ValueError:

@@ -93,7 +93,7 @@ def _read_matrices(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
             with h5py.File(path, "r", locking=False) as file:
                 variables = {name: _read_variable(file[name]) for name in names if name in file}
         else:
-            variables = io.loadmat(path, variable_names=names)
+            variables = io.loadmat(path, variable_names=names, spmatrix=False)
     except (OSError, ValueError, TypeError, IndexError, KeyError, zlib.error, io.matlab.MatReadError) as error:
         cause = " ".join(str(error).split())
         raise PipelineError(f"{path} is truncated, damaged or not a MATLAB file ({cause}); copy it again") from error

@@ -1,7 +1,5 @@
 """What the decoder feeds. This module is light, so that settings can name these classes."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 

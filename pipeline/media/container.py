@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 import av
 from av.container import InputContainer
@@ -19,7 +19,6 @@ from pipeline.errors import MAX_HOURS, MAX_PIXELS, UnreadableVideoError
 _READ_FAILURES_IN_A_ROW = 20
 _PROBED_PACKETS = 30_000  # about ten minutes of sound
 _AUDIBLE = 1e-3  # of full scale, from peak to peak
-_Stream = TypeVar("_Stream", av.VideoStream, av.AudioStream)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Media:
 
     @property
     def pixels(self) -> int:
-        return self.picture.width * self.picture.height if self.picture else 0
+        return self.picture.cctx.width * self.picture.cctx.height if self.picture else 0
 
 
 @contextmanager
@@ -55,7 +54,7 @@ def open_media(path: Path) -> Iterator[Media]:
             raise UnreadableVideoError("it has no picture or sound in a known format")
         media = Media(container, _choose(path, pictures), _choose(path, sounds))
         if media.picture:
-            check_size(media.picture.width, media.picture.height)
+            check_size(media.picture.cctx.width, media.picture.cctx.height)
         if not media.timestamps_may_jump:
             check_duration(media.stated_seconds)
         yield media
@@ -107,9 +106,10 @@ def _open(path: Path) -> Iterator[InputContainer]:
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size == 0:
             raise UnreadableVideoError("the file is empty")
-        options = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
         try:
-            container = av.open(_NamelessFile(file), "r", options=options, metadata_errors="replace")
+            container = av.open(
+                _NamelessFile(file), "r", options={"protocol_whitelist": "none", "max_pixels": MAX_PIXELS}
+            )
         except MemoryError:
             raise
         except av.FFmpegError as error:
@@ -120,14 +120,16 @@ def _open(path: Path) -> Iterator[InputContainer]:
 
 def _candidates(container: InputContainer) -> tuple[list[av.VideoStream], list[av.AudioStream]]:
     """Best first: default tracks, then larger pictures."""
-    pictures = [s for s in container.streams.video if s.codec_context and not s.disposition & Disposition.attached_pic]
-    sounds = [s for s in container.streams.audio if s.codec_context]
-    pictures.sort(key=lambda stream: (not stream.disposition & Disposition.default, -stream.width * stream.height))
+    pictures = [s for s in container.streams.video if s.cctx and not s.disposition & Disposition.attached_pic]
+    sounds = [s for s in container.streams.audio if s.cctx]
+    pictures.sort(
+        key=lambda stream: (not stream.disposition & Disposition.default, -stream.cctx.width * stream.cctx.height)
+    )
     sounds.sort(key=lambda stream: not stream.disposition & Disposition.default)
     return pictures, sounds
 
 
-def _choose(path: Path, streams: list[_Stream]) -> _Stream | None:
+def _choose[Stream: (av.VideoStream, av.AudioStream)](path: Path, streams: list[Stream]) -> Stream | None:
     if len(streams) < 2:
         return next(iter(streams), None)
     return next((stream for stream in streams if _has_content(path, stream.index)), streams[0])
@@ -159,7 +161,7 @@ class _NamelessFile:
     def read(self, size: int) -> bytes:
         try:
             return self._file.read(size)
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             self._file = io.BytesIO()
             raise
 

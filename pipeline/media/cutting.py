@@ -88,7 +88,7 @@ def _packets(media: Media, start: float, end: float) -> Iterator[_Timed]:
 
 
 def _can_copy(media: Media, first: _Timed, start: float) -> bool:
-    codecs = {stream.codec_context.name for stream in (media.picture, media.sound) if stream}
+    codecs = {stream.cctx.name for stream in (media.picture, media.sound) if stream}
     if not codecs <= _COPIED or media.timestamps_may_jump or "avi" in media.container.format.name:
         return False
     is_near = first.packet.is_keyframe and first.packet.pts is not None and abs(first.time - start) <= NEAR_ENOUGH
@@ -98,8 +98,8 @@ def _can_copy(media: Media, first: _Timed, start: float) -> bool:
 def _copy(media: Media, packets: Iterator[_Timed], start: float, end: float, output: Any) -> None:
     copies: dict[Any, Any] = {own: output.add_stream_from_template(own) for own in (media.picture, media.sound) if own}
     for own, copy in copies.items():
-        if own.codec_context.name == "hevc":
-            copy.codec_context.codec_tag = "hvc1"  # Apple's players know no other
+        if own.cctx.name == "hevc":
+            copy.cctx.codec_tag = "hvc1"  # Apple's players know no other
     late: list[av.Packet] = []  # shown after the end, but needed if an earlier frame is stored after them
     for packet, time, offset in packets:
         if time < start or packet.pts is None or (time >= end and packet.stream is not media.picture):
@@ -154,7 +154,7 @@ class _PictureWriter:
         quality = {"preset": "ultrafast", "crf": "26"} if short_side else {"preset": "veryfast", "crf": "20"}
         self._frame_seconds = 1 / float(source.guessed_rate or 25)
         self._stream = output.add_stream("libx264", source.guessed_rate or 25, quality | {"threads": "1"})
-        self._stream.codec_context.time_base = _MILLISECOND
+        self._stream.cctx.time_base = _MILLISECOND
         self._aspect, self._matrix = float(source.sample_aspect_ratio or 1), UPRIGHT
         self._seconds, self._short_side = seconds, short_side
         self._held: Picture | None = None
@@ -188,10 +188,12 @@ class _PictureWriter:
             frame = av.VideoFrame.from_ndarray(picture.rgb(side), "rgb24")
         if not self.has_begun:
             scale = side / min(frame.width, frame.height)
-            stream.width, stream.height = (2 * max(1, round(scale * own / 2)) for own in (frame.width, frame.height))
-            stream.codec_context.colorspace = stream.codec_context.color_primaries = stream.codec_context.color_trc = 1
+            stream.cctx.width, stream.cctx.height = (
+                2 * max(1, round(scale * own / 2)) for own in (frame.width, frame.height)
+            )
+            stream.cctx.colorspace = stream.cctx.color_primaries = stream.cctx.color_trc = 1
         colours = {"src_color_range": frame.color_range, "dst_color_range": "MPEG", "dst_colorspace": "ITU709"}
-        frame = frame.reformat(stream.width, stream.height, "yuv420p", threads=1, **colours)  # type: ignore[arg-type]
+        frame = frame.reformat(stream.cctx.width, stream.cctx.height, "yuv420p", threads=1, **colours)  # type: ignore[arg-type]
         frame.pts, frame.time_base, frame.pict_type = tick, _MILLISECOND, av.video.frame.PictureType.NONE
         self._last_tick = tick
         return stream.encode(frame)

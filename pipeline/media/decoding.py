@@ -29,20 +29,19 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
     listeners = [consumer for consumer in consumers if isinstance(consumer, SoundConsumer)]
     tracks: dict[Any, Any] = {}
     if media.picture and (viewers or both_streams):
-        large = min(media.picture.width, media.picture.height) >= _LARGE_SIDE
-        options = {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": "all" if large else "default"}
-        media.picture.codec_context.options = options
+        large = min(media.picture.cctx.width, media.picture.cctx.height) >= _LARGE_SIDE
+        media.picture.cctx.options = {"max_pixels": MAX_PIXELS, "skip_loop_filter": "all" if large else "default"}
         tracks[media.picture] = PictureTrack(media, media.picture, viewers)
     if media.sound and (listeners or both_streams):
         tracks[media.sound] = SoundTrack(media, listeners)
     for stream in tracks:
-        stream.codec_context.thread_count = 1  # every core already has a video of its own
+        stream.cctx.thread_count = 1  # every core already has a video of its own
 
     damaged_packets = 0
     skipping = media.picture if media.picture and _marks_unused_frames(media.picture) else None
     for packet in read_packets(media.container, list(tracks)):
         if packet and skipping and packet.stream is skipping:
-            skipping.codec_context.skip_frame = "NONREF" if tracks[skipping].may_skip(packet) else "DEFAULT"
+            packet.stream.cctx.skip_frame = "NONREF" if tracks[skipping].may_skip(packet) else "DEFAULT"
         damaged_packets += packet is None or not _play(packet.stream, packet, tracks[packet.stream])
     for stream, track in tracks.items():
         _play(stream, None, track)
@@ -53,7 +52,7 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
 
 def _marks_unused_frames(stream: av.VideoStream) -> bool:
     """In HEVC with several temporal layers, a frame that is marked as no reference may be one for a higher layer."""
-    codec, header = stream.codec_context.name, stream.codec_context.extradata or b""
+    codec, header = stream.cctx.name, stream.cctx.extradata or b""
     # The header is an HEVCDecoderConfigurationRecord (ISO/IEC 14496-15) if it begins with its version, 1.
     layers = header[21] >> 3 & 7 if len(header) > 21 and header[0] == 1 else None
     return codec == "h264" or (codec == "hevc" and layers == 1)

@@ -7,7 +7,7 @@ from pipeline.media.bars import BarCropper
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.picture import Picture
 
-Print = dict[str, np.ndarray]  # empty where there is too little to go by
+type Print = dict[str, np.ndarray]  # empty where there is too little to go by
 
 _FRAMES = 6
 _SHORT_SIDE = 96

@@ -12,8 +12,8 @@ from av.video.reformatter import ColorRange
 from pipeline.media.container import check_size
 from pipeline.media.levels import display_levels, display_rgb, is_hdr
 
-Box = tuple[slice, slice]  # rows and columns of the frame as it is stored
-Matrix = tuple[int, int, int, int]  # a, b, c, d: a stored (x, y) is shown at (ax + cy, bx + dy)
+type Box = tuple[slice, slice]  # rows and columns of the frame as it is stored
+type Matrix = tuple[int, int, int, int]  # a, b, c, d: a stored (x, y) is shown at (ax + cy, bx + dy)
 UPRIGHT: Matrix = 1, 0, 0, 1
 
 _LUMA_BITS = {

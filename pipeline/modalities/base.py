@@ -11,8 +11,9 @@ from pipeline.encoders.base import Encoder, Permutation
 from pipeline.encoders.fisher import Fisher
 from pipeline.encoders.words import Words
 from pipeline.media.consumers import Consumer
+from pipeline.storage.releases import EXTRACTING
 
-Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
+type Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
 Device = Literal["auto", "cpu", "cuda"]
 _FISHER_SAMPLE = 20_000  # hundreds for each Gaussian
 
@@ -27,6 +28,7 @@ class Modality(Section):
     title: ClassVar[str] = ""  # what people call this kind of evidence
     trust: ClassVar[float] = 1.0  # how much its blocks count beside others, until labels say otherwise
     version: ClassVar[int] = 1  # raise it when the same settings would give other descriptors
+    libraries: ClassVar[tuple[str, ...]] = EXTRACTING  # another release of one may give other descriptors
     encoder_settings: ClassVar[frozenset[str]] = frozenset({"sample"})  # changing these needs no decoding
 
     sample: int = Field(60_000, ge=1, le=10_000_000)

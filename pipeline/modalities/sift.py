@@ -40,7 +40,7 @@ class _SiftConsumer(PictureConsumer):
         self._crop = BarCropper()
         self._patch = max(2, round(settings.patch * settings.short_side))
 
-    def see(self, time: float, picture: "Picture") -> None:
+    def see(self, time: float, picture: Picture) -> None:
         from pipeline.modalities.kernels.dense_sift import blur, describe_grid
 
         settings = self._settings

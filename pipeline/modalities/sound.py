@@ -11,6 +11,8 @@ from platformdirs import user_cache_path
 from pipeline.errors import DamagedCacheError, PipelineError
 from pipeline.media.consumers import SoundConsumer
 from pipeline.storage.archive import read_arrays, write_arrays
+from pipeline.storage.files import key_of
+from pipeline.storage.releases import EXTRACTING, releases
 
 SAMPLE_RATE = SoundConsumer.sample_rate
 STEADY_DECIBELS = 0.7
@@ -71,17 +73,17 @@ def is_hiss(bands: np.ndarray, level: float, hop: int, steady_decibels: float = 
 @cache
 def filters(window: int, bands: int) -> dict[str, np.ndarray]:
     """librosa's, kept on disk like a compiled kernel: importing it costs each worker seconds."""
-    file = user_cache_path("video-rtm") / f"filters-{window}-{bands}.npz"
+    file = user_cache_path("video-rtm") / f"filters-{key_of(window, bands, releases(*EXTRACTING))}.npz"
     with suppress(DamagedCacheError):
         return read_arrays(file)
     import librosa
 
-    made = {
+    exact = {
         "window": librosa.filters.get_window("hann", window),
         "mel": librosa.filters.mel(sr=SAMPLE_RATE, n_fft=window, n_mels=bands).T,
         "cosines": librosa.feature.mfcc(S=np.eye(bands), n_mfcc=bands).T,
     }
-    made = {name: np.ascontiguousarray(values, np.float32) for name, values in made.items()}
+    made = {name: np.ascontiguousarray(values, np.float32) for name, values in exact.items()}
     with suppress(PipelineError):
         write_arrays(file, made)
     return made

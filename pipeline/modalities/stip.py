@@ -56,7 +56,7 @@ class _StipConsumer(PictureConsumer):
         self._start_time = 0.0
         self._described = 0  # leading frames that are only context
 
-    def see(self, time: float, picture: "Picture") -> None:
+    def see(self, time: float, picture: Picture) -> None:
         frame = (self._crop(picture) if self._settings.crop_bars else picture).grey(self._settings.short_side)
         if self._frames and frame.shape != self._frames[-1].shape:
             self.flush()

@@ -15,7 +15,7 @@ from pipeline.settings import title_of
 from pipeline.storage.text import escape
 
 MISSING = "–"
-Thumbnails = Callable[[Clip], bytes]
+type Thumbnails = Callable[[Clip], bytes]
 _PAGE_ALLOWANCE = 3_500_000  # bytes
 
 
@@ -32,7 +32,7 @@ class Pictures:
         moment = f"#t={clip.span.start:.2f},{clip.span.end:.2f}" if clip.span else ""
         return f"./{quote(os.fsencode(os.path.relpath(clip.path, self._folder)))}{moment}" if self._folder else ""
 
-    def for_page_in(self, folder: str) -> "Pictures":
+    def for_page_in(self, folder: str) -> Pictures:
         """With an allowance of its own."""
         return Pictures(self._thumbnails, self._folder and self._folder / folder)
 

@@ -17,6 +17,7 @@ from pipeline.stages.fit import Rows, fit
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import write_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import FITTING, releases
 
 _VERSION = 2  # raise it when the same blocks would give other answers
 # The χ² kernel compares every word of each clip with that of every training clip.
@@ -29,7 +30,8 @@ def baselines_file(workspace: Workspace, rows: Rows, split: Split) -> Path:
     The labels are under each baseline's name, and under `alone` by each block.
     """
     labelled = [(clip.key, clip.classes) for clip in split.train if clip.label]
-    return workspace.cache.file("baselines", key_of(_VERSION, rows.key, labelled, [clip.key for clip in split.test]))
+    key = key_of(_VERSION, releases(*FITTING), rows.key, labelled, [clip.key for clip in split.test])
+    return workspace.cache.file("baselines", key)
 
 
 @once

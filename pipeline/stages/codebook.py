@@ -18,8 +18,9 @@ from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import write_arrays
 from pipeline.storage.descriptors import count_descriptors, reading_descriptors
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import FITTING, releases
 
-Codebooks = dict[str, Path]  # by block, the file of what its encoder has learned; it is empty if there was nothing
+type Codebooks = dict[str, Path]  # by block, the file of what its encoder has learned; it is empty if there was nothing
 _MEDIANS_PER_VIDEO_AT_MOST = 4
 _VIDEOS_AT_MOST = 10_000  # each is a file to open; the first by digest are a fair sample
 
@@ -43,7 +44,8 @@ def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequenc
     spans = [own or [ALL_TIME] for own in spans_of.values()]
     codebooks = {
         name: workspace.cache.file(
-            "codebooks", key_of(descriptors.folders[modality].name, encoder.identity(), seed, digests + parts)
+            "codebooks",
+            key_of(descriptors.folders[modality].name, encoder.identity(), releases(*FITTING), seed, digests + parts),
         )
         for name, (modality, encoder) in blocks.items()
     }

@@ -7,7 +7,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import Span
@@ -20,7 +19,6 @@ from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.text import escape
 
 FOLDERS = {"folders": "by-class", "clips": "clips", "subtitles": "subtitles"}
-Key = TypeVar("Key", bound=Hashable)
 _UNSAFE = re.compile(r'[\x00-\x1f\udc80-\udcff/\\:*?"<>|]|^[. -]|[. ]$')  # on any usual file system, or in a command
 _LONGEST_NAME = 120  # bytes
 
@@ -57,7 +55,7 @@ def export(
     return _cut_all(workspace, descriptors, clips)
 
 
-def safe_names(wanted: Mapping[Key, str]) -> dict[Key, str]:
+def safe_names[Key: Hashable](wanted: Mapping[Key, str]) -> dict[Key, str]:
     """File names that lead nowhere else, and differ even where letter case and Unicode's forms do not count."""
 
     def folded(name: str) -> str:

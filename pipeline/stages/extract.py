@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial
-from importlib import import_module, metadata
+from functools import lru_cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from pipeline.storage.archive import Archive, read_value, write_value
 from pipeline.storage.cache import digests_in, entry_in
 from pipeline.storage.descriptors import writing_descriptors
 from pipeline.storage.files import digest_of, key_of, signature_of
+from pipeline.storage.releases import DECODING, releases
 
 DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
 _SUMMARY_VERSION = 4  # of the thumbnails, cuts and fingerprints
@@ -52,7 +53,7 @@ class Descriptors:
     def span(self, clip: Clip) -> Span:
         return clip.span or Span(0.0, self.lengths[clip.video])
 
-    def with_clips(self, clips: list[Clip]) -> "Descriptors":
+    def with_clips(self, clips: list[Clip]) -> Descriptors:
         return replace(self, clip_set=replace(self.clip_set, clips=clips))
 
     def cuts(self, video: Video) -> list[float]:
@@ -80,10 +81,9 @@ def _read_thumbnails(file: Path) -> list[np.ndarray]:
         return [archive[f"shots.{name}"] for name in ("times", "jpegs", "ends")]
 
 
-@cache
 def decoder_key() -> str:
     """Another decoder may read what this one cannot, or more of a damaged file."""
-    return key_of(DECODER_VERSION, metadata.version("av"))
+    return key_of(DECODER_VERSION, releases(*DECODING))
 
 
 @once
@@ -91,7 +91,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
     """`preload` is a module that a later stage needs. Importing it takes a second, and this process only waits."""
     features, cache = features.resolved(), workspace.cache
     folders = {
-        name: cache.folder("descriptors", key_of(decoder_key(), modality.identity()))
+        name: cache.folder("descriptors", key_of(decoder_key(), releases(*modality.libraries), modality.identity()))
         for name, modality in features.active.items()
     }
     wanted = Descriptors(

@@ -18,17 +18,19 @@ from pipeline.stages.ready_counts import ReadyCounts
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
 MODELS = "models"  # in the cache
-MODEL_VERSION = 6  # raise it when the same blocks and settings would give another model
-Rows = Quantised | ReadyCounts
+MODEL_VERSION = 7  # raise it when the same blocks and settings would give another model
+type Rows = Quantised | ReadyCounts
 
 
 def model_file(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
     settings = workspace.settings.model.model_dump(), workspace.settings.classes.model_dump()
     labelled, groups = [(clip.key, clip.label, clip.tags) for clip in train], group_numbers(train).tolist()
-    return workspace.cache.file(MODELS, key_of(MODEL_VERSION, VERSION, rows.key, *settings, labelled, groups))
+    key = key_of(MODEL_VERSION, VERSION, releases(*FITTING), rows.key, *settings, labelled, groups)
+    return workspace.cache.file(MODELS, key)
 
 
 def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:

@@ -19,6 +19,7 @@ from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import FITTING, releases
 
 AXES = 128  # of each block
 _VERSION = 1  # raise it when the same blocks would give other vectors
@@ -42,7 +43,7 @@ def index_by_likeness(
     """Each block's leading principal components among `clips`. With an `example`, it is that which is indexed."""
     features, seed = descriptors.features, workspace.settings.seed
     recipes = [(descriptors.folders[name].name, encoder.identity()) for name, encoder in features.blocks.values()]
-    key = key_of(_VERSION, recipes, features.trust, seed, sorted({clip.key for clip in clips}))
+    key = key_of(_VERSION, releases(*FITTING), recipes, features.trust, seed, sorted({clip.key for clip in clips}))
     axes_file = workspace.cache.file("indexes", key)
     own, indexed = (example, example.clip_set.clips) if example else (descriptors, clips)
     index = Index(indexed, workspace.cache.file("indexes", key_of(key, [clip.key for clip in indexed])))
@@ -94,7 +95,7 @@ def _unit_rows(blocks: Blocks, name: str) -> np.ndarray:
 def _fit_axes(blocks: Blocks, seed: int) -> Arrays:
     from sklearn.utils.extmath import randomized_svd
 
-    fitted = {}
+    fitted: Arrays = {}
     for name, width in blocks.widths.items():
         rows = _unit_rows(blocks, name)
         rows, axes = rows[rows.any(axis=1)], np.zeros((width, AXES), np.float32)

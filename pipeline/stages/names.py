@@ -19,6 +19,7 @@ from pipeline.settings import Features
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
+from pipeline.storage.releases import NETWORKS, releases
 from pipeline.storage.text import say
 
 _VERSION = 1  # raise it when the same texts would give other vectors or answers
@@ -33,7 +34,7 @@ def in_words(name: str) -> str:
 
 
 def text_vectors(workspace: Workspace, xclip: XClip, texts: Sequence[str]) -> np.ndarray:
-    file = workspace.cache.file("texts", key_of(_VERSION, xclip.digest, texts))
+    file = workspace.cache.file("texts", key_of(_VERSION, releases(*NETWORKS), xclip.digest, texts))
     if not file.exists():
         with workspace.working(Stage.Scan, "Texts"):
             write_arrays(file, {"vectors": xclip.embed_texts(texts)})

@@ -17,6 +17,7 @@ from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
 from pipeline.storage.cache import entry_in
 from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.releases import SEARCHING, releases
 
 _VERSION = 1  # raise it when the same fingerprints would give other links
 _NEIGHBOURS = {"picture": 3, "sound": 10}
@@ -36,7 +37,7 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     if len(videos) < 2 or not workspace.settings.videos.find_near_copies:
         return descriptors
     digests = [video.digest for video in videos]
-    file = workspace.cache.file("links", key_of(_VERSION, descriptors.summaries.name, digests))
+    file = workspace.cache.file("links", key_of(_VERSION, releases(*SEARCHING), descriptors.summaries.name, digests))
     if not file.exists():
         with workspace.working(Stage.Extract, "Copies"):
             found = sorted(_search(workspace, descriptors.summaries, digests), reverse=True)

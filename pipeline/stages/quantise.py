@@ -30,7 +30,7 @@ from pipeline.storage.files import digest_of, key_of
 
 _WHOLE_VIDEOS_KEPT = 500
 _ENTRY = np.dtype([("row", "<i4"), ("column", "<i4"), ("value", "<f4")])
-Spans = tuple[Span | None, ...]  # of one video's clips, in the order of their rows in its files
+type Spans = tuple[Span | None, ...]  # of one video's clips, in the order of their rows in its files
 _WHOLE: Spans = (None,)
 
 

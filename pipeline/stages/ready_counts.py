@@ -18,6 +18,7 @@ from pipeline.formats.ccv import ccv_files, read_ccv
 from pipeline.formats.usaa import read_usaa
 from pipeline.settings import trust_in
 from pipeline.storage.files import key_of
+from pipeline.storage.lookup import is_file, is_folder
 
 _READERS: dict[str, Callable[[Path], tuple[Collection, Blocks | StoredBlocks]]] = {
     ".h5": read_bow,
@@ -65,12 +66,12 @@ class ReadyCounts:
 
 
 def holds_ready_counts(path: Path) -> bool:
-    return bool(ccv_files(path)) if path.is_dir() else path.suffix.lower() in _READERS and path.is_file()
+    return bool(ccv_files(path)) if is_folder(path) else path.suffix.lower() in _READERS and is_file(path)
 
 
 def read_ready_counts(path: Path, check: Callable[[Collection, dict[str, int]], None] | None = None) -> ReadyCounts:
     """`check` is given the labels and the blocks' widths, before the rows are read."""
-    collection, blocks = (read_ccv if path.is_dir() else _READERS[path.suffix.lower()])(path)
+    collection, blocks = (read_ccv if is_folder(path) else _READERS[path.suffix.lower()])(path)
     if check:
         check(collection, blocks.widths)
     return identify_rows(collection, blocks)

@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from pipeline.collection.clips import Video
 from pipeline.execution.workers import Workers
 from pipeline.settings import Settings
 from pipeline.storage.cache import Cache
 
-Inputs = ParamSpec("Inputs")
-Result = TypeVar("Result")
 Stage = IntEnum("Stage", ["Scan", "Extract", "Codebook", "Quantise", "Fit", "Results"])
 
 
@@ -46,7 +44,9 @@ class Workspace:
         yield
         self.seconds[title] = self.seconds.get(title, 0) + time.perf_counter() - start
 
-    def remember(self, function: Callable[Inputs, Result], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Result:
+    def remember[**Inputs, Result](
+        self, function: Callable[Inputs, Result], /, *args: Inputs.args, **kwargs: Inputs.kwargs
+    ) -> Result:
         """Each task of a chain calls the workflow again, to take it a stage further. They all see the same files."""
         key = (function, *(argument for argument in args if argument is not self), *kwargs.items())
         if key not in self.results:
@@ -54,5 +54,7 @@ class Workspace:
         return self.results[key]
 
 
-def once(stage: Callable[Concatenate[Workspace, Inputs], Result]) -> Callable[Concatenate[Workspace, Inputs], Result]:
+def once[**Inputs, Result](
+    stage: Callable[Concatenate[Workspace, Inputs], Result],
+) -> Callable[Concatenate[Workspace, Inputs], Result]:
     return wraps(stage)(lambda workspace, *args, **kwargs: workspace.remember(stage, workspace, *args, **kwargs))

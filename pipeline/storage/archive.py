@@ -48,7 +48,7 @@ class Archive:
             if len(self.names) != int(self._zip.comment):
                 raise ValueError("members are missing")
 
-    def __enter__(self) -> "Archive":
+    def __enter__(self) -> Archive:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -94,7 +94,7 @@ def is_intact(path: Path) -> bool:
 def _damage_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except MemoryError, PermissionError:
         raise
     except Exception as error:  # zipfile has a different exception for each header that can be hit
         raise DamagedCacheError(f"cannot read the cached {path} ({error}); delete it and run again") from error

@@ -4,17 +4,17 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from glob import iglob
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from pipeline.errors import BusyError, DamagedCacheError
 from pipeline.storage.archive import is_intact, read_value, write_value
 from pipeline.storage.files import KEY_LENGTH, make_shared_folder, share, write_errors
+from pipeline.storage.locks import locked
+from pipeline.storage.lookup import exists, files_under, names_in
 
 FOLDER_NAME = "rtm-cache"
 _KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
@@ -87,14 +87,13 @@ class Cache:
                 path.unlink(missing_ok=True)
 
     def all_files(self, kind: str = "") -> Iterator[Path]:
-        for folder, _, names in os.walk(self.root / kind):  # it follows no links
-            for file in (Path(folder, name) for name in names):
-                if _OURS.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
-                    yield file
+        for file in files_under(self.root / kind):
+            if _OURS.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
+                yield file
 
     def needed_files(self) -> Iterator[Path]:
         """What each user's latest run asked for, of the source files that are still there."""
-        for record in self.root.glob("uses/*/*.npz"):
+        for record in (file for file in self.all_files("uses") if file.suffix == ".npz"):
             with suppress(DamagedCacheError):
                 use = read_value(record)
                 if not _is_gone(use["collection"]):
@@ -103,24 +102,24 @@ class Cache:
                     yield from (self.root / name for name in use["files"])
                     yield from (entry_in(self.root / folder, digest) for folder in use["folders"] for digest in digests)
 
-    def lock(self, name: str) -> FileLock:
+    def lock(self, name: str, *, patience: float = -1) -> AbstractContextManager[None]:
         """An empty file, which needs no links and has no content to damage."""
         path = self.root / "locks" / name
         make_shared_folder(path.parent)
-        if not path.exists():
+        if not exists(path):
             path.touch()
             share(path)
-        return FileLock(path)
+        return locked(path, patience=patience)
 
     def _runs(self) -> set[str]:
-        return {lock.name for lock in self.root.glob("locks/run-*")}
+        return {name for name in names_in(self.root / "locks") if name.startswith("run-")}
 
     def _is_alive(self, run: str, *, patience: float) -> bool:
         """Ask only while holding the gate. The lock of a run that was killed is removed."""
         try:
-            with self.lock(run).acquire(timeout=patience):
+            with self.lock(run, patience=patience):
                 pass
-        except Timeout:
+        except TimeoutError:
             return True
         with suppress(OSError):
             (self.root / "locks" / run).unlink()
@@ -134,7 +133,8 @@ def entry_in(folder: Path, digest: str) -> Path:
 
 def digests_in(folder: Path) -> set[str]:
     """Listing is far quicker than a look for each file, and strings are quicker than paths."""
-    return {name[3:].removesuffix(".npz") for name in iglob("??/*.npz", root_dir=folder)}  # noqa: PTH207
+    names = (name for part in names_in(folder) for name in names_in(folder / part))
+    return {name.removesuffix(".npz") for name in names if name.endswith(".npz")}
 
 
 def _is_closed_to_us(folder: Path) -> bool:

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, forbidden_folder
+from pipeline.storage.lookup import is_folder
 
 KEY_LENGTH = 32
 
@@ -41,7 +42,7 @@ def write_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise PipelineError(
-            f"cannot write {path}: {error.strerror or error}; fix that or use another folder"
+            f"cannot write {path}: {forbidden_folder(error) or error.strerror or error}; fix that or use another folder"
         ) from error
 
 
@@ -78,7 +79,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def make_shared_folder(folder: Path) -> None:
-    if not folder.is_dir():
+    if not is_folder(folder):
         make_shared_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         share(folder)

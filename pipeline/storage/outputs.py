@@ -1,7 +1,6 @@
 """The results folder. Its record tells which files this program made there, and from which inputs."""
 
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,10 +9,10 @@ from os.path import realpath
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from pipeline.errors import PipelineError
 from pipeline.storage.files import digest_of, key_of, make_shared_folder, replace_durably, write_errors, write_json
+from pipeline.storage.locks import locked
+from pipeline.storage.lookup import exists, files_under, is_file, is_folder
 from pipeline.storage.text import say
 
 _RECORD = ".rtm-results.json"
@@ -35,11 +34,13 @@ class OutputFolder:
 
     def check_free(self, names: Iterable[str]) -> None:
         """Refuse a folder in which writing `names` would replace someone else's file, or follow a link out of it."""
-        if self.path.exists() and not self.path.is_dir():
+        if exists(self.path) and not is_folder(self.path):
             raise PipelineError(f"{self.path} is a file; --output-dir needs a folder")
         ours, names = self._record()["digests"], list(names)
         folders = {self.path / folder for name in names for folder in Path(name).parents[:-1]}
-        strangers = [self.path / name for name in names if name not in ours and os.path.lexists(self.path / name)]
+        strangers = [
+            self.path / name for name in names if name not in ours and exists(self.path / name, follow_links=False)
+        ]
         for path in strangers + [folder for folder in folders if folder.is_symlink() or folder.is_file()]:
             raise PipelineError(f"{path} was not made by this program; move it or use another --output-dir")
 
@@ -68,7 +69,7 @@ class OutputFolder:
         Of the files and folders that it `replaces`, whatever an earlier run made and this one has not is removed.
         """
         staging = self.path / ".rtm-staging"
-        with write_errors(self.path), FileLock(self.path / ".rtm-results.lock"):
+        with write_errors(self.path), locked(self.path / ".rtm-results.lock"):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
@@ -79,7 +80,7 @@ class OutputFolder:
         return outcome
 
     def _move_in(self, staging: Path, key: str, outcome: Outcome, replaces: Sequence[str]) -> None:
-        files = sorted(Path(folder, name) for folder, _, names in os.walk(staging) for name in names)
+        files = sorted(files_under(staging))
         fresh = {file.relative_to(staging).as_posix(): [_content_of(file)] for file in files}
         self.check_free(fresh)
         record = self._record()
@@ -87,7 +88,7 @@ class OutputFolder:
         stale = {name for name in known if name not in fresh and name.partition("/")[0] in replaces}
         self._remove(stale, record)
         for name in fresh:
-            if os.path.lexists(self.path / name) and not self._is_as_written(name, record):
+            if exists(self.path / name, follow_links=False) and not self._is_as_written(name, record):
                 self._set_aside(self.path / name)
         # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
         known = {name: known[name] for name in known if name not in stale}
@@ -126,10 +127,10 @@ class OutputFolder:
     def _record(self) -> dict[str, Any]:
         try:
             return dict(json.loads((self.path / _RECORD).read_bytes()))
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return {"digests": {}}
 
 
 def _content_of(file: Path) -> str:
     """A digest of its bytes, or of where it leads."""
-    return key_of(str(file.readlink())) if file.is_symlink() else digest_of(file) if file.is_file() else ""
+    return key_of(str(file.readlink())) if file.is_symlink() else digest_of(file) if is_file(file) else ""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 from pipeline.stages.workspace import Workspace
+from pipeline.storage.lookup import is_folder
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows.running import Options
 
@@ -28,7 +29,7 @@ def clean(workspace: Workspace, options: Options) -> Outcome:
     cache = workspace.cache
     if options.collection:
         raise PipelineError("Clean looks at every collection that uses the cache; leave --collection out")
-    if not cache.root.is_dir():
+    if not is_folder(cache.root):
         return Outcome([f"There is no cache at {cache.root}"])
     held, unused, folders = _Amount(), _Amount(), set[Path]()
     with cache.alone():

@@ -89,7 +89,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], sound: np.ndarray | No
 
     with writing(path) as file, av.open(file, "w", format="mp4") as container:
         picture = container.add_stream("libx264", FRAME_RATE, {"preset": "ultrafast", "threads": "1"})
-        picture.width, picture.height = SIZE
+        picture.cctx.width, picture.cctx.height = SIZE
         if sound is not None:
             audio = container.add_stream("aac", SAMPLE_RATE, layout="mono")
             samples = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")

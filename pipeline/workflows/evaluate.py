@@ -45,7 +45,7 @@ class Folds:
     rows: Sequence[Rows]
 
 
-RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # given the blocks' widths
+type RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # given the blocks' widths
 
 
 def evaluate(workspace: Workspace, options: Options) -> Outcome:

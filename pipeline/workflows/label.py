@@ -61,7 +61,7 @@ def label(workspace: Workspace, options: Options) -> Outcome:
                 desk.export = _train_and_export(workspace, options, desk.session, desk.exports_wanted.get())
 
 
-def _read_pile(workspace: Workspace, collection: Collection) -> "Pile":
+def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
     from pipeline.pages.labelling.pile import Pile
 
     descriptors = extract(workspace, scan(workspace, collection), workspace.settings)
@@ -71,7 +71,7 @@ def _read_pile(workspace: Workspace, collection: Collection) -> "Pile":
     return Pile(workspace, descriptors, TAPE_SECONDS)
 
 
-def _train_and_export(workspace: Workspace, options: Options, session: "Session", kinds: list[str]) -> dict[str, Any]:
+def _train_and_export(workspace: Workspace, options: Options, session: Session, kinds: list[str]) -> dict[str, Any]:
     """The pile is sorted as the page shows it, which is what spot checks have judged. The model is for new videos."""
     results, lines = OutputFolder(options.results_folder), list[str]()
     training = replace(options, task="Train", collection=labels_file(options), output_dir=results.path)
@@ -91,7 +91,7 @@ def _train_and_export(workspace: Workspace, options: Options, session: "Session"
     return {"status": "done", "folder": str(results.path), "lines": lines}
 
 
-def _sort(workspace: Workspace, session: "Session", kinds: list[str], results: OutputFolder) -> Outcome:
+def _sort(workspace: Workspace, session: Session, kinds: list[str], results: OutputFolder) -> Outcome:
     if not (spans := spans_by_class(session.answers())):
         raise PipelineError("There is nothing to sort yet. Add a class, and label some videos.")
     counts = name_some([f"{name} {count}" for name, count in Counter(span.predicted for span in spans).most_common()])

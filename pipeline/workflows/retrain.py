@@ -22,6 +22,7 @@ from pipeline.stages.quantise import quantise
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.descriptors import count_descriptors
 from pipeline.storage.files import key_of, write_json
+from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.workflows.predict import answer
 from pipeline.workflows.running import Options, list_videos, open_results, run, warnings_of
@@ -55,7 +56,7 @@ def retrain(workspace: Workspace, options: Options) -> Outcome:
 
 
 def roll_back(workspace: Workspace, options: Options) -> Outcome:
-    if not Registry(folder := options.registry_folder).state_file.exists():
+    if not exists(Registry(folder := options.registry_folder).state_file):
         raise PipelineError(f"{folder} is not a registry; give the folder that Retrain keeps")
     with open_registry(folder) as registry:
         registry.roll_back(options.version)

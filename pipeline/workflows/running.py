@@ -19,10 +19,11 @@ from pipeline.stages.extract import Descriptors
 from pipeline.stages.fit import MODELS
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts
 from pipeline.stages.scan import list_collection
-from pipeline.stages.workspace import Pending, Result, Stage, Workspace
+from pipeline.stages.workspace import Pending, Stage, Workspace
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import key_of
 from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
 RESULTS_VERSION = 5  # raise it when the same model and blocks would give other result files
@@ -84,7 +85,7 @@ class Options:
         return parent / "rtm-results" / f"{name}-{key_of(str(self.source))[:6]}"
 
 
-Workflow = Callable[[Workspace, Options], Result]
+type Workflow[Result] = Callable[[Workspace, Options], Result]
 
 
 def open_workspace(options: Options) -> Workspace:
@@ -95,7 +96,7 @@ def open_workspace(options: Options) -> Workspace:
     )
 
 
-def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
+def run[Result](workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
     """Keep `Clean` out meanwhile, make damaged cache files again, note what was needed, and drop old models."""
     place_kernels(workspace.cache.root)
     has_its_models = False
@@ -116,7 +117,7 @@ def run(workflow: Workflow[Result], workspace: Workspace, options: Options) -> R
                     workspace.cache.record_use(key_of(repr(user)), options.collection)
 
 
-def _with_repairs(workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
+def _with_repairs[Result](workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
     for _ in Stage:  # each try can uncover damage one stage further on
         with suppress(DamagedCacheError):
             return workflow(workspace, options)
@@ -168,7 +169,7 @@ def published(workspace: Workspace, results: OutputFolder, inputs: Sequence[obje
 
 
 def _key(workspace: Workspace, inputs: Sequence[object]) -> str:
-    return key_of(RESULTS_VERSION, workspace.settings.model_dump(mode="json"), *inputs)
+    return key_of(RESULTS_VERSION, releases(*FITTING), workspace.settings.model_dump(mode="json"), *inputs)
 
 
 def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:

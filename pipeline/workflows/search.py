@@ -18,6 +18,7 @@ from pipeline.stages.index import Index, index_by_likeness, index_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace, once
+from pipeline.storage.lookup import is_file
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
@@ -85,7 +86,7 @@ def find_matches(workspace: Workspace, collection: Collection, options: Options)
 
 
 def _find_like(workspace: Workspace, collection: Collection, path: Path, window: float | None) -> Found:
-    if not path.is_file():
+    if not is_file(path):
         raise PipelineError(f"{path}: no such video; check --like")
     descriptors, clips = _clips_of(workspace, collection, workspace.settings, window)
     known = [

@@ -26,7 +26,7 @@ from rtm.validation import UNLABELLED, Array, Matrix, to_array
 class _AttributeClassifier(TwoStageClassifier):
     def _classifier(self) -> Tuned:
         regression = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        grid = {"logisticregression__C": (10.0, 1.0, 0.1, 100.0), "standardscaler__with_std": (False, True)}
+        grid = {"logisticregression__alpha": (0.1, 1.0, 10.0, 0.01), "standardscaler__with_std": (False, True)}
         return Tuned(regression, grid)
 
 
@@ -39,7 +39,7 @@ class AttributeSVMs(_AttributeClassifier):
     dense_modalities: Sequence[int] = ()
     C: float = 1.0
 
-    def _features(self) -> "AttributeScores":
+    def _features(self) -> AttributeScores:
         return AttributeScores(self._blocks, self.C)
 
 
@@ -51,7 +51,7 @@ class SLAS(_AttributeClassifier):
     dense_modalities: Sequence[int] = ()
     random_state: int | None = 0
 
-    def _features(self) -> "SemiLatentTopics":
+    def _features(self) -> SemiLatentTopics:
         return SemiLatentTopics(self._blocks, self.random_state)
 
 

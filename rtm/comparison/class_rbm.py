@@ -85,7 +85,9 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
         lengths = [layer.lengths(own) for layer, own in zip(self.layers_, words, strict=True)]
         topics = self._topic_probabilities(words, lengths, targets)
         sampled = (rng.random(topics.shape) < topics).astype(np.float32)
-        model_words = list(map(TopicLayer.reconstruct, self.layers_, lengths, np.hsplit(sampled, len(spaces))))
+        model_words = list(
+            map(TopicLayer.reconstruct, self.layers_, lengths, np.hsplit(sampled, len(spaces)), strict=True)
+        )
         model_targets = softmax(sampled @ self.label_weights_.T + self.label_bias_, axis=1)
         model_topics = self._topic_probabilities(model_words, lengths, model_targets)
 
@@ -96,14 +98,14 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
         self.label_weights_ += step
         self.label_bias_ += damping * (targets - model_targets).mean(axis=0) - step @ mean_topics
         own_topics, own_model_topics = (np.hsplit(both, len(spaces)) for both in (topics, model_topics))
-        gradients = map(contrast, words, lengths, own_topics, model_words, own_model_topics)
+        gradients = map(contrast, words, lengths, own_topics, model_words, own_model_topics, strict=True)
         self.layers_ = [
             _moved(*parts, damping)
             for parts in zip(spaces, self.layers_, gradients, np.split(mean_topics, len(spaces)), strict=True)
         ]
 
     def _topic_probabilities(self, words: list[Array], lengths: list[Array], targets: Array) -> Array:
-        beta = np.hstack(list(map(TopicLayer.activations, self.layers_, words, lengths)))
+        beta = np.hstack(list(map(TopicLayer.activations, self.layers_, words, lengths, strict=True)))
         present = np.column_stack(lengths)[:, self.topic_modality_] > 0
         return expit(beta + targets @ self.label_weights_) * present
 

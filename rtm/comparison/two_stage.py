@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from rtm.comparison.tuning import Tuned, fit_with
 from rtm.replicated_softmax import ReplicatedSoftmax
 from rtm.validation import UNLABELLED, Array, Block, BlockClassifier, Matrix, check_labels
 
-Splitter: TypeAlias = Callable[[Matrix], list[Block]]
+type Splitter = Callable[[Matrix], list[Block]]
 
 
 class TwoStageClassifier(BlockClassifier, ABC):

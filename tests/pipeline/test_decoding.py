@@ -78,7 +78,7 @@ def on_a_canvas(path, rows, columns):
 def tagged(path, frames=None, **tags):
     def tag(_, picture):
         for name, value in tags.items():
-            setattr(picture.codec_context, name, value)
+            setattr(picture.cctx, name, value)
 
     return encode(path, frames or scene(), prepare=tag, pixel_format="yuv420p10le")
 
@@ -90,7 +90,7 @@ def beside(path, other, default):
 
 def anamorphic(path):
     def stretch(_, picture):
-        picture.codec_context.sample_aspect_ratio = Fraction(4, 3)
+        picture.cctx.sample_aspect_ratio = Fraction(4, 3)
 
     return encode(path, scene(size=(240, 240)), prepare=stretch)
 

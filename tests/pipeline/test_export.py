@@ -34,7 +34,7 @@ def cut_out(path, start, end, **options):
     with av.open(target) as clip:
         frames = [frame.to_ndarray(format="rgb24") for frame in clip.decode(video=0)]
     with av.open(target) as clip:
-        rate = clip.streams.audio[0].rate
+        rate = clip.streams.audio[0].cctx.rate
         return np.array(frames), np.hstack([frame.to_ndarray()[0] for frame in clip.decode(audio=0)]), rate
 
 

@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
-from pipeline.encoders.base import project
+from pipeline.encoders.base import principal_axes, project
 from pipeline.encoders.fisher import Fisher
 
 ENCODER = Fisher(gaussians=3, sample=0, dimensions=2, standardise=False)
@@ -62,3 +62,10 @@ def test_one_distinct_descriptor_gives_a_finite_vector_at_full_width(rows):
         block = encode([np.full((3, 5), value, np.uint8)])
         assert block.shape == (320,)
         assert np.linalg.norm(block) == pytest.approx(1)
+
+
+def test_principal_axes_do_not_depend_on_the_signs_of_eigenvectors(monkeypatch):
+    sample, eigh = np.random.default_rng(0).normal(size=(100, 6)), np.linalg.eigh
+    expected = principal_axes(sample, 4)
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: (own := eigh(matrix))._replace(eigenvectors=-own[1]))
+    np.testing.assert_equal(principal_axes(sample, 4), expected)

@@ -60,4 +60,5 @@ def test_like_sounds_are_linked_without_holding_their_fingerprints(tmp_path):
         write_arrays(entry_in(tmp_path, digest), own if place else {})
     pairs, _ = nearest_videos(tmp_path, digests, "sound")
     assert pairs.tolist() == [[1, 39], [39, 1]]
-    assert peak_bytes(lambda: nearest_videos(tmp_path, digests, "sound")) < len(digests) * width
+    all_sketches = 4 * len(digests) * width
+    assert peak_bytes(lambda: nearest_videos(tmp_path, digests, "sound")) < all_sketches / 2

@@ -28,7 +28,7 @@ def test_class_figures_agree_with_scikit_learn():
     ours = [
         [figures[name] for figures in scores["per_class"].values()] for name in ("precision", "recall", "f1", "n_test")
     ]
-    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(labels, predicted))
+    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(labels, predicted, average=None))
 
 
 def test_chance_is_judged_with_the_classes_sizes_in_mind():

@@ -4,9 +4,10 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import logsumexp
 
+from rtm import RelevanceTopicModel
 from rtm.layers import BINARY, RECTIFIED, TopicLayer, contrastive_divergence, topic_posterior
 from rtm.pretraining import contrastive_step, paired_weights, rotated_weights, start_layer
 from rtm.row_space import RowSpace, fix_length
@@ -155,3 +156,21 @@ def test_a_supervised_step_raises_the_bound_and_reaches_the_layers(supervised_ca
     stepped.step(rows, bound_and_shifts(start)[1], 0.1)
     assert bound_and_shifts(stepped)[0] > bound_and_shifts(start)[0]
     assert_allclose(SupervisedTopics(spaces, stepped.layers(), 5).beta(rows), stepped.beta(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_fit_does_not_depend_on_the_signs_of_eigenvectors(monkeypatch, preset):
+    rng, labels, eigh = np.random.default_rng(0), np.arange(90) % 3, linalg.eigh
+    counts = rng.poisson(2 + (np.arange(30) % 3 == labels[:, None]))
+
+    def with_other_signs(*arguments, **options):
+        values, vectors = eigh(*arguments, **options)
+        return values, vectors * rng.choice([-1, 1], len(values)).astype(vectors.dtype)
+
+    def probabilities():
+        model = RelevanceTopicModel(9, preset=preset).fit(counts, np.where(np.arange(90) < 30, labels, -1))
+        return model.predict_proba(counts)
+
+    expected = probabilities()
+    monkeypatch.setattr(linalg, "eigh", with_other_signs)
+    np.testing.assert_allclose(probabilities(), expected, atol=1e-4)

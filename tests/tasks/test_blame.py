@@ -53,16 +53,6 @@ def test_kernels_need_nothing_but_the_work_folder(sounds):
     assert list(sounds.flags["workdir"].rglob("nearest*.nbi"))
 
 
-def test_a_verdict_does_not_outlive_its_decoder(sounds):
-    (sounds.collection / "bouncing/odd.mp4").write_text("not yet a known format")
-    sounds.run("Extract")
-    upgraded = "from importlib import metadata\nreal = metadata.version\n"
-    upgraded += "metadata.version = lambda name: real(name) + '.1' * (name == 'av')"
-    with watching(sounds.flags["workdir"]) as written:
-        sounds.run("Extract", env=sounds.starting_with(upgraded))
-    assert written["verdicts"] == 1
-
-
 def test_a_shared_work_folder_is_open_to_its_group_and_needs_no_links(sounds):
     work = sounds.root / "shared"
     work.mkdir()

@@ -7,13 +7,11 @@ import subprocess
 import openpyxl
 import pytest
 
-from tests.support import command, luigi, read_rows
+from tests.support import command, luigi, read_rows, unprivileged
 from tests.videos import encode, tune
 
 SETTINGS = 'modalities = ["mfcc"]\n[mfcc]\nwords = 20\n[model]\ntopics = 4\n[videos]\nmax_unreadable = 0.5'
 NAMES = [f"{label}/take {take}.mp4" for label in ("cat", "dog") for take in range(3)]
-# Root reads every folder unless it gives that up.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
 
 
 @pytest.fixture(scope="module")
@@ -155,8 +153,7 @@ def test_an_empty_inbox_gives_empty_tables(run, results, tmp_path, flags):
 
 def test_an_unreadable_folder_is_named_and_skipped(trained, videos, results):
     (videos / "cat/private").mkdir(mode=0)
-    words = command("Predict", model=trained / "model.h5", **flags_of(trained, videos, results))
-    done = subprocess.run([*UNPRIVILEGED, *words], capture_output=True, text=True)
+    done = unprivileged("Predict", model=trained / "model.h5", **flags_of(trained, videos, results))
     assert done.returncode == 0, done.stderr
     assert "skipped cat/private: cannot be read (Permission denied)" in done.stderr
     assert [row["path"] for row in read_rows(results / "skipped.csv")] == ["cat/private"]

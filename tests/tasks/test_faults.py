@@ -58,6 +58,7 @@ def test_a_signal_stops_the_run_and_its_workers(evaluated, tmp_path, number, sen
         send(run.pid, number)
         _, errors = run.communicate(timeout=30)
     assert (run.returncode, errors.splitlines()[-1][:8]) == (128 + number, "Stopped."), errors
+    assert "Traceback" not in errors
     assert count_cached(flags["workdir"], "summaries") < 18
     wait_until(lambda: not any(map(is_alive, children)), seconds=10)
 

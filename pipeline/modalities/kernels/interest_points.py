@@ -9,7 +9,7 @@ from pipeline.modalities.kernels.steadying import halve
 
 LEVELS = 3
 THRESHOLD = 1e-9
-Choose = Callable[[np.ndarray], np.ndarray]
+type Choose = Callable[[np.ndarray], np.ndarray]
 
 
 def stip_features(

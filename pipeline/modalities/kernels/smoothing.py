@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.execution.compiling import kernel
 
-Taps = tuple[np.float32, ...]
+type Taps = tuple[np.float32, ...]
 
 
 @cache

@@ -31,7 +31,7 @@ def blend_repeats(frames: np.ndarray, since: np.ndarray) -> np.ndarray:
 
     `since` is when each frame first appeared, counted in frames.
     """
-    changes = np.array([np.inf, *map(cv2.norm, frames[:-1], frames[1:])])
+    changes = np.array([np.inf, *map(cv2.norm, frames[:-1], frames[1:], strict=True)])
     peaks = sliding_window_view(np.pad(changes, _LONGEST_BLEND), _LONGEST_BLEND).max(axis=1)
     distinct = np.flatnonzero(changes >= _REPEAT * np.minimum(peaks[: len(frames)], peaks[_LONGEST_BLEND + 1 :]))
     blended = frames.copy()
@@ -68,7 +68,7 @@ def even_contrast(frames: np.ndarray) -> np.ndarray:
     means, spreads = moments[:, 0], np.maximum(moments[:, 1], _CONTRAST / _HIGHEST_GAIN)
     lower, higher = np.sort([spreads[:-1], spreads[1:]], axis=0)
     cuts = 1 + np.flatnonzero(np.maximum(higher, np.abs(np.diff(means))) > _OTHER_LIGHT * lower)
-    return np.concatenate(list(map(_stretch, np.split(frames, cuts), np.split(moments, cuts))))
+    return np.concatenate(list(map(_stretch, np.split(frames, cuts), np.split(moments, cuts), strict=True)))
 
 
 def _stretch(frames: np.ndarray, moments: np.ndarray) -> np.ndarray:

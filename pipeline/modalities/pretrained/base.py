@@ -12,6 +12,7 @@ from pipeline.errors import PipelineError
 from pipeline.modalities.base import Device, Modality
 from pipeline.modalities.pretrained.network import Graph, Network, load_network, prepare
 from pipeline.modalities.pretrained.weights import CONFIG, FILES, Weights, find_weights
+from pipeline.storage.releases import EXTRACTING, NETWORKS
 
 _BLANK_DEVIATION = 1.0  # in levels of 255: above the noise of compression, below any visible detail
 _IMAGENET_LEVELS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
@@ -19,6 +20,7 @@ _IMAGENET_LEVELS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.
 
 class NetworkModality(Modality):
     encoder_settings = frozenset({"sample", "weights", "revision"})  # the digest stands for the weights
+    libraries = EXTRACTING + NETWORKS
     files: ClassVar[tuple[str, ...]] = FILES
     advice: ClassVar[str]
 

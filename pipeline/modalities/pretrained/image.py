@@ -62,6 +62,6 @@ class _FrameConsumer(PictureConsumer):
         self._settings = settings
         self._emit = emit
 
-    def see(self, time: float, picture: "Picture") -> None:
+    def see(self, time: float, picture: Picture) -> None:
         if not is_blank(frame := picture.rgb(self._settings.short_side)):
             self._emit(np.array([time]), self._settings.embed(frame)[None].astype(np.float16))

@@ -4,20 +4,22 @@ import os
 import shutil
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from pipeline.errors import PipelineError, WorkerLostError
 from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.modalities.base import Device
 from pipeline.modalities.pretrained.weights import Weights, assets_folder, first_line, require, say_once
 from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.locks import locked
+from pipeline.storage.lookup import exists
+from pipeline.storage.releases import NETWORKS, releases
 from pipeline.storage.text import say
 
 _VERSION = 1  # raise it when the same weights would give another graph
@@ -33,19 +35,18 @@ class Graph:
 
     @property
     def file(self) -> Path:
-        return (
-            assets_folder() / f"{self.part}-{key_of(_VERSION, self.weights.digest, self.in_8_bits, self.layers)}.onnx"
-        )
+        key = key_of(_VERSION, releases(*NETWORKS), self.weights.digest, self.in_8_bits, self.layers)
+        return assets_folder() / f"{self.part}-{key}.onnx"
 
     def exported(self) -> Path:
-        if not self.file.exists():
+        if not exists(self.file):
             require("onnx", "onnxscript", "torch", "transformers")
-            with write_errors(self.file), FileLock(self.file.with_suffix(".lock")):
-                if not self.file.exists():
+            with write_errors(self.file), locked(self.file.with_suffix(".lock")):
+                if not exists(self.file):
                     self._export()
         return self.file
 
-    def for_gpu(self) -> "Graph":
+    def for_gpu(self) -> Graph:
         return replace(self, in_8_bits=False)
 
     def _export(self) -> None:
@@ -151,7 +152,7 @@ def _weights_errors(weights: Weights) -> Iterator[None]:
     """Any other error would skip one video, and then every other one in turn."""
     try:
         yield
-    except (PipelineError, ImportError, MemoryError):
+    except PipelineError, ImportError, MemoryError:
         raise
     except Exception as error:
         raise weights.unusable(f"it cannot be run ({type(error).__name__}): {error}") from None
@@ -164,10 +165,9 @@ def _why_no_gpu() -> str:
 
 
 @cache
-def _claim_gpu() -> FileLock | None:
+def _claim_gpu() -> ExitStack | None:
     """The first process of a machine to ask keeps it for life. A copy of each network per core could fill it."""
-    lock = FileLock(assets_folder() / f"gpu-{socket.gethostname()}.lock", blocking=False)
-    with suppress(Timeout, OSError):
-        lock.acquire()
-        return lock
+    with suppress(OSError, PipelineError), ExitStack() as held:
+        held.enter_context(locked(assets_folder() / f"gpu-{socket.gethostname()}.lock", patience=0))
+        return held.pop_all()
     return None

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pipeline.errors import DamagedCacheError, PipelineError
 from pipeline.storage.archive import read_value, write_value
 from pipeline.storage.files import digest_of, key_of, signature_of
+from pipeline.storage.lookup import exists, is_file, is_folder
 from pipeline.storage.text import say
 
 CONFIG, PREPROCESSING, TENSORS = FILES = "config.json", "preprocessor_config.json", "model.safetensors"
@@ -40,7 +41,7 @@ class Weights:
 
     @cached_property
     def digest(self) -> str:
-        return key_of([_digest_of(self.folder / name) for name in FILES if (self.folder / name).exists()])
+        return key_of([_digest_of(self.folder / name) for name in FILES if exists(self.folder / name)])
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -48,7 +49,7 @@ class Weights:
 
     @cached_property
     def preprocessing(self) -> dict[str, Any]:
-        return self._read_json(PREPROCESSING) if (self.folder / PREPROCESSING).exists() else {}
+        return self._read_json(PREPROCESSING) if exists(self.folder / PREPROCESSING) else {}
 
     def unusable(self, cause: object) -> PipelineError:
         return PipelineError(f"{self.name}: {first_line(cause)}; {self.advice}")
@@ -56,7 +57,7 @@ class Weights:
     def _read_json(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.folder / name).read_bytes()))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise PipelineError(f"{self.folder / name} is not a JSON object; download the weights again") from None
 
 
@@ -92,11 +93,11 @@ def first_line(cause: object) -> str:
 
 
 def _in_folder(folder: Path, files: Sequence[str], advice: str) -> Weights:
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise PipelineError(f"{folder}: no such folder of weights; put them there, or link to them from there")
     weights = Weights(str(folder), folder, advice)
     for file in files:
-        if file != PREPROCESSING and not (folder / file).is_file():
+        if file != PREPROCESSING and not is_file(folder / file):
             raise weights.unusable(f"it has no {file}")
     return weights
 

@@ -70,7 +70,7 @@ class _SpanConsumer(PictureConsumer):
         self._times: list[float] = []
         self._frames: list[np.ndarray] = []
 
-    def see(self, time: float, picture: "Picture") -> None:
+    def see(self, time: float, picture: Picture) -> None:
         frame = _central_square(self._crop(picture).rgb(self._short_side), self._side)
         if is_blank(frame):
             return

@@ -23,7 +23,7 @@ from pipeline.pages.labelling.sorting import Claim, settle
 from pipeline.stages.names import texts_of
 from pipeline.stages.workspace import Workspace
 
-Card = dict[str, Any]
+type Card = dict[str, Any]
 BATCH, PAGE = 12, 24  # cards of the model's choosing, and of a list
 _LONGEST_WAIT = 20  # seconds, for the model to catch up
 _SUREST_FIND = 0.99  # a confidence of 1 is a label
