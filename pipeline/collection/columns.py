@@ -11,7 +11,7 @@ from pipeline.errors import PipelineError, name_some
 
 ATTRIBUTE_PREFIX = "attr_"
 SUGGESTION_COLUMNS = ("path", "label", "predicted", "confidence", "runner_up")  # of to_label.csv
-SPOT_CHECK_COLUMN = "spot_check"  # of the manifest that Label keeps
+SPOT_CHECK_COLUMN, CONTENT_COLUMN = "spot_check", "rtm_content"  # of the manifest that Label keeps
 # Without case, spaces or punctuation. Of two columns that say the same, the one that comes first here is used.
 _SPELLINGS = {
     "path": """
@@ -57,6 +57,7 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
     columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(header))]
     filled = [place for place, column in enumerate(columns) if any(column)]
     places = {name: place for place, name in enumerate(names) if name.startswith(ATTRIBUTE_PREFIX)}
+    places |= {name: place for place, name in enumerate(names) if name == CONTENT_COLUMN}
     places |= _time_columns(path, header, filled)
     for role in _SPELLINGS:
         if names.count(role) > 1:

@@ -38,6 +38,7 @@ class Entry:
     take: str = ""  # shared with its near-copies, once they are found
     span: Span | None = None  # None is the whole video
     tags: tuple[str, ...] | None = None  # of a labelled row of a collection with tags
+    content: str | None = None  # the size and digest of the video that its row is about, in a manifest that keeps them
 
     @property
     def classes(self) -> tuple[str, ...]:

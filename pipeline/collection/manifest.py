@@ -3,13 +3,20 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.collection.columns import ATTRIBUTE_PREFIX, SUGGESTION_COLUMNS, as_header, choose_columns, roles_in
+from pipeline.collection.columns import (
+    ATTRIBUTE_PREFIX,
+    CONTENT_COLUMN,
+    SUGGESTION_COLUMNS,
+    as_header,
+    choose_columns,
+    roles_in,
+)
 from pipeline.collection.entries import (
     TAG_SEPARATOR,
     Collection,
@@ -67,6 +74,8 @@ def read_rows(path: Path, table: Table) -> Listing:
     attributes = [name for name in places if name.startswith(ATTRIBUTE_PREFIX)]
     if "tags" in places:  # pasted suggestions have theirs under another name
         records = {number: {"tags": own.get("label", "")} | own for number, own in records.items()}
+    if CONTENT_COLUMN in places:
+        records = {number: {CONTENT_COLUMN: ""} | own for number, own in records.items()}
     entries = [_read_row(path, folder, number, records[number], attributes) for number in sorted(records)]
     times = [own.get(side, "") for own in records.values() for side in ("start", "end")]
     check_not_reformatted(path, times, [entry.span for entry in entries if entry.span])
@@ -155,9 +164,8 @@ def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes
     if "tags" not in row and TAG_SEPARATOR in label:
         raise PipelineError(f"{where}: the label {label!r} names several classes; rename the column label to tags")
     tags = parse_tags(map(unescape, _BETWEEN_TAGS.split(label))) if "tags" in row else {}
-    entry = Entry(
-        *_locate(folder, name), parse_label(unescape(label)), group, parse_split(split, where), tuple(flags), number
-    )
+    said = parse_label(unescape(label)), group, parse_split(split, where), tuple(flags), number
+    entry = Entry(*_locate(folder, name), *said, content=row.get(CONTENT_COLUMN))
     return replace(entry, span=parse_span(start, end, where), **tags) if tags or start or end else entry
 
 
@@ -175,14 +183,16 @@ def _locate(folder: Path, name: str) -> tuple[str, Path]:
     return name, folder / name
 
 
-def _merge(entries: Iterable[Entry]) -> list[Entry]:
+def _merge(entries: Sequence[Entry]) -> list[Entry]:
     """Rows of one clip fill each other's empty cells, and pool their tags.
 
     Those that disagree stay apart, for later checks to name.
     """
     merged: dict[tuple[object, ...], Entry] = {}
+    contents = {os.path.normpath(entry.path): entry.content for entry in entries if entry.content}
     for entry in entries:
-        key = os.path.normpath(entry.path), entry.span
+        path = os.path.normpath(entry.path)
+        key = path, entry.span, entry.content or contents.get(path)  # two videos may have had one name
         if (first := merged.setdefault(key, entry)) is entry:
             continue
         has_tags = first.tags is not None or entry.tags is not None
