@@ -13,7 +13,7 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from pipeline.analysis.suggestions import suggest
+from pipeline.analysis.suggestions import suggest, with_runners_up
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import TEST, TRAIN, Entry, Span
 from pipeline.encoders.blocks import Blocks
@@ -66,10 +66,10 @@ def prediction_page(folder, classes, windows_per_video):
     write_prediction_page(
         folder / "predicted.html",
         title="noise",
-        predictions=whole,
+        predictions=[whole],
         spans=[list(own) for _, own in groupby(windows, lambda span: span.clip.name)]
         + [[answer] for answer in whole][100:],
-        suggested=suggest(whole, lambda chosen: rng.random((len(chosen), 20))),
+        suggested=with_runners_up(suggest(whole, lambda chosen: rng.random((len(chosen), 20)))),
         pictures=Pictures(lambda video: NOISE, folder),
     )
     return folder / "predicted.html"

@@ -16,12 +16,13 @@ from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Answer, Predictions
 from pipeline.settings import Prediction
+from pipeline.stages.extract import check_readable
 from pipeline.stages.fit import fit, read_fitted
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
+from pipeline.workflows.answering import Answers, answer
 from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
-from pipeline.workflows.predict import Answers, answer
 from pipeline.workflows.running import Options, list_videos, open_workspace, run, warnings_of
 from pipeline.workflows.search import Match, find_matches
 from pipeline.workflows.train import prepare_training
@@ -99,7 +100,8 @@ class VideoClassifier:
     ) -> Result:
         def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
             clip_set = scan(workspace, list_videos(workspace, collection))
-            answers = answer(workspace, self.model, clip_set, window, max_unreadable=1, with_spans=with_spans)
+            answers = answer(workspace, self.model, clip_set, window, with_spans=with_spans)
+            check_readable(answers.descriptors.clip_set, allowed=1)
             return read(answers), warnings_of(answers.descriptors)
 
         collection = _collection(videos)

@@ -14,6 +14,7 @@ MAX_CLASSES = 1000
 MAX_CLIPS_TO_LABEL = 100_000
 SHORTEST_WINDOW = 0.25  # seconds
 
+MISSING = "the file is missing"
 NOT_ITS_FAULT = "the file may well be fine, but"
 OUT_OF_MEMORY = "memory ran out; free some, or lower --jobs"
 _NAMED_AT_MOST = 10
@@ -48,7 +49,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, UnreadableVideoError):
         return str(error)
     if isinstance(error, FileNotFoundError):
-        return "the file is missing"
+        return MISSING
     if isinstance(error, WorkerLostError):
         return f"{NOT_ITS_FAULT} {error}"
     if isinstance(error, PipelineError):

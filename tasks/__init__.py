@@ -6,6 +6,7 @@ from pathlib import Path
 from luigi import BoolParameter, LocalTarget
 
 from pipeline.stages.workspace import Stage
+from pipeline.storage.outputs import MODEL, OutputFolder
 from pipeline.workflows import clean, compare, evaluate, features, label, predict, retrain, search, train
 from tasks.base import Command, RegistryCommand, ResultTask, StageTask
 from tasks.command_line import Flag, answer_questions
@@ -48,6 +49,10 @@ class Evaluate(ResultTask):
     _files, _follows = evaluate.FILES, Fit
     _has_demo = True
 
+    def _result_path(self, name: str) -> Path:
+        results = OutputFolder(self._options().results_folder, "Evaluate")
+        return results.path / (results.model_name if name == MODEL else name)
+
 
 class Features(ResultTask):
     """Write a collection's counts to bow.h5."""
@@ -74,6 +79,7 @@ class Predict(ResultTask):
     classes = Flag(str, "In place of a model: names with commas between. Needs the pretrained extra")
     window = Flag(float, "Judge windows of this many seconds, and join them into spans")
     export = Flag(str, "Any of folders, clips and subtitles, with commas between")
+    append = BoolParameter(description="Keep the rows of earlier runs, and judge only videos that they have not")
 
     def _result_files(self) -> tuple[str, ...]:
         return predict.files_of(self._options())

@@ -186,11 +186,14 @@ class ResultTask(ChainTask):
 
     def output(self) -> luigi.LocalTarget | dict[str, luigi.LocalTarget]:
         """The one file, or else each by its name."""
-        targets = {name: luigi.LocalTarget(self._options().results_folder / name) for name in self._result_files()}
+        targets = {name: luigi.LocalTarget(self._result_path(name)) for name in self._result_files()}
         return targets if len(targets) > 1 else targets[self._files[0]]
 
     def _result_files(self) -> tuple[str, ...]:
         return self._files
+
+    def _result_path(self, name: str) -> Path:
+        return self._options().results_folder / name
 
     def run(self) -> None:
         with self._running() as workspace:
@@ -208,4 +211,4 @@ def _exit_as_the_child_did(_: BaseTask, message: str) -> None:
 
 @ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _repeat_the_result(task: ResultTask) -> None:
-    task._tell(OutputFolder(task._options().results_folder).last_outcome())
+    task._tell(OutputFolder(task._options().results_folder, task.task_family).last_outcome())

@@ -157,7 +157,7 @@ def pass_status_to_parent() -> None:
 
 
 def take_status_from_child(message: str) -> None:
-    if _statuses and (status := re.search(r"exit code ([3-7])$", message)):
+    if _statuses and (status := re.search(r"exit code ([3-9])$", message)):
         _statuses.task_failed = int(status[1])
 
 

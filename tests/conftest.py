@@ -15,7 +15,7 @@ from loky import cpu_count
 from pipeline.execution.process import one_thread
 from pipeline.workflows import demo
 from tests.sounds import SETTINGS, Sounds
-from tests.support import SMALL_SETTINGS, free_port, is_listening, luigi, wait_until, write_clip
+from tests.support import SMALL_SETTINGS, free_port, is_listening, luigi, stop_workers, wait_until, write_clip
 
 LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -38,6 +38,7 @@ def one_thread_per_test_process():
     """Each core has such a process, and idle threads would spin on the others. Commands keep their own threads."""
     with one_thread():
         yield
+    stop_workers()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -21,6 +22,7 @@ from pipeline.workflows.running import Options, open_workspace, run
 from tests.launcher import HEEDED, launch
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
+_workers, _environment = {}, {}
 SMALL_SETTINGS = """
 videos.find_near_copies = false
 [sift]
@@ -65,9 +67,26 @@ def run_here(workflow, **options):
     if "config" in options:
         options["config"] = str(options["config"])
     options = Options(workflow.__name__.capitalize(), **options)
-    workspace = open_workspace(options)
-    with closing(workspace.workers):
+    workspace = workspace_here(options)
+    with closing(workspace.workers) if options.cluster else nullcontext():
         return run(workflow, workspace, options)
+
+
+def workspace_here(options):
+    """With the workers of earlier runs in the same environment, since starting them takes longer than most runs."""
+    workspace = open_workspace(options)
+    if options.cluster:
+        return workspace
+    if (environment := os.environ | {"PYTEST_CURRENT_TEST": ""}) != _environment:
+        stop_workers()
+        _environment.update(environment)
+    return replace(workspace, workers=_workers.setdefault(workspace.workers.jobs, workspace.workers))
+
+
+def stop_workers():
+    _environment.clear()
+    while _workers:
+        _workers.popitem()[1].close()
 
 
 def make_clip(name="", label="", *, digest=None, **columns):

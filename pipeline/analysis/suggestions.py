@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.columns import SUGGESTION_COLUMNS
 from pipeline.collection.splitting import group_numbers
-from pipeline.formats.predictions import Predictions, write_with_times
+from pipeline.formats.predictions import Answer, Predictions, write_with_times
 
 SUGGESTIONS = 30
 MOST_COMPARED = 2000  # each is compared with every other
@@ -32,16 +32,17 @@ def suggest(
     return replace(predictions.rows(rows), min_familiarity=0, thresholds=None)
 
 
-def runners_up(predictions: Predictions) -> list[str]:
-    """Each row's second likeliest class."""
-    return [predictions.classes[order[-2:][0]] for order in predictions.probabilities.argsort(axis=1)]
+def with_runners_up(suggested: Predictions) -> list[tuple[Answer, str]]:
+    """Each row with its second likeliest class."""
+    seconds = (suggested.classes[order[-2:][0]] for order in suggested.probabilities.argsort(axis=1))
+    return list(zip(suggested, seconds, strict=True))
 
 
-def write_suggestions(path: Path, suggested: Predictions) -> None:
+def write_suggestions(path: Path, suggested: Sequence[tuple[Answer, str]]) -> None:
     """A manifest with empty labels. Its paths are absolute, so that its rows mean the same wherever they are put."""
     rows = [
         (answer.clip, (str(answer.clip.path.absolute()), "", answer.predicted, round(answer.confidence, 6), second))
-        for answer, second in zip(suggested, runners_up(suggested), strict=True)
+        for answer, second in suggested
     ]
     write_with_times(path, SUGGESTION_COLUMNS, rows)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pipeline.collection.entries import Collection, Entry, Note, Span
+from pipeline.storage.files import size_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,16 @@ class Video:
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def content(self) -> str:
+        """As a manifest names it. The size tells which files to hash, when it has moved."""
+        return f"{size_in(self.signature)}-{self.digest}"
+
+
+def size_in_content(content: str) -> int:
+    size = content.partition("-")[0]
+    return int(size) if size.isdecimal() else -1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,17 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.collection.columns import SPOT_CHECK_COLUMN, as_header
-from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, pool_tags
-from pipeline.collection.labels import has_tags, other_of
+from pipeline.collection.clips import Clip
+from pipeline.collection.columns import CONTENT_COLUMN, SPOT_CHECK_COLUMN, as_header
+from pipeline.collection.entries import TAG_SEPARATOR, Entry, Span, pool_tags
+from pipeline.collection.labels import has_tags
 from pipeline.collection.manifest import read_rows
+from pipeline.collection.pile_index import PileIndex
 from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
 from pipeline.errors import PipelineError
-from pipeline.storage.files import signature_of, write_bytes, write_errors
+from pipeline.formats.label_history import Change, LabelHistory, Mark, Subject, as_tags
+from pipeline.storage.files import absolute, signature_of, write_bytes, write_errors
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists
 from pipeline.storage.text import escape_cell, unescape
 
+_DISPLACED = "\0"  # follows the path in the key of a row whose video has given way to another
 _SPOT_CHECK = re.compile(r"(?:#(\d{1,9}) )?(.*)", re.DOTALL)
 
 
@@ -31,20 +35,6 @@ class Key(NamedTuple):
     @classmethod
     def of(cls, entry: Entry) -> Key:
         return cls(os.path.normpath(entry.path), entry.span)
-
-
-class Mark(NamedTuple):
-    """What the file says of a clip."""
-
-    label: str = ""  # or its tags as one text
-    spot_check: str = ""  # the model's answer at the time, if the clip was drawn at random
-    check_number: int = 0  # which tells the latest checks, however the rows are ordered
-
-
-def as_tags(mark: Mark) -> Mark:
-    """Tags have their own word for "none of these"."""
-    label, guess = (NO_TAGS if other_of([text]) else text for text in (mark.label, mark.spot_check))
-    return mark._replace(label=label, spot_check=guess)
 
 
 @dataclass
@@ -58,10 +48,12 @@ class LabelFile:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() in WORKBOOK_SUFFIXES or path.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise PipelineError(f"{path}: labels are kept in a .csv file; give --labels such a name, or save it as CSV")
-        self.path = path
+        self.path = absolute(path)  # a link to it stays a link
         self.marks: dict[Key, Mark] = {}  # of the labelled clips, in the file's order and then in that of their changes
         self._rows: list[_Row] = []
         self._signature: str | None = None
+        self._pile = PileIndex([], path)
+        self._check_writable()
         self._read()
 
     @property
@@ -73,6 +65,23 @@ class LabelFile:
         if changed := self._signature != self._signature_now():
             self._read()
         return changed
+
+    def follow(self, clips: Sequence[Clip], source: Path) -> None:
+        """From here on, each row that is about a video of this pile is known by that video's present path."""
+        self._pile = PileIndex(clips, source)
+        self._read()
+
+    def name_of(self, key: Key) -> str:
+        return Path(key.path).name.partition(_DISPLACED)[0]
+
+    def reverted(self) -> dict[Key, Change]:
+        """The page's changes that the file has gone back on."""
+        return {
+            key: change
+            for (video, span), change in self._history.latest.items()
+            for key in (Key(path, span) for path in self._pile.paths_of(video)[: 1 if span else None])
+            if self._history.is_reverted(change.subject, self.marks.get(key, Mark()).label)
+        }
 
     def add_missing(self, entries: Sequence[Entry]) -> None:
         """List the videos that it lacks, so that training learns from the unlabelled ones too."""
@@ -99,6 +108,9 @@ class LabelFile:
             for key, mark in marks.items():
                 self.marks.pop(key, None)
                 self.marks.update({key: mark} if mark.label else {})
+        self._history.add(
+            Change(self._subject_of(key), before[key].label, mark, self.has_tags) for key, mark in marks.items()
+        )
         return before
 
     def allow_tags(self) -> None:
@@ -115,7 +127,7 @@ class LabelFile:
 
     def _is_spent(self, row: _Row) -> bool:
         """A range is a row only for its label's sake, unless the user has noted more beside its path and times."""
-        own = {self._places.get(role) for role in ("path", "start", "end")}
+        own = {self._places.get(role) for role in ("path", "start", "end", CONTENT_COLUMN)}
         return bool(row.key.span) and not any(cell for place, cell in enumerate(row.cells) if place not in own)
 
     def _rename_label_column(self) -> None:
@@ -128,12 +140,39 @@ class LabelFile:
 
     def _append(self, key: Key, label: str) -> _Row:
         self._rows.append(row := _Row([], key, label))
-        self._set(row, "path", key.path)
+        self._set(row, "path", self._spelt(key.path))
         self._set(row, self._label_column, label)
+        self._set(row, CONTENT_COLUMN, self._pile.contents.get(key.path, ""))
         for side, time in zip(("start", "end"), key.span or (), strict=False):
             self._set(row, side, f"{time:.3f}".rstrip("0").rstrip(".") if time < float("inf") else "")
         self.marks.update({key: Mark(label)} if label else {})
         return row
+
+    def _subject_of(self, key: Key) -> Subject:
+        return self._pile.contents.get(key.path) or key.path.rpartition(_DISPLACED)[2], key.span
+
+    def _spelt(self, path: str) -> str:
+        """Relative, so that both can be moved together, unless they have no folder in common."""
+        path = path.partition(_DISPLACED)[0]
+        common = Path(os.path.commonpath([path, self.path.parent]))
+        return path if common == common.parent else Path(os.path.relpath(path, self.path.parent)).as_posix()
+
+    def _row_of(self, entry: Entry, cells: list[str]) -> _Row:
+        """With its video's present path and content, which are written with the next change."""
+        row = _Row(cells, Key.of(entry), entry.label)
+        if path := self._pile.find(row.key.path, entry.content):
+            is_another_way = path != row.key.path and self._pile.may_still_hold(row.key.path, path)
+            if not is_another_way and (path != row.key.path or Path(entry.name).is_absolute()):
+                self._set(row, "path", self._spelt(path))
+            self._set(row, CONTENT_COLUMN, self._pile.contents[path])
+            row.key = Key(path, entry.span)
+        elif row.key.path in self._pile.contents:
+            row.key = Key(f"{row.key.path}{_DISPLACED}{entry.content}", entry.span)
+        return row
+
+    def _check_writable(self) -> None:
+        if exists(self.path) and not (self.path.stat().st_mode & 0o222 and os.access(self.path, os.W_OK)):
+            raise PipelineError(f"{self.path} is read-only; make it writable, or give a copy of it as --labels")
 
     def _mark_in(self, row: _Row) -> Mark:
         place = self._places.get(SPOT_CHECK_COLUMN, len(row.cells))
@@ -161,10 +200,12 @@ class LabelFile:
     @contextmanager
     def _editing(self) -> Iterator[None]:
         with write_errors(self.path), locked(self.path.with_name(f".{self.path.name}.lock")):
+            self._check_writable()
             self.refresh()
             self._signature = None  # until it is written, what we hold is not what the file does
             yield
-            write_bytes(self.path, self._as_text().encode(self._encoding))
+            mode = self.path.stat().st_mode if exists(self.path) else None
+            write_bytes(self.path, self._as_text().encode(self._encoding), mode=mode)
             self._signature = self._signature_now()
 
     def _as_text(self) -> str:
@@ -185,12 +226,14 @@ class LabelFile:
         self._table, self._places, self._rows = replace(table, rows=[]), listing.places, []
         if SPOT_CHECK_COLUMN in (names := as_header(table.header)):
             self._places[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
+        self._pile.claim(listing.collection.entries)
         for entry in listing.collection.entries:
             if entry.row in listing.pasted:
-                self._append(Key.of(entry), entry.label)
+                self._append(self._row_of(entry, []).key, entry.label)
             else:
-                self._rows.append(_Row(cells[entry.row or 0], Key.of(entry), entry.label))
+                self._rows.append(self._row_of(entry, cells[entry.row or 0]))
         self._collect_marks()
+        self._history = LabelHistory(self.path)
         # Spreadsheets take a file for UTF-8 only if it says so.
         is_plain = content.decode("utf-8", "ignore").removeprefix("\ufeff").encode() == content
         self._encoding, self._signature = "utf-8" if is_plain else "utf-8-sig", signature

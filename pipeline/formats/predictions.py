@@ -37,6 +37,12 @@ class Answer(NamedTuple):
         return bool(self.predicted and self.clip.label) and self.classes[0] not in self.clip.classes
 
 
+class Judged(NamedTuple):
+    clip: Clip
+    seconds: float  # of its video
+    spans: list[Answer]  # or its one answer
+
+
 @dataclass(frozen=True)
 class Predictions:
     """A row per clip. Iterating gives each as an `Answer`."""
@@ -109,25 +115,28 @@ class Predictions:
         return cls(clips, classes, np.vstack(probabilities), np.array(familiarity), thresholds=each)
 
 
-def write_predictions(path: Path, predictions: Predictions, *, with_times: bool = False) -> None:
+def write_predictions(path: Path, *parts: Predictions, with_times: bool = False) -> None:
+    """The parts may come from models of different classes."""
+
     def rounded(*values: float) -> list[object]:
         return ["" if math.isnan(value) else round(value, 6) for value in values]
 
-    def cells(answer: Answer, probabilities: np.ndarray) -> list[object]:
-        clip = answer.clip
-        return [
-            *(clip.name, *times_of(clip)[: len(times)], answer.predicted, *rounded(answer.confidence)),
-            *[clip.label] * len(label),
-            *rounded(*probabilities.tolist(), answer.familiarity),
-            answer.note,
-        ]
+    def rows_of(part: Predictions) -> Iterator[list[object]]:
+        for answer, probabilities in zip(part, part.probabilities, strict=True):
+            clip, own = answer.clip, dict(zip(part.classes, probabilities.tolist(), strict=True))
+            yield [
+                *(clip.name, *times_of(clip)[: len(times)], answer.predicted, *rounded(answer.confidence)),
+                *[clip.label] * len(label),
+                *rounded(*(own.get(name, math.nan) for name in classes), answer.familiarity),
+                answer.note,
+            ]
 
-    clips = predictions.clips
+    clips = [clip for part in parts for clip in part.clips]
+    classes = dict.fromkeys(name for part in parts for name in part.classes)
     times = ["start", "end"] if with_times or any(clip.span for clip in clips) else []
     label = ["tags" if has_tags(clips) else "label"] if any(clip.label for clip in clips) else []
-    chances = [f"p_{name}" for name in predictions.classes]
-    header = ["path", *times, "predicted", "confidence", *label, *chances, "familiarity", "note"]
-    write_csv(path, header, map(cells, predictions, predictions.probabilities, strict=True))
+    header = ["path", *times, "predicted", "confidence", *label, *(f"p_{c}" for c in classes), "familiarity", "note"]
+    write_csv(path, header, (row for part in parts for row in rows_of(part)))
 
 
 def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.analysis.spans import spans_by_class
-from pipeline.analysis.suggestions import runners_up
+from pipeline.analysis.suggestions import SUGGESTIONS
 from pipeline.formats.predictions import DECLINED, Answer, Predictions
 from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.timelines import MOST_TIMELINES, timelines_of
@@ -31,12 +31,12 @@ class Gallery:
 def write_prediction_page(
     path: Path,
     title: str,
-    predictions: Predictions,
+    predictions: Sequence[Predictions],
     spans: Sequence[Sequence[Answer]],
-    suggested: Predictions,
+    suggested: Sequence[tuple[Answer, str]],
     pictures: Pictures,
 ) -> None:
-    """`spans` has those of each video, or its one answer."""
+    """`predictions` has each run's, and `spans` those of each video, or its one answer."""
     answers, by_class = [span for own in spans for span in own], defaultdict(list)
     for answer in sorted(spans_by_class(answers), key=lambda answer: -answer.confidence):
         by_class[answer.predicted].append(answer)
@@ -52,18 +52,18 @@ def write_prediction_page(
         path,
         "prediction.html",
         title=title,
-        video_count=len({answer.clip.name for answer in answers}),
-        class_count=len(predictions.classes),
+        video_count=len({(answer.clip.name, answer.clip.video) for answer in answers}),
+        class_count=len({name for own in predictions for name in own.classes}),
         card_count=card_count,
         galleries=galleries,
         most_shown=_MOST_CLASSES_SHOWN,
         timelines=timelines_of(spans),
         most_timelines=MOST_TIMELINES,
         most_spans=_MOST_SPANS,
-        suggestions=list(zip(suggested, runners_up(suggested), strict=True)) if len(answers) > 1 else [],
+        suggestions=suggested[:SUGGESTIONS] if len(answers) > 1 else [],
         declined=declined,
         unanswered=[own[0].clip for own in spans if all(not span.predicted and span.note != DECLINED for span in own)],
-        skipped=[{"path": note.entry.name, "reason": note.reason} for note in predictions.skipped],
+        skipped=[{"path": note.entry.name, "reason": note.reason} for own in predictions for note in own.skipped],
         pictures=pictures,
     )
 

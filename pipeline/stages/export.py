@@ -1,21 +1,23 @@
 """Sorted videos: a folder of links for each class, each span as a file of its own, and subtitles."""
 
 import html
+import ntpath
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import Span
 from pipeline.errors import PipelineError, explain
 from pipeline.execution.sandbox import Call
-from pipeline.formats.predictions import Answer
-from pipeline.stages.extract import Descriptors
+from pipeline.formats.predictions import Answer, Judged
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.outputs import Exports
 from pipeline.storage.text import escape
 
 FOLDERS = {"folders": "by-class", "clips": "clips", "subtitles": "subtitles"}
@@ -30,29 +32,38 @@ def parse_exports(text: str | None) -> list[str]:
     return [kind for kind in FOLDERS if kind in kinds]
 
 
-def export(
-    workspace: Workspace, descriptors: Descriptors, spans: Sequence[Answer], kinds: Sequence[str], folder: Path
-) -> list[str]:
-    """Each of `spans` has one class. Gives a warning for each clip that could not be cut."""
-    classes = safe_names({span.predicted: span.predicted for span in spans})
-    stems = safe_names({clip.path: clip.path.stem for clip in descriptors.clip_set.clips})
-    for kind in kinds:
-        (folder / FOLDERS[kind]).mkdir()
-    if "folders" in kinds:
-        for name, path in {(span.predicted, span.clip.path) for span in spans}:
-            _link(folder / FOLDERS["folders"] / classes[name] / (stems[path] + _safe_suffix(path)), path)
-    if "subtitles" in kinds:
-        cues = defaultdict(list)
-        for span in spans:
-            cues[span.clip.path].append((descriptors.span(span.clip), span.predicted))
-        for path, stem in stems.items():
-            (folder / FOLDERS["subtitles"] / f"{stem}.vtt").write_text(_web_vtt(cues[path]), encoding="utf-8")
-    clips = {
-        folder / FOLDERS["clips"] / classes[span.predicted] / f"{stems[span.clip.path]}_{times}.mp4": span.clip
-        for span in spans
-        if "clips" in kinds and (times := "_".join(_stamp(t).replace(":", "-") for t in descriptors.span(span.clip)))
-    }
-    return _cut_all(workspace, descriptors, clips)
+def export(workspace: Workspace, wanted: Mapping[str, Sequence[Judged]], folder: Path) -> tuple[Exports, list[str]]:
+    """Make each kind of export of its clips, whose spans have one class each. Warns of clips that could not be cut."""
+    exports, warnings = Exports(), []
+    for kind, judged in wanted.items():
+        (top := folder / FOLDERS[kind]).mkdir()
+        classes = safe_names({span.predicted: span.predicted for own in judged for span in own.spans})
+        stems = safe_names({own.clip.path: own.clip.path.stem for own in judged})
+        spans = [
+            span._replace(clip=replace(own.clip, span=span.clip.span or Span(0.0, own.seconds)))
+            for own in judged
+            for span in own.spans
+        ]
+        renewed = exports.renewed[top.name] = {own.clip.video.digest for own in judged}
+        if kind == "folders":
+            made = {
+                top / classes[s.predicted] / (stems[s.clip.path] + _safe_suffix(s.clip.path)): s.clip for s in spans
+            }
+            for link, clip in made.items():
+                _link(link, clip.path)
+            renewed.update(str(own.clip.path) for own in judged)  # an earlier link to one now leads to this video
+        elif kind == "subtitles":
+            made = {top / f"{stems[own.clip.path]}.vtt": own.clip for own in judged}
+            _write_subtitles(made, spans)
+        else:
+            made = {top / classes[s.predicted] / f"{stems[s.clip.path]}_{_times(s.clip)}.mp4": s.clip for s in spans}
+            for target, cause in _cut_all(workspace, made):
+                warnings.append(f"{target.name} was not cut from {made[target].name}: {cause}")
+                renewed.discard(made.pop(target).video.digest)
+        for file, clip in made.items():
+            sources = [clip.video.digest, str(clip.path)] if kind == "folders" else [clip.video.digest]
+            exports.sources[file.relative_to(folder).as_posix()] = sources
+    return exports, sorted(warnings)
 
 
 def safe_names[Key: Hashable](wanted: Mapping[Key, str]) -> dict[Key, str]:
@@ -65,6 +76,7 @@ def safe_names[Key: Hashable](wanted: Mapping[Key, str]) -> dict[Key, str]:
         key: _UNSAFE.sub("_", os.fsencode(name)[:_LONGEST_NAME].decode(errors="ignore")) or "_"
         for key, name in wanted.items()
     }
+    names = {key: "_" * ntpath.isreserved(name) + name for key, name in names.items()}  # Windows' devices, such as con
     uses = Counter(map(folded, names.values()))
     return {key: name if uses[folded(name)] == 1 else f"{name}~{key_of(str(key))[:10]}" for key, name in names.items()}
 
@@ -84,17 +96,23 @@ def _safe_suffix(path: Path) -> str:
     return path.suffix[:1] + _UNSAFE.sub("_", path.suffix[1:])
 
 
-def _cut_all(workspace: Workspace, descriptors: Descriptors, clips: Mapping[Path, Clip]) -> list[str]:
-    calls, warnings = {}, []
+def _times(clip: Clip) -> str:
+    return "_".join(_stamp(time).replace(":", "-") for time in clip.span or ())
+
+
+def _cut_all(workspace: Workspace, clips: Mapping[Path, Clip]) -> list[tuple[Path, str]]:
+    """Gives the files that could not be made, and why."""
+    calls, failures = {}, []
     for target, clip in clips.items():
-        span = descriptors.span(clip)
-        allowed = workspace.settings.videos.time_limit(span.end)
-        calls[target] = Call((clip.path, span, target), (clip.path, target.parents[1]), span.end - span.start, allowed)
+        if span := clip.span:
+            allowed = workspace.settings.videos.time_limit(span.end)
+            reads = clip.path, target.parents[1]
+            calls[target] = Call((clip.path, span, target), reads, span.end - span.start, allowed)
     for target, future in workspace.workers.map("Cut clips", cut_to_file, calls):
         if error := future.exception():
-            warnings.append(f"{target.name} was not cut from {clips[target].name}: {explain(error)}")
+            failures.append((target, explain(error)))
             target.unlink(missing_ok=True)
-    return sorted(warnings)
+    return failures
 
 
 def _link(link: Path, original: Path) -> None:
@@ -108,12 +126,13 @@ def _link(link: Path, original: Path) -> None:
         ) from None
 
 
-def _web_vtt(cues: Sequence[tuple[Span, str]]) -> str:
-    blocks = [
-        f"{_stamp(start)} --> {_stamp(end)}\n{html.escape(escape(name), quote=False)}"
-        for (start, end), name in sorted(cues)
-    ]
-    return "\n\n".join(["WEBVTT", *blocks]) + "\n"
+def _write_subtitles(files: Mapping[Path, Clip], spans: Sequence[Answer]) -> None:
+    cues = defaultdict(list)
+    for span in sorted(spans, key=lambda span: (span.clip.span, span.predicted)):
+        times = " --> ".join(map(_stamp, span.clip.span or ()))
+        cues[span.clip.path].append(f"{times}\n{html.escape(escape(span.predicted), quote=False)}")
+    for file, clip in files.items():
+        file.write_text("\n\n".join(["WEBVTT", *cues[clip.path]]) + "\n", encoding="utf-8")
 
 
 def _stamp(seconds: float) -> str:

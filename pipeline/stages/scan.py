@@ -16,6 +16,7 @@ from pipeline.execution.progress import QUIET_SECONDS
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
 from pipeline.stages.extract import decoder_key
+from pipeline.stages.following import follow
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import read_value, write_value
 from pipeline.storage.files import digest_of, key_of, signature_of
@@ -34,17 +35,23 @@ def list_collection(workspace: Workspace, path: Path) -> Collection:
 @once
 def scan(workspace: Workspace, collection: Collection) -> ClipSet:
     """Hashes only the files that have changed since the last scan."""
-    signatures, problems = _signatures([entry.path for entry in collection.entries])
-    file = workspace.cache.file("digests", key_of(str(collection.source), collection.list_key))
-    digests = _read_each(workspace, digest_of, signatures, file, problems)
-    workspace.cache.sources.update({str(path): digest for path, digest in digests.items()})
-    clips = [
-        Clip.of(entry, Video(digests[entry.path], entry.path, signatures[entry.path]))
-        for entry in collection.entries
-        if entry.path in digests
-    ]
+
+    def identify(paths: list[Path], purpose: str) -> dict[Path, Video]:
+        signatures, failures = _signatures(paths)
+        file = workspace.cache.file("digests", key_of(str(collection.source), purpose))
+        digests = _read_each(workspace, digest_of, signatures, file, failures)
+        problems.update(failures)
+        workspace.cache.sources.update({str(path): digest for path, digest in digests.items()})
+        return {path: Video(digest, path, signatures[path]) for path, digest in digests.items()}
+
+    problems: dict[Path, str] = {}
+    videos = identify([entry.path for entry in collection.entries], collection.list_key)
+    clips = [Clip.of(entry, videos[entry.path]) for entry in collection.entries if entry.path in videos]
     skipped = [Note(entry, problems[entry.path]) for entry in collection.entries if entry.path in problems]
-    return ClipSet(collection, clips, collection.skipped + skipped)
+    clip_set = ClipSet(collection, clips, collection.skipped + skipped)
+    if any(entry.content is not None for entry in collection.entries):
+        return follow(clip_set, partial(identify, purpose="moved"))
+    return clip_set
 
 
 def holds_video(path: Path) -> bool:

@@ -35,6 +35,10 @@ def signature_of(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def size_in(signature: str) -> int:
+    return int(signature.split(":")[1])
+
+
 @contextmanager
 def write_errors(path: Path) -> Iterator[None]:
     """Tell a failure to write from a failure to read a video, and name the place."""
@@ -73,8 +77,11 @@ def write_json(path: Path, value: object) -> None:
     write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, *, mode: int | None = None) -> None:
     with write_errors(path), writing(path) as file:
+        if mode is not None:
+            with suppress(OSError):  # exFAT and SMB set modes when they are mounted
+                Path(file.name).chmod(mode)
         file.write(content)
 
 

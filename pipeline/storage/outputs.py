@@ -1,12 +1,15 @@
-"""The results folder. Its record tells which files this program made there, and from which inputs."""
+"""The results folder. A file is replaced only by a newer answer to the same question.
+
+Its record tells which task made each file, and of which video an export is.
+"""
 
 import json
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from os.path import realpath
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipeline.errors import PipelineError
@@ -15,7 +18,17 @@ from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, files_under, is_file, is_folder
 from pipeline.storage.text import say
 
+MODEL = "model.h5"
 _RECORD = ".rtm-results.json"
+_CLAIMS_TO_MODEL = "Evaluate", "Label", "Train"  # the weakest first, since scripts read the model by its name
+
+
+@dataclass(frozen=True)
+class Exports:
+    """A source is a video's digest or, for a link, also the path that it leads to."""
+
+    sources: dict[str, list[str]] = field(default_factory=dict)  # by file
+    renewed: dict[str, set[str]] = field(default_factory=dict)  # by folder, the sources whose earlier exports go
 
 
 @dataclass(frozen=True)
@@ -26,28 +39,62 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     exit_status: int = 0
     is_whole: bool = True  # or else the next run tries again
+    exports: Exports = field(default_factory=Exports, compare=False)
+
+
+@dataclass
+class _Record:
+    digests: dict[str, list[str]] = field(default_factory=dict)  # of each file; two while it is being replaced
+    tasks: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    # Of the last run, once it has finished.
+    key: str | None = None
+    current: list[str] = field(default_factory=list)
+    outcome: dict[str, Any] = field(default_factory=dict)
+
+    def note(self, name: str, digests: list[str], task: str, sources: list[str] | None) -> None:
+        self.digests[name], self.tasks[name] = digests, task
+        self.sources.update({name: sources} if sources else {})
+
+    def forget(self, name: str) -> None:
+        for table in (self.digests, self.tasks, self.sources):
+            table.pop(name, None)
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, task: str) -> None:
+        self.path, self.task = path, task
 
-    def check_free(self, names: Iterable[str]) -> None:
+    @property
+    def model_name(self) -> str:
+        """Where this task's model goes."""
+        holder = self._record().tasks.get(MODEL) if exists(self.path / MODEL) else None
+        stronger = _CLAIMS_TO_MODEL[_CLAIMS_TO_MODEL.index(self.task) + 1 :]
+        return _named_for(MODEL, self.task) if holder in stronger else MODEL
+
+    def warnings_on_model(self) -> list[str]:
+        if (name := self.model_name) == MODEL:
+            return []
+        return [f"{self.path / MODEL} was made by {self._record().tasks[MODEL]} and is kept; this model is {name}"]
+
+    def has_made(self, name: str) -> bool:
+        record = self._record()
+        return name in record.digests and record.tasks.get(name, self.task) == self.task and is_file(self.path / name)
+
+    def check_free(self, names: Iterable[str], exports: Iterable[str] = ()) -> None:
         """Refuse a folder in which writing `names` would replace someone else's file, or follow a link out of it."""
         if exists(self.path) and not is_folder(self.path):
             raise PipelineError(f"{self.path} is a file; --output-dir needs a folder")
-        ours, names = self._record()["digests"], list(names)
-        folders = {self.path / folder for name in names for folder in Path(name).parents[:-1]}
-        strangers = [
-            self.path / name for name in names if name not in ours and exists(self.path / name, follow_links=False)
-        ]
+        ours, names = self._record().digests, list(names)
+        folders = {self.path / folder for name in (*names, *exports) for folder in Path(name).parents[:-1]}
+        strangers = [self.path / name for name in names if name not in ours and self._is_taken(name)]
         for path in strangers + [folder for folder in folders if folder.is_symlink() or folder.is_file()]:
             raise PipelineError(f"{path} was not made by this program; move it or use another --output-dir")
 
     def check_spares(self, inputs: Iterable[Path], replaces: Sequence[str]) -> None:
         """Refuse to read the files of an earlier run that this one `replaces`, since it would remove them."""
         root = self.path.resolve()
-        doomed = {root / name for name in self._record()["digests"] if name.partition("/")[0] in replaces}
+        doomed = {root / name for name in self._record().digests if _top_of(name) in replaces}
         for path in inputs if doomed else ():
             # Unlike `resolve`, this never raises on a loop of links.
             if not doomed.isdisjoint((Path(realpath(path.parent), path.name), Path(realpath(path)))):
@@ -56,17 +103,17 @@ class OutputFolder:
     def outcome(self, key: str) -> Outcome | None:
         """That of the run which `key` names, if its files are still here as it left them."""
         record = self._record()
-        if record.get("key") == key and all(self._is_as_written(name, record) for name in record["current"]):
-            return self.last_outcome()
+        if record.key == key and all(self._is_as_written(name, record) for name in record.current):
+            return Outcome(**record.outcome)
         return None
 
     def last_outcome(self) -> Outcome:
-        return Outcome(**self._record()["outcome"])
+        return Outcome(**self._record().outcome)
 
     def publish(self, key: str, write: Callable[[Path], Outcome], replaces: Sequence[str] = ()) -> Outcome:
         """Let `write` fill an empty folder, then move its files into place.
 
-        Of the files and folders that it `replaces`, whatever an earlier run made and this one has not is removed.
+        Of the files and folders that it `replaces`, whatever this task made earlier and has not made again is removed.
         """
         staging = self.path / ".rtm-staging"
         with write_errors(self.path), locked(self.path / ".rtm-results.lock"):
@@ -80,55 +127,98 @@ class OutputFolder:
         return outcome
 
     def _move_in(self, staging: Path, key: str, outcome: Outcome, replaces: Sequence[str]) -> None:
-        files = sorted(files_under(staging))
-        fresh = {file.relative_to(staging).as_posix(): [_content_of(file)] for file in files}
-        self.check_free(fresh)
-        record = self._record()
-        known = record["digests"]
-        stale = {name for name in known if name not in fresh and name.partition("/")[0] in replaces}
-        self._remove(stale, record)
-        for name in fresh:
-            if exists(self.path / name, follow_links=False) and not self._is_as_written(name, record):
-                self._set_aside(self.path / name)
-        # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
-        known = {name: known[name] for name in known if name not in stale}
-        write_json(
-            self.path / _RECORD, {"digests": known | {name: known.get(name, []) + fresh[name] for name in fresh}}
-        )
+        sources, record = outcome.exports.sources, self._record()
+        fresh = {file.relative_to(staging).as_posix(): _content_of(file) for file in files_under(staging)}
+        self.check_free(fresh.keys() - sources.keys(), sources)
+        outdated = {name for name in record.digests if self._is_outdated(name, record, outcome.exports, replaces)}
+        # Exports come first and hidden files next, so that after a kill nothing tells of what is not there.
+        targets = {}
+        for name in sorted(fresh, key=lambda name: (name not in sources, not name.startswith("."), name)):
+            targets[name] = target = self._place(name, fresh[name], record, outdated) if name in sources else name
+            earlier = self._make_room(target, fresh[name], record)
+            # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
+            record.note(target, [*earlier, fresh[name]], self.task, sources.get(name))
+        record.key = None
+        write_json(self.path / _RECORD, vars(record))
         for folder in staging.glob("*/"):  # an export with nothing in it is still there to be looked into
             make_shared_folder(self.path / folder.name)
-        for name in fresh:
-            make_shared_folder((self.path / name).parent)
-            (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, self.path / name)
-        record = {"current": list(fresh), "digests": known | fresh, "outcome": asdict(outcome)}
-        record["key"] = key if outcome.is_whole else None
-        write_json(self.path / _RECORD, record)
+        for name, target in targets.items():
+            make_shared_folder((self.path / target).parent)
+            (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, self.path / target)
+            record.digests[target] = [fresh[name]]
+        # Where letter case does not count, an outdated name may be that of a file which has just come.
+        placed = {name.casefold(): (self.path / name).lstat().st_ino for name in targets.values()}
+        self._remove(outdated - set(targets.values()), record, placed)
+        record.key, record.current = key if outcome.is_whole else None, list(targets.values())
+        record.outcome = {"lines": outcome.lines, "warnings": outcome.warnings}
+        write_json(self.path / _RECORD, vars(record))
 
-    def _remove(self, names: Iterable[str], record: dict[str, Any]) -> None:
+    def _is_outdated(self, name: str, record: _Record, exports: Exports, replaces: Sequence[str]) -> bool:
+        renewed = exports.renewed.get(_top_of(name), set())
+        is_answered = _top_of(name) in replaces or not renewed.isdisjoint(record.sources.get(name, ()))
+        return is_answered and record.tasks.get(name, self.task) == self.task
+
+    def _place(self, name: str, content: str, record: _Record, outdated: set[str]) -> str:
+        """An export takes another name if its own is that of another video's, as when a camera counts from 1 again."""
+        if name in outdated or not self._is_taken(name) or _content_of(self.path / name) == content:
+            return name
+        return str(PurePosixPath(name).with_stem(f"{PurePosixPath(name).stem}~{content[:10]}"))
+
+    def _make_room(self, name: str, content: str, record: _Record) -> list[str]:
+        """Set aside an edited file, or another task's. Gives the digest of a file that stays, to be replaced."""
+        if not self._is_taken(name):
+            return []
+        found, maker = _content_of(self.path / name), record.tasks.get(name, self.task)
+        is_as_written = found in record.digests.get(name, ())
+        if (is_as_written and maker == self.task) or (found == content and name != MODEL):
+            return [found]
+        kept, cause = _named_for(name, maker), f"was made by {maker}"
+        if not is_as_written:
+            kept, cause = _named_for(name, f"edited-{found[:8]}"), "was changed after it was written"
+        elif self._is_taken(kept) and not self._is_as_written(kept, record):
+            kept = _named_for(name, f"{maker}-{found[:8]}")
+        if is_as_written:
+            record.note(kept, [found], maker, None)
+        (self.path / name).replace(self.path / kept)
+        say(f"{self.path / name} {cause}; it is kept as {PurePosixPath(kept).name}")
+        return []
+
+    def _remove(self, names: Iterable[str], record: _Record, placed: dict[str, int]) -> None:
         """A file that was changed is the user's now, and so is a folder that holds anything else."""
         root, emptied = self.path.resolve(), set[Path]()
         for name in names:
-            if (root / name).parent.resolve() == (root / name).parent and self._is_as_written(name, record):
-                (root / name).unlink()
-                emptied.update(Path(name).parents[:-1])
-        for top in sorted(folder for folder in emptied if not folder.parent.name):
-            say(f"Removed what an earlier run put in {root / top}, and this one does not")
+            file = root / name
+            is_ours = file.parent.resolve() == file.parent and self._is_as_written(name, record)
+            if is_ours and placed.get(name.casefold()) != file.lstat().st_ino:
+                file.unlink()
+                emptied.update(Path(name).parents[:-2])
+            record.forget(name)
         for folder in sorted(emptied, reverse=True):
             with suppress(OSError):
                 (root / folder).rmdir()
 
-    def _is_as_written(self, name: str, record: dict[str, Any]) -> bool:
-        return _content_of(self.path / name) in record["digests"][name]
+    def _is_taken(self, name: str) -> bool:
+        return exists(self.path / name, follow_links=False)
 
-    def _set_aside(self, file: Path) -> None:
-        kept = file.replace(file.with_stem(f"{file.stem}.edited-{_content_of(file)[:8]}"))
-        say(f"{file} was changed after it was written; it is kept as {kept.name}")
+    def _is_as_written(self, name: str, record: _Record) -> bool:
+        return _content_of(self.path / name) in record.digests.get(name, ())
 
-    def _record(self) -> dict[str, Any]:
+    def _record(self) -> _Record:
         try:
-            return dict(json.loads((self.path / _RECORD).read_bytes()))
-        except FileNotFoundError, ValueError:
-            return {"digests": {}}
+            record = _Record(**json.loads((self.path / _RECORD).read_bytes()))
+        except FileNotFoundError, ValueError, TypeError:
+            return _Record()
+        if MODEL in record.digests and MODEL not in record.tasks:  # a record from before tasks were noted
+            record.tasks[MODEL] = "Evaluate" if {MODEL, "metrics.json"} <= set(record.current) else "Train"
+        return record
+
+
+def _named_for(name: str, maker: str) -> str:
+    return str(PurePosixPath(name).with_stem(f"{PurePosixPath(name).stem}.{maker.lower()}"))
+
+
+def _top_of(name: str) -> str:
+    return name.partition("/")[0]
 
 
 def _content_of(file: Path) -> str:

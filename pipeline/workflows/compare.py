@@ -22,7 +22,7 @@ FILES = ("comparison.csv", "comparison.html")
 
 
 def compare(workspace: Workspace, options: Options) -> Outcome:
-    output = open_results(options, FILES)
+    output = open_results(options, "Compare", FILES)
     folds = prepare_folds(_on_one_split(workspace), options.source, check_room_to_compare)
     if several := sum(len(clip.classes) != 1 for clip in folds.splits[0].clips if clip.label):
         folds = replace(folds, splits=list(map(_with_one_class_each, folds.splits)))

@@ -49,7 +49,7 @@ type RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # g
 
 
 def evaluate(workspace: Workspace, options: Options) -> Outcome:
-    results = open_results(options, FILES)
+    results = open_results(options, "Evaluate", FILES)
     if is_demo := options.source == demo.folder_in(workspace.cache):
         demo.generate(workspace)
     folds = prepare_folds(workspace, options.source)
@@ -60,7 +60,7 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
     failures = fit_folds(workspace, folds)
 
     def write(folder: Path) -> Outcome:
-        (folder / "model.h5").write_bytes(read_fitted(planned[0].model).content)
+        (folder / results.model_name).write_bytes(read_fitted(planned[0].model).content)
         notices, clips, lost = [demo.NOTICE] if is_demo else [], folds.splits[0].clips, list[str]()
         lines = ["The model was fitted, but could not be scored."]
         with _dispensable(folder, ["metrics.json", "predictions.csv", "copies.csv", "doubts.csv"], lost):
@@ -73,7 +73,7 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         with _dispensable(folder, ["bow.h5"], lost):
             blocks = map(folds.rows[0].read, batches(clips, "bow.h5"))
             write_bow(folder / "bow.h5", clips, blocks, source.clip_set.collection.attribute_names)
-        warnings = warnings_of(source) + failures + lost
+        warnings = warnings_of(source) + failures + lost + results.warnings_on_model()
         return Outcome(notices + lines, warnings, exit_status=int(bool(lost)), is_whole=not failures + lost)
 
     replaced = [name for name in FILES if (results.path / name).resolve() != options.source.resolve()]

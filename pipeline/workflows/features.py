@@ -24,7 +24,7 @@ FILES = ("bow.h5",)
 
 
 def features(workspace: Workspace, options: Options) -> Outcome:
-    results, settings = open_results(options, FILES), workspace.settings
+    results, settings = open_results(options, "Features", FILES), workspace.settings
     model = workspace.remember(read_model, options.model) if options.model else None
     collection = list_videos(workspace, options.source)
     if not model or not collection.entries:  # with a model, labels are only copied

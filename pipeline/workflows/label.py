@@ -4,6 +4,7 @@ import traceback
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from pipeline.analysis.spans import spans_by_class
 from pipeline.collection.entries import Collection
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.label_file import LabelFile
-from pipeline.formats.predictions import write_spans
+from pipeline.formats.predictions import Judged, write_spans
 from pipeline.stages.export import FOLDERS, export
 from pipeline.stages.extract import check_readable, extract
 from pipeline.stages.scan import scan
@@ -19,7 +20,7 @@ from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import say
 from pipeline.workflows import demo
-from pipeline.workflows.predict import TAPE_SECONDS
+from pipeline.workflows.answering import TAPE_SECONDS
 from pipeline.workflows.running import Options, list_videos, run, warnings_of
 from pipeline.workflows.train import train
 
@@ -40,7 +41,7 @@ def label(workspace: Workspace, options: Options) -> Outcome:
     from pipeline.pages.labelling.server import Desk, serving
     from pipeline.pages.labelling.session import Session
 
-    if is_demo := options.source == demo.folder_in(workspace.cache):
+    if options.source == demo.folder_in(workspace.cache):
         demo.generate(workspace)
     file, collection = LabelFile(labels_file(options)), list_videos(workspace, options.source)
     if not collection.entries:
@@ -49,23 +50,31 @@ def label(workspace: Workspace, options: Options) -> Outcome:
     with serving(desk, options.port or 0) as address, workspace.cache.in_use():
         print(address, flush=True)
         say(f"Open that address in your browser. Labels are saved to {file.path}. Ctrl-C stops the page.")
-        with closing(run(lambda own, _: _read_pile(own, collection), workspace, options)) as pile:
+        with closing(open_pile(workspace, options, collection, file)) as pile:
             workspace.workers.close()
-            entries = pile.descriptors.clip_set.clips
-            file.add_missing([replace(entry, label="", split="") for entry in entries] if is_demo else entries)
-            pile.recognise(key.path for key in file.marks)
-            if strays := [Path(key.path).name for key in file.marks if not pile.place(key)]:
-                say(f"warning: labels in {file.path} that match nothing in this pile are kept: {name_some(strays)}")
-            desk.session = Session(workspace, pile, Labels(file))
+            if (labels := Labels(file)).lost:
+                say(f"warning: {file.path} lacks {labels.lost[0]} of the page's changes; the page can put them back")
+            desk.session = Session(workspace, pile, labels)
             while True:
                 desk.export = _train_and_export(workspace, options, desk.session, desk.exports_wanted.get())
+
+
+def open_pile(workspace: Workspace, options: Options, collection: Collection, file: LabelFile) -> Pile:
+    """Read the videos, and bring the labels file up to date with them."""
+    pile = run(lambda own, _: _read_pile(own, collection), workspace, options)
+    clips, is_demo = pile.descriptors.clip_set.clips, options.source == demo.folder_in(workspace.cache)
+    file.follow(clips, options.source)
+    file.add_missing([replace(clip, label="", split="") for clip in clips] if is_demo else clips)
+    if strays := [file.name_of(key) for key in file.marks if not pile.place(key)]:
+        say(f"warning: labels in {file.path} whose videos are not in this pile are kept: {name_some(strays)}")
+    return pile
 
 
 def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
     from pipeline.pages.labelling.pile import Pile
 
     descriptors = extract(workspace, scan(workspace, collection), workspace.settings)
-    check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
+    check_readable(descriptors.clip_set, allowed=1)
     for warning in warnings_of(descriptors):
         say(f"warning: {warning}")
     return Pile(workspace, descriptors, TAPE_SECONDS)
@@ -73,21 +82,21 @@ def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
 
 def _train_and_export(workspace: Workspace, options: Options, session: Session, kinds: list[str]) -> dict[str, Any]:
     """The pile is sorted as the page shows it, which is what spot checks have judged. The model is for new videos."""
-    results, lines = OutputFolder(options.results_folder), list[str]()
-    training = replace(options, task="Train", collection=labels_file(options), output_dir=results.path)
+    results, lines = OutputFolder(options.results_folder, "Label"), list[str]()
+    training = replace(options, task="Train", collection=session.labels.file.path, output_dir=results.path)
     try:
         with closing(workspace.workers):
             lines += _sort(workspace, session, kinds, results).lines
             if len({mark.label for mark in session.labels.now().marks.values()}) < 2:
                 raise PipelineError("it needs labels of a second class, or of “None of these”.")
-            trained = run(train, replace(workspace, results={}), training)
+            trained = run(partial(train, task="Label"), replace(workspace, results={}), training)
     except Exception as error:  # the page goes on, whatever becomes of an export
         if not isinstance(error, PipelineError | OSError):
             traceback.print_exc()
         if not lines:
             return {"status": "failed", "lines": [str(error)]}
         return {"status": "sorted", "folder": str(results.path), "lines": [*lines, f"No model: {error}"]}
-    lines += [f"{line}. Predict takes model.h5." for line in trained.lines]
+    lines += [f"{line}. Predict takes {results.model_name}." for line in trained.lines]
     return {"status": "done", "folder": str(results.path), "lines": lines}
 
 
@@ -95,12 +104,16 @@ def _sort(workspace: Workspace, session: Session, kinds: list[str], results: Out
     if not (spans := spans_by_class(session.answers())):
         raise PipelineError("There is nothing to sort yet. Add a class, and label some videos.")
     counts = name_some([f"{name} {count}" for name, count in Counter(span.predicted for span in spans).most_common()])
+    descriptors = session.pile.descriptors
+    videos = {clip.path: Judged(clip, descriptors.lengths[clip.video], []) for clip in descriptors.clip_set.clips}
+    for span in spans:
+        videos[span.clip.path].spans.append(span)
 
     def write(folder: Path) -> Outcome:
-        write_spans(folder / SORTED, spans)
-        uncut = export(workspace, session.pile.descriptors, spans, kinds, folder)
+        write_spans(folder / SORTED, spans, with_tags=session.labels.now().has_tags)
+        exports, uncut = export(workspace, {kind: [*videos.values()] for kind in kinds}, folder)
         made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
-        return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut])
+        return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut], exports=exports)
 
-    results.check_spares((clip.path for clip in session.pile.descriptors.clip_set.clips), list(FOLDERS.values()))
-    return results.publish("", write, replaces=list(FOLDERS.values()))
+    results.check_spares(videos, [FOLDERS[kind] for kind in kinds])
+    return results.publish("", write)

@@ -1,100 +1,36 @@
 """Predict: label a collection with a model file alone, or by the names of its classes, and sort it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from pipeline.analysis.spans import Cell, cells_of, join_cells, spans_by_class
-from pipeline.analysis.suggestions import suggest, write_suggestions
-from pipeline.collection.clips import Clip, ClipSet, windows_of
+from pipeline.analysis.spans import spans_by_class
+from pipeline.analysis.suggestions import with_runners_up, write_suggestions
+from pipeline.collection.clips import Clip, ClipSet
 from pipeline.collection.entries import TAG_SEPARATOR, Collection
 from pipeline.collection.labels import plain
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
-from pipeline.execution.progress import batches
+from pipeline.formats import answers as stored
+from pipeline.formats.answers import Run
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import Answer, Predictions, write_predictions, write_skipped, write_spans
+from pipeline.formats.predictions import Answer, Judged, write_predictions, write_skipped, write_spans
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import GALLERY, write_prediction_page
-from pipeline.stages.codebook import codebooks_of
 from pipeline.stages.export import FOLDERS, export, parse_exports
-from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of
 from pipeline.stages.near_copies import find_near_copies
-from pipeline.stages.needs import check_room_to_predict
-from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome, OutputFolder
-from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.storage.text import say
+from pipeline.workflows.answering import Answers, answer
+from pipeline.workflows.appending import Earlier, due_for_export
+from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
 
 FILES = ("predictions.csv", "skipped.csv", "to_label.csv", "report.html")
 SPANS = "spans.csv"
-_REPLACED = (SPANS, GALLERY, *FOLDERS.values())
-# A tape is longer than both of these. No one class fits it, so it is shown and sorted by its spans.
-TAPE_SECONDS, _TAPE_IN_CLIPS = 60, 5
-_UNKNOWN_CLIP_SECONDS = 120  # for a model of format 1 or 2
-_SHORTEST_OWN_WINDOW = 3.0
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What a model says of a collection. Nothing is classified until it is asked for."""
-
-    model: Model | NameModel
-    descriptors: Descriptors
-    window: float | None
-    windows: dict[Clip, list[Clip]]  # of each clip that is judged in parts
-    cells: dict[Clip, list[Cell]]  # of the same, if their spans are wanted
-    rows: Quantised
-
-    def predictions(self, min_familiarity: float) -> Predictions:
-        """A row for each clip or, if a window was asked for, for each window."""
-        clips = self.descriptors.clip_set.clips
-        clips = [part for clip in clips for part in self.windows[clip]] if self.window else clips
-        return replace(self._classify(clips, min_familiarity), skipped=self.descriptors.clip_set.skipped)
-
-    def spans(self, min_familiarity: float) -> list[list[Answer]]:
-        """For each clip. One that is judged whole has a single answer."""
-        clips = self.descriptors.clip_set.clips
-        judged = [part for clip in clips for part in _windows_of_cells(clip, self.cells.get(clip))]
-        predictions, spans, row = self._classify(judged, min_familiarity), [], 0
-        for clip in clips:
-            own = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
-            spans.append(join_cells(self.cells[clip], own) if len(own) > 1 else list(own))
-        return spans
-
-    def suggestions(self, with_takes: Sequence[Clip]) -> Predictions:
-        """Of long videos, moments. `with_takes` are the collection's clips, once their near-copies are found."""
-        moments = [
-            replace(part, take=known.take)
-            for clip, known in zip(self.descriptors.clip_set.clips, with_takes, strict=True)
-            for part in self.windows.get(clip, [clip])
-        ]
-        suggested = suggest(self._classify(moments, 0), self._topics)
-        lengths = self.descriptors.lengths
-        return replace(
-            suggested, clips=[replace(c, span=None) if c.span == (0, lengths[c.video]) else c for c in suggested.clips]
-        )
-
-    def _topics(self, clips: Sequence[Clip]) -> np.ndarray:
-        return np.vstack([self.model.topics(self.rows.read(some)) for some in batches(clips, "Suggest")])
-
-    def _classify(self, clips: Sequence[Clip], min_familiarity: float) -> Predictions:
-        everything, row_of = self._everything
-        own = everything.rows([row_of[clip.key] for clip in clips])
-        return replace(own, clips=clips, min_familiarity=min_familiarity)
-
-    @cached_property
-    def _everything(self) -> tuple[Predictions, dict[str, int]]:
-        clips = [
-            Clip("", video.path, video=video, span=span) for video, spans in self.rows.spans.items() for span in spans
-        ]
-        parts = [self.model.classify(some, self.rows.read(some)) for some in batches(clips, "Predict")]
-        return Predictions.joined(parts, self.model.classes), {clip.key: row for row, clip in enumerate(clips)}
 
 
 def files_of(options: Options) -> tuple[str, ...]:
@@ -102,73 +38,102 @@ def files_of(options: Options) -> tuple[str, ...]:
 
 
 def predict(workspace: Workspace, options: Options) -> Outcome:
-    results, exports = open_results(options, files_of(options)), parse_exports(options.export)
+    results, kinds = open_results(options, "Predict", files_of(options)), parse_exports(options.export)
     collection = list_videos(workspace, options.source)
     workspace.remember(_check_inputs_survive, options, collection)
     model, clip_set = workspace.remember(_choose_model, workspace, options), scan(workspace, collection)
-    answers = answer(
-        workspace, model, clip_set, options.window, max_unreadable=workspace.settings.videos.max_unreadable
-    )
-    descriptors, least = answers.descriptors, workspace.settings.prediction.min_familiarity
+    new = workspace.remember(_not_yet_judged, results.path, clip_set) if options.append else clip_set
+    answers = answer(workspace, model, new, options.window)
+    descriptors = answers.descriptors
+    if not options.append:
+        check_readable(descriptors.clip_set, allowed=1)
     with_takes = find_near_copies(workspace, descriptors).clip_set.clips
 
     def write(folder: Path) -> Outcome:
-        predictions, spans, suggested = (
-            answers.predictions(least),
-            answers.spans(least),
-            answers.suggestions(with_takes),
-        )
-        in_order = [span for own in spans for span in own]
-        write_predictions(folder / "predictions.csv", predictions, with_times=bool(options.window))
-        write_skipped(folder / "skipped.csv", predictions.skipped)
-        write_suggestions(folder / "to_label.csv", suggested)
-        if options.window:
-            write_spans(folder / SPANS, in_order, with_tags=model.has_tags)
-        pictures = Pictures(descriptors.thumbnail, results.path)
-        write_prediction_page(folder / "report.html", options.source.name, predictions, spans, suggested, pictures)
-        uncut = export(workspace, descriptors, spans_by_class(in_order), exports, folder)
-        places = [f"Exported {kind} to {results.path / FOLDERS[kind]}" for kind in exports]
-        return Outcome([_summary(predictions, options.window), *places], warnings_of(descriptors) + uncut)
+        run = _judge(answers, with_takes, workspace.settings.prediction.min_familiarity)
+        # Only now is the folder ours alone, and another run may have added to it meanwhile.
+        earlier = Earlier(stored.read_runs(results.path) if options.append else [])
+        is_appended = options.append or stored.has_been_appended_to(results.path)
+        run = replace(earlier.followed_by(run), is_appended=is_appended)
+        runs = stored.standing([*earlier.runs, run])
+        due = {kind: due_for_export(runs, kind, clip_set) for kind in kinds}
+        exports, uncut = export(workspace, {kind: list(map(_by_class, own)) for kind, own in due.items()}, folder)
+        for kind, judged in due.items():
+            renewed = exports.renewed[FOLDERS[kind]]
+            run.exported[kind] = [own.clip.key for own in judged if own.clip.video.digest in renewed]
+            renewed.update(set(run.replaces) - {own.clip.video.digest for own in run.judged})
+        if not options.append or earlier.lacks(run):
+            stored.write_run(folder, results.path, run)
+        if options.append and not earlier.runs:
+            _keep_unrecorded_tables(results, folder)
+        _write_tables_and_report(folder, options, runs, clip_set)
+        lines = _summary(run)
+        if options.append:
+            lines.append(f"Kept the answers for {sum(len(own.judged) for own in runs[:-1]):,} earlier video(s)")
+        elif is_appended:
+            lines.append("The answers of earlier runs are kept; --append lists them again")
+        lines += [f"Exported {kind} to {results.path / FOLDERS[kind]}" for kind in kinds]
+        outcome = Outcome(lines, warnings_of(descriptors) + uncut, exports=exports)
+        whole = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
+        return partly_done(workspace, outcome, whole, has_failures=bool(uncut))
 
-    inputs = [FILES, descriptors.clip_set.identity(), answers.rows.key, model.checksum, options.window, exports]
-    return publish(workspace, results, inputs, write, replaces=_REPLACED)
-
-
-def answer(
-    workspace: Workspace,
-    model: Model | NameModel,
-    clip_set: ClipSet,
-    window: float | None = None,
-    *,
-    max_unreadable: float,
-    with_spans: bool = True,
-) -> Answers:
-    """Encode the readable clips, and their windows, by the model's own features and codebooks."""
-    check_room_to_predict(clip_set.collection, len(clip_set.clips), len(model.classes))
-    descriptors = extract(workspace, clip_set, model.features)
-    check_readable(descriptors.clip_set, max_unreadable)
-    clips, usual = descriptors.clip_set.clips, model.clip_seconds or _UNKNOWN_CLIP_SECONDS
-    size, windows, cells = window or max(usual, _SHORTEST_OWN_WINDOW), {}, {}
-    for clip in clips:
-        span = descriptors.span(clip)
-        if window or (with_spans and span.end - span.start > max(TAPE_SECONDS, _TAPE_IN_CLIPS * usual)):
-            windows[clip] = windows_of(clip, descriptors.lengths[clip.video], size)
-            if with_spans:
-                cells[clip] = cells_of(span, descriptors.cuts(clip.video), size)
-    wanted = [] if window else list(clips)
-    wanted += [part for clip in windows for part in (*windows[clip], *_windows_of_cells(clip, cells.get(clip, [])))]
-    check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
-    rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
-    return Answers(model, descriptors, window, windows, cells, rows)
+    # What is new changes as soon as it is published, so an appending run goes by the whole collection.
+    asked = [clip_set.identity(), descriptors.clip_set.warnings(), None if options.append else answers.rows.key]
+    keeps_runs = options.append or stored.has_been_appended_to(results.path)
+    replaced = [SPANS, GALLERY] if keeps_runs else [SPANS, GALLERY, stored.FOLDER]
+    return publish(workspace, results, [FILES, *asked, model.checksum, options.window, kinds], write, replaced)
 
 
-def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:
-    return [clip] if cells is None else [replace(clip, span=cell.window) for cell in cells]
+def _not_yet_judged(results: Path, clip_set: ClipSet) -> ClipSet:
+    judged = Earlier(stored.read_runs(results)).keys
+    return replace(clip_set, clips=[clip for clip in clip_set.clips if clip.key not in judged])
+
+
+def _judge(answers: Answers, with_takes: Sequence[Clip], min_familiarity: float) -> Run:
+    descriptors = answers.descriptors
+    spans = zip(descriptors.clip_set.clips, answers.spans(min_familiarity), strict=True)
+    return Run(
+        [Judged(clip, descriptors.lengths[clip.video], own) for clip, own in spans],
+        answers.predictions(min_familiarity),
+        answers.suggestions(with_takes),
+        descriptors.thumbnail,
+        has_windows=bool(answers.window),
+        has_tags=answers.model.has_tags,
+    )
+
+
+def _by_class(judged: Judged) -> Judged:
+    return judged._replace(spans=spans_by_class(judged.spans))
+
+
+def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run], present: ClipSet) -> None:
+    has_windows, has_tags = any(run.has_windows for run in runs), any(run.has_tags for run in runs)
+    predictions, spans = [run.predictions for run in runs], [own.spans for run in runs for own in run.judged]
+    # A label is given by a path, which may be another video's by now.
+    places = {(clip.path, clip.video) for clip in present.clips}
+    suggested = [pair for run in reversed(runs) for pair in with_runners_up(run.suggested)]
+    suggested = [(own, second) for own, second in suggested if (own.clip.path, own.clip.video) in places]
+    write_predictions(folder / "predictions.csv", *predictions, with_times=has_windows)
+    write_skipped(folder / "skipped.csv", [note for own in predictions for note in own.skipped])
+    write_suggestions(folder / "to_label.csv", suggested)
+    if has_windows:
+        write_spans(folder / SPANS, [span for own in spans for span in own], with_tags=has_tags)
+    thumbnails = {own.clip.video: run.thumbnail for run in runs for own in run.judged}
+    pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder)
+    write_prediction_page(folder / "report.html", options.source.name, predictions, spans, suggested, pictures)
+
+
+def _keep_unrecorded_tables(results: OutputFolder, folder: Path) -> None:
+    """An earlier release wrote them, and kept nothing from which they could be made again."""
+    for table in (results.path / name for name in ("predictions.csv", SPANS) if results.has_made(name)):
+        kept = table.copy(folder / table.with_stem(f"{table.stem}.earlier").name)
+        say(f"warning: rows cannot be added to {table}, which is from an earlier release; it is kept as {kept.name}")
 
 
 def _check_inputs_survive(options: Options, collection: Collection) -> None:
     inputs = [options.source, *(entry.path for entry in collection.entries)]
-    OutputFolder(options.results_folder).check_spares(inputs, _REPLACED)
+    replaced = [SPANS, *(FOLDERS[kind] for kind in parse_exports(options.export))]
+    OutputFolder(options.results_folder, "Predict").check_spares(inputs, replaced)
 
 
 def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
@@ -189,11 +154,19 @@ def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
     return NameModel.of(workspace, classes, texts_of(workspace, classes))
 
 
-def _summary(predictions: Predictions, window: float | None) -> str:
-    tally = Counter(name for answer in predictions for name in answer.classes or [answer.note]).most_common()
-    clips = predictions.clips
-    parts = (
-        f"{len(clips)} {'windows' if window else 'ranges'} of " if window or any(clip.span for clip in clips) else ""
-    )
-    found = f": {name_some([f'{name} {count}' for name, count in tally])}" if tally else ""
-    return f"Labelled {parts}{len({clip.name for clip in clips})} video(s){found}"
+def _summary(run: Run) -> list[str]:
+    """It counts what is exported: a video that is judged in parts by its spans, and any other by its one answer."""
+
+    def tally(answers: Iterable[Answer]) -> str:
+        counts = Counter(name for answer in answers for name in answer.classes or [answer.note]).most_common()
+        return f": {name_some([f'{name} {count}' for name, count in counts])}" if counts else ""
+
+    clips, divided = run.predictions.clips, {own.clip for own in run.judged if own.spans[0].clip.span != own.clip.span}
+    kind = "windows" if run.has_windows else "ranges"
+    parts = f"{len(clips)} {kind} of " if run.has_windows or any(clip.span for clip in clips) else ""
+    rows = (row for row in run.predictions if run.has_windows or row.clip not in divided)
+    lines = [f"Labelled {parts}{len({clip.name for clip in clips})} video(s){tally(rows)}"]
+    if divided:
+        spans = (span for own in run.judged if own.clip in divided for span in spans_by_class(own.spans))
+        lines.append(f"Spans in {len({clip.name for clip in divided})} video(s){tally(spans) or ': none'}")
+    return lines

@@ -16,7 +16,7 @@ from pipeline.formats.predictions import Predictions
 from pipeline.formats.registry import Record, Registry, class_sizes, open_registry
 from pipeline.settings import Features
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
-from pipeline.stages.extract import Descriptors
+from pipeline.stages.extract import Descriptors, check_readable
 from pipeline.stages.fit import MODEL_VERSION, fit, read_fitted
 from pipeline.stages.quantise import quantise
 from pipeline.stages.workspace import Workspace
@@ -24,7 +24,7 @@ from pipeline.storage.descriptors import count_descriptors
 from pipeline.storage.files import key_of, write_json
 from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
-from pipeline.workflows.predict import answer
+from pipeline.workflows.answering import answer
 from pipeline.workflows.running import Options, list_videos, open_results, run, warnings_of
 from pipeline.workflows.train import extract_for_training
 
@@ -41,7 +41,7 @@ class _Version:
 
 
 def retrain(workspace: Workspace, options: Options) -> Outcome:
-    results = open_results(options, FILES) if options.output_dir else None
+    results = open_results(options, "Retrain", FILES) if options.output_dir else None
     with open_registry(options.registry_folder) as registry:
         registry.restore_current_file()
         verdict, version, warnings = run(partial(_try_candidate, registry), workspace, options)
@@ -156,7 +156,9 @@ def _answer_held_out(
     held_out = replace(clip_set, clips=clips, skipped=[])
 
     def answers(model: Model) -> Predictions:
-        return answer(workspace, model, held_out, max_unreadable=0, with_spans=False).predictions(min_familiarity=0)
+        answered = answer(workspace, model, held_out, with_spans=False)
+        check_readable(answered.descriptors.clip_set, allowed=0)
+        return answered.predictions(min_familiarity=0)
 
     return answers(candidate), {version: answers(rival.model) for version, rival in rivals.items()}
 

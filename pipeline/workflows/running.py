@@ -9,6 +9,7 @@ from typing import Any
 
 from platformdirs import user_data_path
 
+from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
 from pipeline.collection.reading import is_manifest
 from pipeline.errors import SHORTEST_WINDOW, DamagedCacheError, PipelineError
@@ -26,7 +27,8 @@ from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
-RESULTS_VERSION = 5  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 6  # raise it when the same model and blocks would give other result files
+SOME_SKIPPED = 8  # an exit status
 _OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
 
 
@@ -53,6 +55,7 @@ class Options:
     version: int | None = None
     accept_loss: bool = False
     dry_run: bool = False
+    append: bool = False
     list_key: str = ""  # of the videos under `collection` that a program listed
 
     def __post_init__(self) -> None:
@@ -111,7 +114,7 @@ def run[Result](workflow: Workflow[Result], workspace: Workspace, options: Optio
             if has_its_models:
                 workspace.cache.trim(MODELS, keep=_OTHER_MODELS_KEPT)
             passing: dict[str, Any] = dict.fromkeys(("output_dir", "jobs", "cluster", "export", "like", "port"))
-            user = replace(options, **passing, accept_loss=False, text=options.text and "any")
+            user = replace(options, **passing, accept_loss=False, append=False, text=options.text and "any")
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
                     workspace.cache.record_use(key_of(repr(user)), options.collection)
@@ -144,8 +147,8 @@ def list_videos(workspace: Workspace, collection: Path | Collection) -> Collecti
     return list_collection(workspace, collection)
 
 
-def open_results(options: Options, files: Sequence[str]) -> OutputFolder:
-    results = OutputFolder(options.results_folder)
+def open_results(options: Options, task: str, files: Sequence[str]) -> OutputFolder:
+    results = OutputFolder(options.results_folder, task)
     results.check_free(files)
     return results
 
@@ -170,6 +173,15 @@ def published(workspace: Workspace, results: OutputFolder, inputs: Sequence[obje
 
 def _key(workspace: Workspace, inputs: Sequence[object]) -> str:
     return key_of(RESULTS_VERSION, releases(*FITTING), workspace.settings.model_dump(mode="json"), *inputs)
+
+
+def partly_done(workspace: Workspace, outcome: Outcome, clip_set: ClipSet, *, has_failures: bool = False) -> Outcome:
+    """The outcome of a task that answers for each video on its own, with the status that tells of the others."""
+    videos, skipped = workspace.settings.videos, len(clip_set.skipped)
+    allowed = videos.max_unreadable if "max_unreadable" in videos.model_fields_set else 0
+    if has_failures or skipped > allowed * (skipped + len(clip_set.clips)):
+        return replace(outcome, exit_status=SOME_SKIPPED, is_whole=False)
+    return outcome
 
 
 def warnings_of(source: Descriptors | ReadyCounts) -> list[str]:

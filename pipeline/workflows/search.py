@@ -21,7 +21,7 @@ from pipeline.stages.workspace import Workspace, once
 from pipeline.storage.lookup import is_file
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
-from pipeline.workflows.running import Options, list_videos, open_results, publish, warnings_of
+from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
 
 FILES = ("matches.csv", "report.html")
 _MOST_MATCHES, _MOST_SHOWN, _MOST_PRINTED = 10_000, 120, 5
@@ -47,7 +47,7 @@ class Found:
 
 
 def search(workspace: Workspace, options: Options) -> Outcome:
-    results = open_results(options, FILES)
+    results = open_results(options, "Search", FILES)
     found = find_matches(workspace, list_videos(workspace, options.source), options)
 
     def write(folder: Path) -> Outcome:
@@ -65,7 +65,8 @@ def search(workspace: Workspace, options: Options) -> Outcome:
             for name, start, end, score in rows[:_MOST_PRINTED]
         ]
         heading = f"Ranked {len(matches):,} clip(s); the best are:" if matches else "No video has anything to compare"
-        return Outcome([heading, *best], warnings_of(found.descriptors))
+        outcome = Outcome([heading, *best], warnings_of(found.descriptors))
+        return partly_done(workspace, outcome, found.descriptors.clip_set)
 
     inputs = [FILES, found.descriptors.clip_set.identity(), found.index.file.name, found.query, str(options.like)]
     return publish(workspace, results, inputs, write)
@@ -126,7 +127,7 @@ def _clips_of(
     workspace: Workspace, collection: Collection, features: Features, window: float | None
 ) -> tuple[Descriptors, list[Clip]]:
     descriptors = extract(workspace, scan(workspace, collection), features)
-    check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
+    check_readable(descriptors.clip_set, allowed=1)
     clips, lengths = descriptors.clip_set.clips, descriptors.lengths
     return descriptors, [
         w for clip in clips for w in windows_of(clip, lengths[clip.video], window)

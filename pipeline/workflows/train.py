@@ -20,23 +20,23 @@ from pipeline.workflows.running import Options, list_videos, open_results, publi
 FILES = ("model.h5",)
 
 
-def train(workspace: Workspace, options: Options) -> Outcome:
-    results = open_results(options, FILES)
+def train(workspace: Workspace, options: Options, task: str = "Train") -> Outcome:
+    results = open_results(options, task, FILES)
     rows, clips = prepare_training(workspace, list_videos(workspace, options.source))
-    inputs = [FILES, rows.descriptors.clip_set.identity(), model_file(workspace, rows, clips).name]
+    inputs = [task, FILES, rows.descriptors.clip_set.identity(), model_file(workspace, rows, clips).name]
     if outcome := published(workspace, results, inputs):  # its model may have left the cache since
         return outcome
     fitted = fit(workspace, rows, clips)
 
     def write(folder: Path) -> Outcome:
-        (folder / "model.h5").write_bytes(read_fitted(fitted).content)
+        (folder / results.model_name).write_bytes(read_fitted(fitted).content)
         labelled, classes = sum(bool(clip.label) for clip in clips), len(classes_of(clips))
         units, kinds = (
             "clips" if any(clip.span for clip in clips) else "videos",
             "tags" if has_tags(clips) else "classes",
         )
         line = f"Trained on {labelled} labelled {units} of {classes} {kinds}, and {len(clips) - labelled} unlabelled"
-        return Outcome([line], warnings_of(rows.descriptors))
+        return Outcome([line], warnings_of(rows.descriptors) + results.warnings_on_model())
 
     return publish(workspace, results, inputs, write)
 
@@ -57,7 +57,7 @@ def extract_for_training(workspace: Workspace, collection: Collection) -> Descri
     check_copies(collection.source, clip_set.clips)
     descriptors = extract(workspace, clip_set, workspace.settings)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
-    check_classes(collection, descriptors.clip_set.clips)
+    check_classes(descriptors.clip_set.collection, descriptors.clip_set.clips)
     return as_training_rows(workspace, descriptors)
 
 

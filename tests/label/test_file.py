@@ -1,11 +1,15 @@
 """The manifest that the page keeps, and the labels in it."""
 
+from pathlib import Path
+
 import pytest
 
+from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Entry, Span
 from pipeline.collection.manifest import read_manifest
 from pipeline.errors import PipelineError
 from pipeline.formats.label_file import Key, LabelFile
+from pipeline.formats.label_history import Mark
 from pipeline.pages.labelling.figures import score_checks
 from pipeline.pages.labelling.labels import Labels
 
@@ -130,3 +134,46 @@ def test_the_figures_are_of_the_latest_checks_after_a_restart_a_renaming_and_tag
     path.write_text("\n".join([header, *reversed(rows)]))
     scores = score_checks(labels_in(path).now())
     assert {kind: (own["right"], own["checked"]) for kind, own in scores.items()} == {"finds": (20, 20), "rest": (1, 1)}
+
+
+def test_a_correction_that_an_older_copy_set_back_is_offered_until_it_is_put_back_or_accepted(path):
+    labels, a, b = labels_in(path, "x", "y"), key(path, "a.mp4"), key(path, "b.mp4")
+    labels.give({a: ["x"], b: ["x"]}, {})
+    older = path.read_text()
+    labels.give({a: ["y"], b: ["y"]}, {})
+    path.write_text(older.replace("b.mp4,x", "b.mp4,typed"))
+    labels.now()
+    assert labels.lost[0] == labels_in(path).lost[0] == 1
+    labels.undo(labels.lost[1])
+    assert (said(path), labels.lost) == ({("a.mp4",): "y", ("b.mp4",): "typed"}, None)
+    path.write_text(older)
+    labels.accept_losses()
+    assert (said(path), labels.lost, labels_in(path).lost) == ({("a.mp4",): "x", ("b.mp4",): "x"}, None, None)
+
+
+def test_a_link_stays_a_link_a_private_file_private_and_a_read_only_one_as_it_is(path):
+    (real := path.with_name("real.csv")).write_text("path,label\n")
+    real.chmod(0o600)
+    path.symlink_to(real)
+    labels = labels_in(path, "x")
+    labels.give({key(path, "a.mp4"): ["x"]}, {})
+    assert (path.is_symlink(), real.stat().st_mode & 0o777, said(real)) == (True, 0o600, {("a.mp4",): "x"})
+    real.chmod(0o400)
+    for action in (lambda: labels.give({key(path, "b.mp4"): ["x"]}, {}), lambda: LabelFile(path)):
+        with pytest.raises(PipelineError, match=r"real\.csv is read-only"):
+            action()
+    assert said(real) == {("a.mp4",): "x"}
+
+
+@pytest.mark.parametrize(("name", "found"), [("pile", 4), ("another pile", 0)])
+def test_the_first_format_opens_whole_and_follows_a_pile_that_has_moved(path, name, found):
+    (Path(__file__).parents[1] / "fixtures/format3/labels.csv").copy(path)
+    before, pile = list(LabelFile(path).marks.values()), path.parent / name
+    assert before == [Mark("cat"), Mark("other", "cat", 1), Mark("=dog"), Mark("cat")]
+    videos = [Video(f"{n:032}", pile / own, "1:2:3:4") for n, own in enumerate(("a.mp4", "b.mp4", "2019/é c.mp4"))]
+    clips = [Clip(video.path.name, video.path, video=video) for video in videos]
+    file = LabelFile(path)
+    file.follow(clips, pile)
+    file.add_missing(clips)
+    marks = LabelFile(path).marks
+    assert (list(marks.values()), sum(own.path.startswith(str(pile)) for own in marks)) == (before, found)

@@ -4,7 +4,8 @@ import pytest
 from pipeline.analysis.learner import Example, Learner
 from pipeline.collection.entries import Span
 from pipeline.encoders.base import unit
-from pipeline.formats.label_file import Key, Mark
+from pipeline.formats.label_file import Key
+from pipeline.formats.label_history import Mark
 from pipeline.pages.labelling.figures import score_checks
 from pipeline.pages.labelling.labels import Snapshot
 from pipeline.pages.labelling.sorting import Claim, settle

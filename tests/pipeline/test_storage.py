@@ -13,7 +13,6 @@ from pipeline.errors import DamagedCacheError, PipelineError
 from pipeline.formats.model import read_model
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import writing
-from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.text import escape_cell, unescape
 
 
@@ -55,34 +54,6 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         file.write(b"new")
         raise KeyboardInterrupt
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a", "old")]
-
-
-def publish(folder, text):
-    def write(staging):
-        (staging / "table.csv").write_text(text)
-        return Outcome([text])
-
-    return OutputFolder(folder).publish(text, write)
-
-
-def test_results_never_replace_a_strangers_file(tmp_path):
-    (tmp_path / "table.csv").write_text("mine")
-    with pytest.raises(PipelineError, match=r"table\.csv was not made by this program"):
-        publish(tmp_path, "result")
-    assert (tmp_path / "table.csv").read_text() == "mine"
-
-
-def test_an_edited_result_is_written_again_and_the_edit_is_kept(tmp_path):
-    publish(tmp_path, "first")
-    assert (OutputFolder(tmp_path).outcome("first"), OutputFolder(tmp_path).outcome("other")) == (
-        Outcome(["first"]),
-        None,
-    )
-    (tmp_path / "table.csv").write_text("corrected")
-    assert OutputFolder(tmp_path).outcome("first") is None
-    publish(tmp_path, "second")
-    publish(tmp_path, "third")
-    assert sorted(file.read_text() for file in tmp_path.glob("*.csv")) == ["corrected", "third"]
 
 
 def truncate(path):

@@ -50,8 +50,7 @@ def run_predict(project, folder, **options):
 
 
 def page_of(folder, predictions, spans):
-    page, none = folder / "report.html", predictions.rows([])
-    write_prediction_page(page, "", predictions, spans, none, Pictures(lambda _: b"", folder))
+    write_prediction_page(page := folder / "report.html", "", [predictions], spans, [], Pictures(lambda _: b"", folder))
     return page
 
 

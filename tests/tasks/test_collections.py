@@ -154,7 +154,7 @@ def test_an_empty_inbox_gives_empty_tables(run, results, tmp_path, flags):
 def test_an_unreadable_folder_is_named_and_skipped(trained, videos, results):
     (videos / "cat/private").mkdir(mode=0)
     done = unprivileged("Predict", model=trained / "model.h5", **flags_of(trained, videos, results))
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stderr  # these settings allow for it
     assert "skipped cat/private: cannot be read (Permission denied)" in done.stderr
     assert [row["path"] for row in read_rows(results / "skipped.csv")] == ["cat/private"]
     assert list(labels_in(results)) == NAMES

@@ -21,6 +21,7 @@ from tests.support import (
     read_json,
     run_here,
     start,
+    stop_workers,
     wait_until,
     watching,
     write_clip,
@@ -172,6 +173,7 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
             (told,) = run_here(features, **project.flags).warnings
         except PipelineError as error:
             told = str(error)
+    stop_workers()  # a fault may have changed them
     assert message in told
     assert not written
     project.flags["config"].write_text(SMALL_SETTINGS)

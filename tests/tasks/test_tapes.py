@@ -84,12 +84,7 @@ def test_ranges_train_a_model_whose_spans_become_folders_clips_and_subtitles(pro
     assert not written["descriptors"]
     assert all(row["label"] == row["predicted"] for row in read_rows(project.root / "again/predictions.csv"))
     run_here(predict, **flags)
-    assert {file.name for file in out.glob("[!.]*")} == {
-        "predictions.csv",
-        "skipped.csv",
-        "to_label.csv",
-        "report.html",
-    }
+    assert ((out / "spans.csv").exists(), len(list(out.glob("clips/*/*")))) == (False, 3)
 
 
 def test_one_recording_is_evaluated_and_retrained_on_without_its_test_ranges(sounds):
@@ -124,7 +119,8 @@ def test_a_tape_is_never_shown_or_sorted_as_one_class(sounds):
     tape = encode(sounds.root / "tape.wav", sound=np.hstack(parts), sound_codec="pcm_s16le", sample_rate=16_000)
     (sounds.root / "all.toml").write_text("prediction.min_familiarity = 0")
     out, flags = sounds.root / "out", {"config": sounds.root / "all.toml", "workdir": sounds.flags["workdir"]}
-    run_here(predict, collection=tape, model=sounds.model(1), output_dir=out, export="folders", **flags)
+    done = run_here(predict, collection=tape, model=sounds.model(1), output_dir=out, export="folders", **flags)
+    assert done.lines[:2] == ["Labelled 1 video(s)", "Spans in 1 video(s): bouncing 1, orbiting 1"]
     assert len(read_rows(out / "predictions.csv")) == 1
     assert sorted(folder.name for folder in (out / "by-class").iterdir()) == list(demo.CLASSES[:2])
     assert "0:00 to 0:" in (out / "report.html").read_text()

@@ -11,7 +11,8 @@ from itertools import count
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, parse_label, parse_tags
 from pipeline.collection.labels import OTHER, other_of, plain
 from pipeline.errors import MAX_CLASSES, PipelineError
-from pipeline.formats.label_file import Key, LabelFile, Mark, as_tags
+from pipeline.formats.label_file import Key, LabelFile
+from pipeline.formats.label_history import Mark, as_tags
 from pipeline.storage.files import write_json
 
 _LONGEST_NAME = 80
@@ -53,7 +54,7 @@ class Labels:
 
     def __init__(self, file: LabelFile) -> None:
         self.file, self.changed = file, threading.Condition()
-        self._lost: dict[Key, Mark] = {}  # labels that another program removed
+        self._lost: dict[Key, Mark] = {}  # labels that another program removed, or set back
         self._loss_number, self._lost_tags = 0, False
         self._order_file = file.path.with_name(f".{file.path.name}.classes.json")  # some may have no label yet
         self._changes: dict[int, _Change] = {}
@@ -66,7 +67,7 @@ class Labels:
 
     @property
     def lost(self) -> tuple[int, int] | None:
-        """How many labels another program has removed, and the number that undoes that."""
+        """How many labels another program has removed or set back, and the number that undoes that."""
         return (len(self._lost), self._loss_number) if self._lost else None
 
     def now(self) -> Snapshot:
@@ -153,6 +154,12 @@ class Labels:
             self._change(marks, classes)
             self._changes.pop(number, None)
 
+    def accept_losses(self) -> None:
+        """The file is meant to be as it is."""
+        with self.changed:
+            now = self.now()
+            self._change({key: now.mark(key) for key in self._lost}, now.classes)
+
     def wait_until(self, is_done: Callable[[], bool], seconds: float) -> None:
         with self.changed:
             self.changed.wait_for(is_done, seconds)
@@ -167,21 +174,25 @@ class Labels:
         before = self.file.change(marks) if marks else {}
         if classes != self._now.classes:
             write_json(self._order_file, classes)
+        self._lost = {key: mark for key, mark in self._lost.items() if key not in marks}
         self._changes[number := next(self._numbers)] = _Change(before, marks, self._now.classes, classes)
         self._publish(classes, is_ours=True)
         return number
 
     def _note_losses(self, marks: Mapping[Key, Mark]) -> None:
         """A spreadsheet that was open meanwhile saves its older copy over the newer labels."""
-        if gone := {key: mark for key, mark in self._now.marks.items() if key not in marks}:
-            self._lost_tags = self._now.has_tags or (self._lost_tags and bool(self._lost))
-            self._lost, self._loss_number = self._lost | gone, next(self._numbers)
+        gone, reverted = {key: mark for key, mark in self._now.marks.items() if key not in marks}, self.file.reverted()
+        still = {key: mark for key, mark in self._lost.items() if mark.label and key not in marks}
+        lost = still | {key: change.after for key, change in reverted.items()} | gone
+        if lost.keys() - self._lost.keys():
+            had_tags = self._now.has_tags or any(change.has_tags for change in reverted.values())
+            self._lost_tags, self._loss_number = had_tags or (self._lost_tags and bool(still)), next(self._numbers)
+        self._lost = lost
 
     def _publish(self, classes: Sequence[str], *, is_ours: bool = False) -> None:
         marks, earlier = dict(self.file.marks), self._now
         if not is_ours:
             self._note_losses(marks)
-        self._lost = {key: mark for key, mark in self._lost.items() if key not in marks}
         if earlier.has_tags != self.file.has_tags:
             self._changes.clear()
         now = Snapshot(earlier.version + 1, marks, [], self.file.has_tags)

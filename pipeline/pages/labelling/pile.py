@@ -4,7 +4,6 @@ import io
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +28,7 @@ from pipeline.storage.files import key_of
 LONGEST_PREVIEW = 20.0  # seconds
 _MOMENT_SECONDS = 6.0
 _PREVIEW_SIDE = 360
+_PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
 
 class Pile:
@@ -68,14 +68,6 @@ class Pile:
             return np.zeros((len(self.clips), 1))
         return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)
 
-    def recognise(self, paths: Iterable[str]) -> None:
-        """A manifest may reach the pile's videos by other ways, as when the pile is made of links."""
-        if unknown := [path for path in paths if path not in self._videos]:
-            real = {os.path.realpath(path): video for path, video in self._videos.items()}
-            for path in unknown:
-                if video := real.get(os.path.realpath(path)):
-                    self._videos[path], self._paths[video][path] = video, None
-
     def keys_of(self, clip: Clip) -> list[Key]:
         """The rows that a label for it belongs in. Copies of a video must not disagree."""
         paths = list(self._paths[clip.video])
@@ -96,7 +88,7 @@ class Pile:
 
     def preview(self, clip: Clip, span: Span) -> bytes:
         """An MP4 file that any browser plays."""
-        key = key_of(decoder_key(), clip.video.digest, span, _PREVIEW_SIDE)
+        key = key_of(_PREVIEW_VERSION, decoder_key(), clip.video.digest, span, _PREVIEW_SIDE)
         file = entry_in(self._workspace.cache.root / "previews", key)
         with suppress(DamagedCacheError):
             return read_arrays(file)["mp4"].tobytes()

@@ -179,6 +179,7 @@ def _routes(desk: Desk) -> Blueprint:
     change("classes", _Class, edit_class)
     change("tags", _Body, lambda _: session().labels.allow_tags())
     change("undo", _Undo, lambda body: session().labels.undo(body.undo))
+    change("accept", _Body, lambda _: session().labels.accept_losses())
     change("export", _Export, start_export)
     routes.add_url_rule("/state", "state", state)
     routes.add_url_rule("/", "page", lambda: send_file(Path(__file__).with_name("static") / "label.html"))

@@ -14,7 +14,8 @@ from pipeline.analysis.learner import Beliefs
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
 from pipeline.errors import SHORTEST_WINDOW, PipelineError
-from pipeline.formats.label_file import Key, Mark
+from pipeline.formats.label_file import Key
+from pipeline.formats.label_history import Mark
 from pipeline.formats.predictions import Answer
 from pipeline.pages.labelling.figures import Trend, score_checks
 from pipeline.pages.labelling.labels import Labels, Snapshot

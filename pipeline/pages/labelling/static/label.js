@@ -15,7 +15,7 @@ let current = 0;
 let pending = 0;
 let queue = Promise.resolve();
 let scene = 0; // counts the times that the cards were replaced, or an action failed
-let dismissedLoss, notice, pollTimer;
+let notice, pollTimer;
 const undoings = [];
 
 // Actions run one after another, so that quick keys each meet the card that they were meant for.
@@ -240,9 +240,9 @@ function notify(text, ...offer) {
 
 function showTrouble({ problem, lost, file }) {
   if (problem) return notify(`The model has stopped learning, but your labels are safe: ${problem}`);
-  if (!lost || lost[1] === dismissedLoss) return notify("");
+  if (!lost) return notify("");
   const putBack = () => act(() => send("undo", { undo: lost[1] }).then(() => load(view)));
-  notify(`Another program has removed ${counted(lost[0], "label")} from ${file}.`, "Put them back", putBack);
+  notify(`Another program has removed or set back ${counted(lost[0], "label")} in ${file}.`, "Put them back", putBack);
 }
 
 // Another tab, an editor or the model may have changed things.
@@ -337,7 +337,7 @@ $("#start-export").onclick = () => {
   );
 };
 $("#dismiss").onclick = () => {
-  dismissedLoss = state.lost?.[1];
+  if (state.lost && !state.problem && $("#alert span").textContent === notice) act(() => send("accept", {}));
   warn("");
 };
 $("#new-class").onsubmit = (event) => {

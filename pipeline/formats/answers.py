@@ -1,0 +1,177 @@
+"""What each run of `Predict` answered, kept beside its results so that a later run can add to them.
+
+A run is a file of JSON lines, and one of its thumbnails end to end. They outlive the videos, the model and the cache.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from pipeline.collection.clips import Clip, Video
+from pipeline.collection.entries import Entry, Note, Span
+from pipeline.errors import PipelineError
+from pipeline.formats.predictions import Answer, Judged, Predictions
+from pipeline.storage.lookup import names_in
+
+FOLDER = ".rtm-answers"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    judged: list[Judged]
+    predictions: Predictions
+    suggested: Predictions
+    thumbnail: Callable[[Clip], bytes]
+    has_windows: bool
+    has_tags: bool
+    is_appended: bool = False  # it, or a run before it; from then on no run is dropped
+    replaces: list[str] = field(default_factory=list)  # the digests of videos whose earlier answers no longer count
+    exported: dict[str, list[str]] = field(default_factory=dict)  # the keys of clips, by kind of export
+
+    def without(self, digests: Collection[str]) -> Self:
+        def rest_of(predictions: Predictions) -> Predictions:
+            return predictions.rows([n for n, clip in enumerate(predictions.clips) if clip.video.digest not in digests])
+
+        return replace(
+            self,
+            judged=[own for own in self.judged if own.clip.video.digest not in digests],
+            predictions=rest_of(self.predictions),
+            suggested=rest_of(self.suggested),
+            exported={kind: [k for k in keys if k.split()[0] not in digests] for kind, keys in self.exported.items()},
+        )
+
+
+def standing(runs: Sequence[Run]) -> list[Run]:
+    """Each without the answers that a later one replaces, and the skipped videos that a later one has met again."""
+    kept, replaced, met = [], set[str](), set[Path]()
+    for run in reversed(runs):
+        skipped = [note for note in run.predictions.skipped if note.entry.path not in met]
+        kept.append(replace(run, predictions=replace(run.predictions, skipped=skipped)).without(replaced))
+        replaced.update(run.replaces)
+        met.update((own.clip.path for own in run.judged), (note.entry.path for note in skipped))
+    return kept[::-1]
+
+
+def read_runs(results: Path) -> list[Run]:
+    """The oldest first."""
+    return standing([_read_run(file) for file in _files_in(results)])
+
+
+def has_been_appended_to(results: Path) -> bool:
+    return any(_header_of(file)["is_appended"] for file in _files_in(results)[-1:])
+
+
+def write_run(staging: Path, results: Path, run: Run) -> None:
+    number = max((int(file.stem) for file in _files_in(results)), default=0) + 1
+    (staging / FOLDER).mkdir()
+    file = staging / FOLDER / f"{number:06}.jsonl"
+    with file.open("w", encoding="ascii") as lines, file.with_suffix(".jpegs").open("wb") as jpegs:
+        lines.writelines(f"{json.dumps(line)}\n" for line in _lines_of(run))
+        shown = (*(span.clip for own in run.judged for span in own.spans), *run.suggested.clips)
+        for clip in shown:
+            place = _middle_of(clip), jpegs.tell(), jpegs.write(run.thumbnail(clip))
+            lines.write(f"{json.dumps(['thumbnail', clip.video.digest, *place])}\n")
+        lines.write('["end"]\n')
+
+
+def _files_in(results: Path) -> list[Path]:
+    files = (results / FOLDER / name for name in sorted(names_in(results / FOLDER)))
+    return [file for file in files if file.suffix == ".jsonl" and file.stem.isdecimal()]
+
+
+def _lines_of(run: Run) -> Iterator[object]:
+    flags = {name: getattr(run, name) for name in ("has_windows", "has_tags", "is_appended")}
+    rules = {"classes": list(run.predictions.classes), "min_familiarity": run.predictions.min_familiarity}
+    yield {"format_version": VERSION, **flags, **rules}
+    yield "changes", run.replaces, run.exported
+    for own in run.judged:
+        yield "judged", _cells_of(own.clip), own.seconds, [(span.clip.span, *span[1:]) for span in own.spans]
+    for kind, rows in (("row", run.predictions), ("suggestion", run.suggested)):
+        for n, clip in enumerate(rows.clips):
+            threshold = None if rows.thresholds is None else float(rows.thresholds[n])
+            yield kind, _cells_of(clip), rows.probabilities[n].tolist(), float(rows.familiarity[n]), threshold
+    for note in run.predictions.skipped:
+        yield "skipped", note.entry.name, str(note.entry.path), note.reason
+
+
+def _middle_of(clip: Clip) -> float:
+    return sum(clip.span or ()) / 2
+
+
+def _cells_of(clip: Clip) -> tuple[object, ...]:
+    return clip.name, str(clip.path), clip.video.digest, clip.video.signature, clip.label, clip.span, clip.tags
+
+
+def _clip_of(name: str, path: str, digest: str, signature: str, label: str, span: Any, tags: Any) -> Clip:
+    video = Video(digest, Path(path), signature)
+    return Clip(name, video.path, label, video=video, span=span and Span(*span), tags=_as_tuple(tags))
+
+
+def _as_tuple(tags: list[str] | None) -> tuple[str, ...] | None:
+    return None if tags is None else tuple(tags)
+
+
+def _header_of(file: Path) -> dict[str, Any]:
+    with file.open("rb") as lines:
+        header = _parsed(file, lines.readline())
+    if header["format_version"] > VERSION:
+        raise PipelineError(f"{file} has format {header['format_version']}; upgrade video-rtm")
+    return header
+
+
+def _parsed(file: Path, line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError:
+        raise PipelineError(f"{file} is damaged; restore it from a backup, or delete it and lose its rows") from None
+
+
+def _read_run(file: Path) -> Run:
+    header, lines = _header_of(file), defaultdict(list)
+    _, *rest, end = file.read_bytes().splitlines()
+    _parsed(file, end if end == b'["end"]' else b"")
+    for kind, *cells in (_parsed(file, line) for line in rest):
+        lines[kind].append(cells)
+    places = defaultdict(list)
+    for digest, *place in lines["thumbnail"]:
+        places[digest].append(place)
+
+    def thumbnail(clip: Clip) -> bytes:
+        _, start, size = min(places[clip.video.digest], key=lambda place: abs(place[0] - _middle_of(clip)))
+        with suppress(FileNotFoundError), file.with_suffix(".jpegs").open("rb") as jpegs:
+            jpegs.seek(start)
+            return jpegs.read(size)
+        return b""
+
+    def judged(cells: list[Any], seconds: float, spans: list[Any]) -> Judged:
+        clip = _clip_of(*cells)
+        answers = [Answer(replace(clip, span=s and Span(*s)), *said, _as_tuple(tags)) for s, *said, tags in spans]  # type: ignore[call-arg]
+        return Judged(clip, seconds, answers)
+
+    def predictions(rows: list[Any], **rules: Any) -> Predictions:
+        clips, probabilities, familiarity, thresholds = zip(*rows, strict=True) if rows else [()] * 4
+        return Predictions(
+            [_clip_of(*cells) for cells in clips],
+            header["classes"],
+            np.reshape(probabilities, (len(rows), len(header["classes"]))),
+            np.array(familiarity),
+            thresholds=None if None in thresholds else np.array(thresholds),
+            **rules,
+        )
+
+    skipped = [Note(Entry(name, Path(path)), reason) for name, path, reason in lines["skipped"]]
+    return Run(
+        [judged(*cells) for cells in lines["judged"]],
+        predictions(lines["row"], min_familiarity=header["min_familiarity"], skipped=skipped),
+        predictions(lines["suggestion"]),
+        thumbnail,
+        *(header[name] for name in ("has_windows", "has_tags", "is_appended")),
+        *lines["changes"][0],
+    )

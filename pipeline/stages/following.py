@@ -1,0 +1,71 @@
+"""The rows of a manifest that names its videos' content: each follows its video, and passes to no other."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.collection.clips import Clip, ClipSet, Video, size_in_content
+from pipeline.collection.columns import CONTENT_COLUMN
+from pipeline.collection.entries import Entry
+from pipeline.errors import MISSING, name_some
+from pipeline.formats.label_history import LabelHistory
+
+
+def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Video]]) -> ClipSet:
+    """A row whose video is nowhere to be found is left out, and not held against the collection."""
+    source = clip_set.collection.source
+    missing = [note.entry for note in clip_set.skipped if note.reason == MISSING and note.entry.content is not None]
+    displaced = [*missing, *(clip for clip in clip_set.clips if clip.content and clip.content != clip.video.content)]
+    sizes = {size_in_content(entry.content) for entry in displaced if entry.content}
+    candidates = identify(list(_files_of_sizes(_folder_of(clip_set.collection.entries), sizes))) if sizes else {}
+    found = {video.content: video for video in candidates.values()}
+
+    def moved(entry: Entry, video: Video) -> Clip:
+        return replace(Clip.of(entry, video), name=os.path.relpath(video.path, source.parent), path=video.path)
+
+    rows = {entry.row for entry in displaced}
+    clips = [clip for clip in clip_set.clips if clip.row not in rows]
+    clips += [moved(entry, found[entry.content]) for entry in displaced if entry.content in found]
+    if not clips and missing:  # their drive may be unmounted
+        return replace(clip_set, clips=[])
+    history = LabelHistory(source.resolve())
+    notes: dict[str, Sequence[object]] = {
+        "{} label(s) are left out, as their videos are gone or changed: {}; if they have moved, run Label on them, "
+        f"and if a changed one is still the same, empty its {CONTENT_COLUMN}": [
+            entry for entry in displaced if entry.label and entry.content not in found
+        ],
+        "{} label(s) are back to what they were before they were changed on the page: {}; if an older copy was "
+        "saved over it, Label puts them back": _reverted(history, clips),
+    }
+    warnings = [f"{source}: {text.format(len(own), name_some(own))}" for text, own in notes.items() if own]
+    return ClipSet(
+        replace(clip_set.collection, warnings=clip_set.collection.warnings + warnings),
+        sorted(clips, key=lambda clip: (clip.row is None, clip.row)) if displaced else clips,
+        [note for note in clip_set.skipped if note.entry.row not in rows],
+    )
+
+
+def _reverted(history: LabelHistory, clips: list[Clip]) -> list[str]:
+    names = {clip.video.content: clip.name for clip in clips}
+    labels = {(clip.video.content, clip.span): clip.label for clip in sorted(clips, key=lambda clip: clip.label)}
+    return [
+        names[own[0]] for own in history.latest if own[0] in names and history.is_reverted(own, labels.get(own, ""))
+    ]
+
+
+def _folder_of(entries: list[Entry]) -> Path:
+    """The nearest that is there and held them all."""
+    common = Path(os.path.commonpath([os.path.normpath(entry.path.parent) for entry in entries]))
+    return next(folder for folder in (common, *common.parents) if folder.is_dir())
+
+
+def _files_of_sizes(root: Path, sizes: Collection[int]) -> Iterator[Path]:
+    """It will not search a whole machine."""
+    for folder, folders, names in root.walk() if root.parent != root else ():
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (folder / name for name in sorted(names)):
+            with suppress(OSError):
+                if path.stat().st_size in sizes:
+                    yield path

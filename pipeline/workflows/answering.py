@@ -1,0 +1,112 @@
+"""What a model says of a collection: whole, by windows and by spans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.analysis.spans import Cell, cells_of, join_cells
+from pipeline.analysis.suggestions import suggest
+from pipeline.collection.clips import Clip, ClipSet, windows_of
+from pipeline.execution.progress import batches
+from pipeline.formats.model import Model
+from pipeline.formats.predictions import Answer, Predictions
+from pipeline.stages.codebook import codebooks_of
+from pipeline.stages.extract import Descriptors, extract
+from pipeline.stages.names import NameModel
+from pipeline.stages.needs import check_room_to_predict
+from pipeline.stages.quantise import Quantised, quantise
+from pipeline.stages.workspace import Workspace
+
+# A tape is longer than both of these. No one class fits it, so it is shown and sorted by its spans.
+TAPE_SECONDS, _TAPE_IN_CLIPS = 60, 5
+_UNKNOWN_CLIP_SECONDS = 120  # for a model of format 1 or 2
+_SHORTEST_OWN_WINDOW = 3.0
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a model says of a collection. Nothing is classified until it is asked for."""
+
+    model: Model | NameModel
+    descriptors: Descriptors
+    window: float | None
+    windows: dict[Clip, list[Clip]]  # of each clip that is judged in parts
+    cells: dict[Clip, list[Cell]]  # of the same, if their spans are wanted
+    rows: Quantised
+
+    def predictions(self, min_familiarity: float) -> Predictions:
+        """A row for each clip or, if a window was asked for, for each window."""
+        clips = self.descriptors.clip_set.clips
+        clips = [part for clip in clips for part in self.windows[clip]] if self.window else clips
+        return replace(self._classify(clips, min_familiarity), skipped=self.descriptors.clip_set.skipped)
+
+    def spans(self, min_familiarity: float) -> list[list[Answer]]:
+        """For each clip. One that is judged whole has a single answer."""
+        clips = self.descriptors.clip_set.clips
+        judged = [part for clip in clips for part in _windows_of_cells(clip, self.cells.get(clip))]
+        predictions, spans, row = self._classify(judged, min_familiarity), [], 0
+        for clip in clips:
+            own = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
+            spans.append(join_cells(self.cells[clip], own) if len(own) > 1 else list(own))
+        return spans
+
+    def suggestions(self, with_takes: Sequence[Clip]) -> Predictions:
+        """Of long videos, moments. `with_takes` are the collection's clips, once their near-copies are found."""
+        moments = [
+            replace(part, take=known.take)
+            for clip, known in zip(self.descriptors.clip_set.clips, with_takes, strict=True)
+            for part in self.windows.get(clip, [clip])
+        ]
+        suggested = suggest(self._classify(moments, 0), self._topics)
+        lengths = self.descriptors.lengths
+        return replace(
+            suggested, clips=[replace(c, span=None) if c.span == (0, lengths[c.video]) else c for c in suggested.clips]
+        )
+
+    def _topics(self, clips: Sequence[Clip]) -> np.ndarray:
+        return np.vstack([self.model.topics(self.rows.read(some)) for some in batches(clips, "Suggest")])
+
+    def _classify(self, clips: Sequence[Clip], min_familiarity: float) -> Predictions:
+        everything, row_of = self._everything
+        own = everything.rows([row_of[clip.key] for clip in clips])
+        return replace(own, clips=clips, min_familiarity=min_familiarity)
+
+    @cached_property
+    def _everything(self) -> tuple[Predictions, dict[str, int]]:
+        clips = [
+            Clip("", video.path, video=video, span=span) for video, spans in self.rows.spans.items() for span in spans
+        ]
+        parts = [self.model.classify(some, self.rows.read(some)) for some in batches(clips, "Predict")]
+        return Predictions.joined(parts, self.model.classes), {clip.key: row for row, clip in enumerate(clips)}
+
+
+def answer(
+    workspace: Workspace,
+    model: Model | NameModel,
+    clip_set: ClipSet,
+    window: float | None = None,
+    *,
+    with_spans: bool = True,
+) -> Answers:
+    """Encode the readable clips, and their windows, by the model's own features and codebooks."""
+    check_room_to_predict(clip_set.collection, len(clip_set.clips), len(model.classes))
+    descriptors = extract(workspace, clip_set, model.features)
+    clips, usual = descriptors.clip_set.clips, model.clip_seconds or _UNKNOWN_CLIP_SECONDS
+    size, windows, cells = window or max(usual, _SHORTEST_OWN_WINDOW), {}, {}
+    for clip in clips:
+        span = descriptors.span(clip)
+        if window or (with_spans and span.end - span.start > max(TAPE_SECONDS, _TAPE_IN_CLIPS * usual)):
+            windows[clip] = windows_of(clip, descriptors.lengths[clip.video], size)
+            if with_spans:
+                cells[clip] = cells_of(span, descriptors.cuts(clip.video), size)
+    wanted = [] if window else list(clips)
+    wanted += [part for clip in windows for part in (*windows[clip], *_windows_of_cells(clip, cells.get(clip, [])))]
+    check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
+    rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
+    return Answers(model, descriptors, window, windows, cells, rows)
+
+
+def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:
+    return [clip] if cells is None else [replace(clip, span=cell.window) for cell in cells]
