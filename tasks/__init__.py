@@ -3,12 +3,18 @@
 import sys
 from pathlib import Path
 
+from tasks.stopping import is_our_command, stop_on_signals
+
+if is_our_command(sys.argv[0], sys.argv[1:]):  # before the imports, which take long enough for a Ctrl-C
+    stop_on_signals()
+
 from luigi import BoolParameter, LocalTarget
 
 from pipeline.stages.workspace import Stage
 from pipeline.storage.outputs import MODEL, OutputFolder
 from pipeline.workflows import clean, compare, evaluate, features, label, predict, retrain, search, train
 from tasks.base import Command, RegistryCommand, ResultTask, StageTask
+from tasks.children import pass_flags_to_children
 from tasks.command_line import Flag, answer_questions
 
 
@@ -143,4 +149,5 @@ TASKS = (
     *(Search, Label, Evaluate, Train, Predict, Retrain, Rollback, Features, Compare, Clean),
     *(Scan, Extract, Codebook, Quantise, Fit),
 )
+pass_flags_to_children()
 answer_questions(sys.argv[0], sys.argv[1:], TASKS)

@@ -16,17 +16,18 @@ from pipeline.stages.workspace import Pending, Stage, Workspace
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.text import say
 from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.features import features
 from pipeline.workflows.running import Options, first_pending, open_workspace, run
 from tasks.builds import ProgramId, current_build, has_run, note_run
+from tasks.children import take_flags_from_parent
 from tasks.command_line import (
     USER_ERRORS,
     Flag,
     asked_for,
     pass_status_to_parent,
-    rejoin_command_line,
     take_over,
     take_status_from_child,
     tell,
@@ -59,7 +60,7 @@ class BaseTask(luigi.Task):
 
     @classmethod
     def get_param_values(cls, *args: Any) -> Any:
-        rejoin_command_line()
+        take_flags_from_parent()
         return super().get_param_values(*args)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -103,7 +104,7 @@ class BaseTask(luigi.Task):
 
     @contextmanager
     def _running(self) -> Iterator[Workspace]:
-        rejoin_command_line()
+        take_flags_from_parent()
         if parent_process() and issubclass(root := asked_for(), BaseTask):
             root._take_over()
         if self._foreign_requirements() or not self.deps():
@@ -207,6 +208,11 @@ class ResultTask(ChainTask):
 @BaseTask.event_handler(luigi.Event.PROCESS_FAILURE)
 def _exit_as_the_child_did(_: BaseTask, message: str) -> None:
     take_status_from_child(message)
+
+
+@BaseTask.event_handler(luigi.Event.TIMEOUT)
+def _tell_of_the_time_limit(task: BaseTask, _: str) -> None:
+    say(f"error: {task.task_family} outlasted Luigi's [worker] timeout; raise that, or run again to resume")
 
 
 @ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)

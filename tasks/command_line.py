@@ -2,17 +2,13 @@
 
 import argparse
 import difflib
-import io
 import logging
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from configparser import ConfigParser
-from contextlib import contextmanager, redirect_stderr, suppress
-from functools import cache
+from contextlib import contextmanager
 from inspect import isabstract
-from itertools import pairwise
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
@@ -21,16 +17,17 @@ import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.configuration import get_config
 from luigi.retcodes import retcode
-from luigi.task_register import Register, TaskClassException
+from luigi.task_register import Register
 
 from pipeline.errors import BusyError, PipelineError, cause_of
 from pipeline.settings import CONFIG_FOLDER, PRESETS
 from pipeline.storage.files import absolute
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import escape, say
-from tasks.stopping import stop_on_signals
+from tasks.stopping import is_our_command, stop_on_signals
 
 USER_ERRORS = (PipelineError, OSError, MemoryError)
+_KILLED = 128  # statuses from here up tell of a signal
 _COMMAND = "luigi --module tasks"
 _SCHEDULER_OPTIONS = ("scheduler_url", "scheduler_host", "scheduler_port")
 _statuses: retcode | None = None  # those that the command will exit by, once it is taken over
@@ -78,8 +75,7 @@ class Flag[Value](luigi.Parameter):
 
 def answer_questions(program: str, words: Sequence[str], tasks: Sequence[Any]) -> None:
     """Exit with help, or with one line for a mistyped task. Luigi has no later hook than our import for either."""
-    is_luigi = "luigi" in (Path(program).stem, Path(program).parent.name)  # the command, or `python -m luigi`
-    if not is_luigi or ("--module=tasks" not in words and ("--module", "tasks") not in pairwise(words)):
+    if not is_our_command(program, words):
         return
     asked, others = CmdlineParser._build_parser().parse_known_args(words)
     by_name, wants_help = {task.task_family: task for task in tasks}, asked.core_help or "-h" in others
@@ -109,19 +105,6 @@ def _help_for(task: Any) -> str:
         lines += ["\npresets for --config:", *(f"  {name:16}{purpose}" for name, purpose in presets.items())]
     example = f"{_COMMAND} {task.task_family} {task.example}"
     return "\n".join([*lines, f"\nexample:\n  {example}\n\n--help-all lists Luigi's own flags."])
-
-
-def rejoin_command_line() -> None:
-    """A child process that is not forked has its parent's arguments, but not the flags that Luigi read from them."""
-    if parent_process() and not CmdlineParser.get_instance():
-        _parse_again()
-
-
-@cache
-def _parse_again() -> None:
-    # A program that calls `luigi.build` has arguments of its own, which Luigi refuses.
-    with suppress(SystemExit, TaskClassException), redirect_stderr(io.StringIO()):
-        CmdlineParser._instance = CmdlineParser(sys.argv[1:])  # type: ignore[assignment]
 
 
 def asked_for() -> type[luigi.Task]:
@@ -157,8 +140,9 @@ def pass_status_to_parent() -> None:
 
 
 def take_status_from_child(message: str) -> None:
-    if _statuses and (status := re.search(r"exit code ([3-9])$", message)):
-        _statuses.task_failed = int(status[1])
+    status = int(message.rpartition(" ")[2])  # "… died unexpectedly with exit code 3"
+    if _statuses and 0 < status < _KILLED:
+        _statuses.task_failed = status
 
 
 @contextmanager

@@ -116,7 +116,7 @@ def _run_on_worker(
     if others := [
         f"{name} {own[name]}, not {wanted[name]}" for name in own if own[name] != wanted.get(name, own[name])
     ]:
-        raise PipelineError(f"{worker} has {', and '.join(others)}; {_INSTALL}")
+        raise PipelineError(f"{worker} has {', and '.join(others)}; install the same releases everywhere")
     for path in (cache_root, *call.reads):
         try:
             path.stat()

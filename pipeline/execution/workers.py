@@ -1,5 +1,6 @@
 """Mapping one function over many videos."""
 
+import signal
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -38,7 +39,7 @@ class _ThisMachine:
     """As `Cluster`, with a thread and a process for each core."""
 
     def __init__(self, jobs: int) -> None:
-        self._threads, self._sandboxes = ThreadPoolExecutor(jobs), Sandboxes()
+        self._threads, self._sandboxes = ThreadPoolExecutor(jobs, initializer=_leave_ctrl_c), Sandboxes()
 
     def submit(self, function: Callable[..., Any], call: Call) -> Future[Any]:
         return self._threads.submit(self._sandboxes.run, function, call)
@@ -102,6 +103,11 @@ class Workers:
         started, self._started = self._started, None
         if started:
             started.close()
+
+
+def _leave_ctrl_c() -> None:
+    """To the main thread. The processes that this one starts inherit that, before they could ignore it themselves."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _next_finished(finished: SimpleQueue[Future[Any]], check: Callable[[], None]) -> Future[Any]:

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib import metadata
+from itertools import islice
 
 DECODING = "av", "numpy", "opencv-python-headless"
 EXTRACTING = *DECODING, "librosa", "numba", "scipy"
@@ -12,5 +13,5 @@ SEARCHING = ("faiss-cpu",)
 
 @cache
 def releases(*libraries: str) -> dict[str, str]:
-    """Of those that are installed. It imports none of them."""
-    return {name: found.version for name in libraries for found in metadata.distributions(name=name)}
+    """Of those that are installed, and of two copies the one that is imported. It imports none of them."""
+    return {name: found.version for name in libraries for found in islice(metadata.distributions(name=name), 1)}

@@ -3,10 +3,11 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from tests.support import LUIGI, command, wait_until
+from tests.support import command
 
 MINE = """
 import luigi, tasks
@@ -14,6 +15,9 @@ import luigi, tasks
 class Upkeep(luigi.Task):
     def run(self):
         yield tasks.Clean()
+
+if __name__ == "__main__":
+    luigi.run(["Upkeep", "--local-scheduler", "--workers=2", "--Clean-workdir=work", "--Clean-dry-run"])
 """
 METHODS = pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 # Any time limit puts each task in a child process.
@@ -28,10 +32,10 @@ def starting_by(method, sounds):
 
 @METHODS
 def test_a_task_that_a_child_yields_has_its_flags(sounds, method):
-    env = os.environ | starting_by(method, sounds)
-    (sounds.root / "site/mine.py").write_text(MINE)
-    words = [LUIGI[0], "--module", "mine", "Upkeep", "--local-scheduler", "--workers=2", "--Clean-workdir=work"]
-    done = subprocess.run([*words, "--Clean-dry-run"], cwd=sounds.root, env=env, capture_output=True, text=True)
+    env = os.environ | starting_by(method, sounds) | {"XDG_CACHE_HOME": str(sounds.root / "cache")}
+    (sounds.root / "mine.py").write_text(MINE)
+    words = [sys.executable, "mine.py", "--module", "of its own"]
+    done = subprocess.run(words, cwd=sounds.root, env=env, capture_output=True, text=True)
     assert "This progress looks :)" in done.stderr, done.stderr
     assert f"The cache at {sounds.root}/work/rtm-cache holds" in done.stdout
     assert done.stdout.count("Would remove") == 1
@@ -46,11 +50,15 @@ def test_a_child_gives_its_plain_error_and_its_status(sounds, method):
     assert "--accept-loss" in sounds.retrain(status=7, env=env, **LIMITED).stdout
 
 
-@pytest.mark.parametrize(("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill)])
-def test_a_signal_ends_parent_and_child_in_one_line(sounds, number, send):
-    words = command("Label", output_dir=sounds.root / "out", **sounds.flags, **LIMITED)
-    with subprocess.Popen(words, start_new_session=True, stdout=-1, stderr=subprocess.STDOUT, text=True) as run:
-        wait_until((sounds.root / "out/labels.csv").exists)
+@pytest.mark.parametrize(
+    ("method", "number", "send"),
+    [("fork", signal.SIGINT, os.killpg), ("forkserver", signal.SIGINT, os.killpg), ("spawn", signal.SIGTERM, os.kill)],
+)
+def test_a_signal_ends_a_parent_and_its_busy_child_in_one_line(sounds, method, number, send):
+    sounds.add(0, range(100, 110))
+    words, env = command("Extract", **sounds.flags, **LIMITED), os.environ | starting_by(method, sounds)
+    with subprocess.Popen(words, env=env, start_new_session=True, stderr=subprocess.PIPE, text=True) as run:
+        assert run.stderr.readline().startswith("Measure")
         send(run.pid, number)
-        said = run.communicate(timeout=30)[0]
-    assert (run.returncode, said.count("Stopped."), "Traceback" in said) == (128 + number, 1, False), said
+        said = [line for line in run.stderr if not line.startswith(("Measure", "Extract"))]
+    assert (run.returncode, said) == (128 + number, ["Stopped. The same command resumes from here.\n"])
