@@ -3,6 +3,7 @@
 It treats each class on its own, against everything else, since most of a pile is of no class.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,8 +52,8 @@ class Learner:
 
     def fit(self, examples: Sequence[Example], name_matches: np.ndarray, *, exclusive: bool) -> Beliefs:
         """`name_matches` tells how well each class's name fits each clip, (clips, classes). Zeros tell nothing."""
-        first = max(0, len(examples) - MOST_COMPARED)  # the time grows with the cube of their number
-        used, hints = examples[first:], np.interp(name_matches, _NAME_MATCHES, (0, _NAME_WEIGHT))
+        chosen = _latest_of_each_class(examples, MOST_COMPARED)  # the time grows with the cube of their number
+        used, hints = [examples[index] for index in chosen], np.interp(name_matches, _NAME_MATCHES, (0, _NAME_WEIGHT))
         rows, hinted = unit(self._means(self.features, used)), self._means(hints, used)
         members = np.array([example.members for example in used], float).reshape(hinted.shape)
         inverse = np.linalg.inv(rows @ rows.T + _RIDGE * np.eye(len(rows)))
@@ -64,7 +65,7 @@ class Learner:
         duals = inverse @ (members - _RESTING - is_named * hinted)
         scores = _RESTING + is_named * hints + self.features @ (rows.T @ duals).astype(np.float32)
         held_out = members - duals / inverse.diagonal()[:, None]
-        doubts = [(first + row, own) for row, own in _doubts(held_out, members > 0, exclusive=exclusive)]
+        doubts = [(chosen[row], own) for row, own in _doubts(held_out, members > 0, exclusive=exclusive)]
         return Beliefs(scores, _found(scores, exclusive=exclusive) & self.has_evidence[:, None], doubts)
 
     def worth_labelling(self, beliefs: Beliefs, open_rows: np.ndarray, labelled: np.ndarray, count: int) -> list[int]:
@@ -87,6 +88,14 @@ class Learner:
 def _found(scores: np.ndarray, *, exclusive: bool) -> np.ndarray:
     best = scores.max(axis=1, keepdims=True, initial=FOUND) if exclusive else FOUND
     return scores >= best
+
+
+def _latest_of_each_class(examples: Sequence[Example], count: int) -> list[int]:
+    seen, ages = Counter[bytes](), {}
+    for index in reversed(range(len(examples))):
+        ages[index] = seen[classes := examples[index].members.tobytes()]
+        seen[classes] += 1
+    return sorted(sorted(ages, key=ages.__getitem__)[:count])
 
 
 def _doubts(held_out: np.ndarray, members: np.ndarray, *, exclusive: bool) -> list[tuple[int, np.ndarray]]:

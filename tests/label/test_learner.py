@@ -57,3 +57,9 @@ def test_in_an_export_the_shorter_label_wins_tags_add_up_and_finds_fill_the_rest
     settled = settle(labels, [Claim(Span(6, 12), ["dog"], 0.5)], has_tags=has_tags)
     spans = {name: [claim.span for claim in settled if claim.names == [name]] for name in ("rain", "dog")}
     assert spans == {"rain": rain, "dog": [(3, 5), (10, 12)]}
+
+
+def test_many_later_labels_of_one_class_crowd_out_no_other(learner, monkeypatch):
+    monkeypatch.setattr("pipeline.analysis.learner.MOST_COMPARED", 10)
+    beliefs = fit(learner, {0: 0} | dict.fromkeys(range(1, 120, 6), 1))
+    np.testing.assert_array_equal(beliefs.found, KINDS[:, None] == np.arange(2))
