@@ -70,7 +70,7 @@ class ClipSet:
 
     def identity(self) -> list[object]:
         """JSON values that tell these clips from any others."""
-        clips = [(c.name, c.key, c.label, c.group, c.take, c.split, c.attributes, c.tags) for c in self.clips]
+        clips = [(c.name, c.key, c.label, c.group, c.take, c.split, c.attributes, c.tags, c.sites) for c in self.clips]
         return [str(self.collection.source), clips, self.warnings()]
 
     def warnings(self) -> list[str]:

@@ -26,11 +26,20 @@ _SPELLINGS = {
     "tags": "tags tag",
     "group": """
         group groups groupid groupname subject subjectid person personid participant participantid actor actorid
-        speaker speakerid patient patientid
+        speaker speakerid patient patientid groupno groupnr groupnum groupnumber groupkey groupcode grouping videogroup
+        clipgroup recordinggroup sourcegroup eventgroup scenegroup splitgroup cvgroup
     """,
     "split": "split splits splitname datasplit subset set partition traintest",
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+# Where or with what a video was recorded. Of two that cross, the one that comes first here gives the groups.
+_SITES = (
+    "site station location locality place venue plot transect room deployment session camera cam trap recorder device"
+)
+_SITE = re.compile(
+    f"(?:recording|filming|study|survey|sampling|field|camera|cam|trap|cameratrap)?({_SITES.replace(' ', '|')})"
+    "(?:s|id|name|no|nr|num|number|code)?"
+)
 _IN_SECONDS = "(?:t|time|timestamp|clip|segment|event|action)?{}(?:time|timestamp)?(?:in)?(?:s|secs?|seconds?)?"
 _SIDES = {"start": "(?:start|begin|onset|inpoint)", "end": "(?:end|stop|finish|offset|outpoint)"}
 _TIME = (
@@ -68,11 +77,20 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
     if "label" in places and "tags" in places:  # beside a filled label, tags are notes of the user's own
         del places["tags" if places["label"] in filled or places["tags"] not in filled else "label"]
     others = [place for place in range(len(header)) if place not in places.values()]
+    sides = [place for place in others if any(cell.casefold() in SPLIT_NAMES for cell in columns[place])]
     for role in _SPELLINGS:
         if role not in places and role != "tags" and not (role == "label" and "tags" in places):
-            _check_spelling(path, role, [names[place] for place in others if not roles_in([header[place]])])
-    unused = [place for place in others if place in filled and names[place] not in _OUR_COLUMNS]
+            suspects = sides if role == "split" else others  # split_screen holds no sides
+            _check_spelling(path, role, [names[place] for place in suspects if not roles_in([header[place]])])
+    known = () if places.get("group") in filled else site_columns(header).values()
+    unused = [place for place in others if place in filled and names[place] not in _OUR_COLUMNS and place not in known]
     return places, [header[place] or f"column {place + 1}" for place in unused]
+
+
+def site_columns(header: Sequence[str]) -> dict[str, int]:
+    """The index of each column such as `site` or `camera`, by its name."""
+    kinds = {index: match[1] for index, name in enumerate(header) if (match := _SITE.fullmatch(_plain(name)))}
+    return {header[index]: index for index in sorted(kinds, key=lambda index: _SITES.split().index(kinds[index]))}
 
 
 def _time_columns(path: Path, header: list[str], filled: list[int]) -> dict[str, int]:
@@ -122,6 +140,8 @@ def _guess(path: Path, role: str, header: list[str], columns: list[list[str]]) -
 
 
 def _check_spelling(path: Path, role: str, names: list[str]) -> None:
-    """Ignoring "gruop" would let a group fall on both sides of the split."""
+    """Ignoring "gruop" would let a group fall on both sides of the split. An age group is another thing."""
+    if role == "group":
+        names = [name for name in names if abs(len(name) - len(role)) < 2 and name != "ground"]
     if close := [name for name in names if role in name] + difflib.get_close_matches(role, names, cutoff=0.75):
         raise PipelineError(f"{path} has a column {close[0]!r} but none named {role}; rename it, or add {role}")

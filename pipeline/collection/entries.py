@@ -1,6 +1,7 @@
 """A collection as it is listed, before any of its files is read."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation", 
 )
 TAG_SEPARATOR = ";"
 NO_TAGS = "none"  # a row that has been looked at, and has none of the tags
+# As Excel and LibreOffice show them, in any language.
+_SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|N[VB]|GETTING_DATA|[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я/0 ]+[!?])|Err:\d{3}")
+_STRUCTURE = re.compile(r"""[\[{](\s*|.*["',:].*)[\]}]""", re.DOTALL)  # [noise] is a name
 
 
 class Span(NamedTuple):
@@ -39,6 +43,8 @@ class Entry:
     span: Span | None = None  # None is the whole video
     tags: tuple[str, ...] | None = None  # of a labelled row of a collection with tags
     content: str | None = None  # the size and digest of the video that its row is about, in a manifest that keeps them
+    sites: tuple[tuple[str, str], ...] = ()  # each filled column such as `site` or `camera`, and its value
+    group_column: str = ""  # the one of those that gave the group, if the manifest gives none
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -73,6 +79,15 @@ class Collection:
 def parse_label(text: str) -> str:
     label = unicodedata.normalize("NFC", text.strip())
     return "" if label.casefold() in ("unlabelled", "unlabeled") else label
+
+
+def is_spreadsheet_error(text: str) -> bool:
+    return bool(_SPREADSHEET_ERROR.fullmatch(text))
+
+
+def is_structure(text: str) -> bool:
+    """JSON, or a list as Python prints it."""
+    return bool(_STRUCTURE.fullmatch(text))
 
 
 def parse_tags(texts: Iterable[str]) -> dict[str, Any]:

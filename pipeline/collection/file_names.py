@@ -1,6 +1,7 @@
-"""What a file's name says of it: a video, a camera's twin of one, or plainly something else."""
+"""What a name says of a file (a video, a camera's twin of one, something else) or of a folder (litter, no class)."""
 
 import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 _VIDEO = """
@@ -29,6 +30,33 @@ _SOUND_SUFFIXES = {f".{suffix}" for suffix in _SOUND.split()}
 _OTHER_SUFFIXES = {f".{suffix}" for suffixes in _OTHER.values() for suffix in suffixes.split()}
 _OTHER_NAMES = {"copying", "icon\r", "licence", "license", "makefile", "md5sums", "readme", "sha256sums"}
 MEDIA_SUFFIX = rf"\.(?i:{'|'.join(f'{_VIDEO} {_SOUND}'.split())})\b"
+_MEDIA = re.compile(MEDIA_SUFFIX)
+
+# Without its sign, "recycle", "trash" or "snapshot" may well be a class.
+_LITTER = re.compile(
+    r"""[@\#$~][\W_]*(recycle|trash|snapshot|recently|sharesnap|sharebin|eadir|thumb|transcode|tmp|syno|gmt-).*
+    |recycler|recycle[\W_]?bin|trashbox|network\ trash\ folder|temporary\ items|backups\.backupdb|found\.\d{3}
+    |system\ volume\ information|lost\+found|__macosx|rtm-results""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
+_MONTH_NAME = r"""(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?
+    |(nov|dec)(ember)?)"""
+_ANY_MONTH, _GAP = f"({_MONTH}|{_MONTH_NAME})", r"[-_.,\ 年月]{1,2}"
+_DATE = re.compile(
+    rf"""{_YEAR}年?|{_YEAR}(0[1-9]|1[0-2])|{_YEAR}{_GAP}{_ANY_MONTH}月?|{_ANY_MONTH}{_GAP}{_YEAR}
+    |\d\d[-_.]\d\d[-_.]\d\d
+    |({_YEAR}(0[1-9]|1[0-2])[0-3]\d(\d{{6}})?|{_YEAR}{_GAP}{_ANY_MONTH}{_GAP}{_DAY}
+    |({_DAY}{_GAP}{_ANY_MONTH}|{_ANY_MONTH}{_GAP}{_DAY}){_GAP}{_YEAR})(\D.*)?  # a day, and perhaps its time or event
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# A card's numbered folders have three digits and five capitals or digits. In small letters, 100meter is a class.
+_CAMERA_FOLDER = re.compile(
+    r"""[1-9]\d\d(?!\d{5})[A-Z\d_]{5}|PRIVATE|(?i:[1-9]\d\d(gopro|media|apple|canon|nikon|msdcf|olymp|andro|_pana|_fuji)
+    |dcim|avchd|bdmv|m4root|mp_root|xdroot|video_ts|camera\ (roll|uploads)|camera0\d)""",
+    re.VERBOSE,
+)
 
 _TWIN = re.compile(r".*\.lr[vf]|(pro_)?lrv_.*")
 # The part of a name in which a recording and its twin differ: GoPro's encoding, and Insta360's kind and lens.
@@ -39,6 +67,21 @@ _INSTA360 = re.compile(r"^(?:pro_)?(?:lrv|vid)_(\d{8}_\d{6})_\d\d")
 def is_media(path: Path) -> bool:
     suffix = path.suffix.lower()
     return suffix in _VIDEO_SUFFIXES or suffix in _SOUND_SUFFIXES
+
+
+def names_media(cells: Iterable[str]) -> bool:
+    return any(map(_MEDIA.search, cells))
+
+
+def is_litter(name: str) -> bool:
+    return bool(_LITTER.fullmatch(name)) and not is_media(Path(name))
+
+
+def automatic_among(folders: Collection[str]) -> set[str]:
+    """Those that are named for a date or by a camera. Beside 1001, though, 2001 is a class's number."""
+    found = {name for name in folders if _DATE.fullmatch(name) or _CAMERA_FOLDER.fullmatch(name)}
+    numbered = {len(name) for name in folders if name.isdecimal() and name not in found}
+    return {name for name in found if not (name.isdecimal() and len(name) in numbered)}
 
 
 def is_something_else(path: Path) -> bool:

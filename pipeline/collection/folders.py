@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.entries import SPLIT_NAMES, TEST, Collection, Entry, Note, parse_label
-from pipeline.collection.file_names import is_media, is_something_else, twins_among
+from pipeline.collection.file_names import automatic_among, is_litter, is_media, is_something_else, twins_among
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.cache import FOLDER_NAME
 from pipeline.storage.lookup import exists
@@ -18,21 +18,13 @@ from pipeline.storage.lookup import exists
 type FindVideos = Callable[[Sequence[Path]], set[Path]]  # which of these files hold video or sound
 
 _RESULTS_RECORD = ".rtm-results.json"
-_IGNORED_FOLDERS = {
-    "rtm-results",
-    "__MACOSX",
-    "@eaDir",
-    "#recycle",
-    "$RECYCLE.BIN",
-    "System Volume Information",
-    "lost+found",
-}
 
 
 def read_folder(root: Path, find_videos: FindVideos) -> Collection:
     walk = _Walk(root)
     entries, warnings = _keep_videos(root, walk.files, [], find_videos)
-    tops = {_folders_of(entry)[0].casefold() for entry in entries if parse_label(_folders_of(entry)[0])}
+    tops = {_folders_of(entry)[0] for entry in entries}
+    tops = {name.casefold() for name in tops - automatic_among(tops) if parse_label(name)}
     if empty := sorted(walk.tops - {_folders_of(entry)[0] for entry in (*entries, *(n.entry for n in walk.skipped))}):
         warnings.append(f"{root}: no video is in {name_some([f'{name}/' for name in empty])}")
     # Beside "car" and "plane", "train" is a class. Two of train, val and test, however spelt, are a split.
@@ -40,8 +32,9 @@ def read_folder(root: Path, find_videos: FindVideos) -> Collection:
         if nested := sorted({_folders_of(entry)[0] for entry in entries if _side_of(entry) and _folders_of(entry)[1]}):
             warnings.append(f"{root}: {nested[0]}/ is one class; if its sub-folders are classes, move them up")
         entries = [replace(entry, label=parse_label(_folders_of(entry)[0])) for entry in entries]
-        return Collection(root, entries, skipped=walk.skipped, warnings=warnings)
+        return Collection(root, _unlabel_automatic(root, entries, warnings), skipped=walk.skipped, warnings=warnings)
     entries = [replace(v, label=parse_label(_folders_of(v)[bool(_side_of(v))]), split=_side_of(v)) for v in entries]
+    entries = _unlabel_automatic(root, entries, warnings)
     classes = {entry.label.casefold() for entry in entries if entry.split} - {""}
     if not classes and any(entry.label for entry in entries):
         warnings.append(f"{root}: train/ and test/ are sides, not classes, so their videos are unlabelled")
@@ -88,6 +81,16 @@ def _side_of(entry: Entry) -> str:
     return SPLIT_NAMES.get(_folders_of(entry)[0].casefold(), "")
 
 
+def _unlabel_automatic(root: Path, entries: list[Entry], warnings: list[str]) -> list[Entry]:
+    if automatic := automatic_among({entry.label for entry in entries}):
+        warnings.append(
+            f"{root}: folders named for a date or by a camera are not classes, so their videos are unlabelled: "
+            f"{name_some([f'{name}/' for name in sorted(automatic)])}; to use one as a class, rename it "
+            f"(say, to 'class {min(automatic)}') or give its videos that label in a labels.csv"
+        )
+    return [replace(entry, label="") if entry.label in automatic else entry for entry in entries]
+
+
 def _keep_videos(
     root: Path, files: list[Entry], listed: list[Entry], find_videos: FindVideos
 ) -> tuple[list[Entry], list[str]]:
@@ -107,17 +110,20 @@ def _keep_videos(
 
 def _tie_to_neighbours(unlisted: list[Entry], listed: list[Entry]) -> list[Entry]:
     """Keep what lies among test videos out of training, and what lies in one group's folder with that group."""
-    groups: dict[Path, set[str]] = defaultdict(set)
+    groups: dict[Path, set[tuple[str, str]]] = defaultdict(set)
+    sites: dict[Path, set[tuple[tuple[str, str], ...]]] = defaultdict(set)
     sides: dict[Path, set[str]] = defaultdict(set)
     for entry in listed:
-        groups[entry.path.parent].add(entry.group)
+        groups[entry.path.parent].add((entry.group, entry.group_column))
+        sites[entry.path.parent].add(entry.sites)
         sides[entry.path.parent].add(entry.split)
     tied = []
     for entry in unlisted:
         folder = entry.path.parent
-        group = min(groups[folder]) if len(groups[folder]) == 1 else ""
+        group, column = min(groups[folder]) if len(groups[folder]) == 1 else ("", "")
+        site = min(sites[folder]) if len(sites[folder]) == 1 else ()
         is_test = sides[folder] == {TEST} or (_side_of(entry) == TEST and not sides[folder] - {TEST, ""})
-        tied.append(replace(entry, group=group, split=TEST if is_test else ""))
+        tied.append(replace(entry, group=group, group_column=column, sites=site, split=TEST if is_test else ""))
     return tied
 
 
@@ -140,7 +146,7 @@ class _Walk:
                 folder / name for name in json.loads((folder / _RESULTS_RECORD).read_bytes())["digests"]
             )
         for path in paths:
-            if not (path.name.startswith((".", FOLDER_NAME)) or path.name in _IGNORED_FOLDERS or path in self._results):
+            if not (path.name.startswith((".", FOLDER_NAME)) or is_litter(path.name) or path in self._results):
                 self.tops.update(parts[:1])
                 self._visit(path, (*parts, path.name), trail)
             if len(self.files) > MAX_VIDEOS:

@@ -16,19 +16,25 @@ from pipeline.collection.columns import (
     as_header,
     choose_columns,
     roles_in,
+    site_columns,
 )
 from pipeline.collection.entries import (
     TAG_SEPARATOR,
     Collection,
     Entry,
+    is_spreadsheet_error,
+    is_structure,
     parse_label,
     parse_split,
     parse_tags,
     pool_tags,
 )
+from pipeline.collection.file_names import names_media
 from pipeline.collection.folders import check_link
-from pipeline.collection.tables import Row, Table, names_media, read_table, split_line
-from pipeline.collection.times import check_not_reformatted, parse_span
+from pipeline.collection.sites import group_by_site
+from pipeline.collection.tables import Row, Table, read_table, split_line
+from pipeline.collection.times import check_not_reformatted, decimal_marks, parse_span
+from pipeline.collection.workbooks import NOT_CALCULATED
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.lookup import is_file
 from pipeline.storage.text import read_text, unescape
@@ -38,22 +44,27 @@ type Record = dict[str, str]  # a row's cells, by role or attribute
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")
 _TIME = re.compile(r"[\d.,]*")
+_TOTAL = re.compile(r"[\d.,:]+")
 _BETWEEN_TAGS = re.compile(f"[{TAG_SEPARATOR},|]")
+_FOOTER = re.compile(r"```|(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_LONGEST_SHOWN = 60  # characters of a cell, in a message
 _LIST_FOLDERS = ("videos", "../UCF-101")  # where MMAction2 and UCF101 keep the videos of their lists
 _CLASS_LIST = "classInd.txt"  # UCF101's
 
 
 def read_manifest(path: Path) -> Collection:
-    listed = read_rows(path, read_table(path)).collection
+    table = read_table(path)
+    listed = read_rows(path, replace(table, rows=[row for row in table.rows if not _is_footer(row[1])])).collection
     if len(entries := _merge(listed.entries)) > MAX_VIDEOS:
         raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
-    return replace(listed, entries=entries)
+    return group_by_site(replace(listed, entries=entries))
 
 
 class Listing(NamedTuple):
     collection: Collection  # with an entry for each row, even where rows repeat
-    places: dict[str, int]  # of the columns, by role
+    places: dict[str, int]  # of the columns, by role, or by name for attributes and sites
     pasted: set[int]  # the rows from a to_label.csv, which have other columns
+    decimal_mark: str  # with which a time that is added will be read rightly
 
 
 def read_rows(path: Path, table: Table) -> Listing:
@@ -65,8 +76,10 @@ def read_rows(path: Path, table: Table) -> Listing:
     if unused:
         hint = "" if places.keys() & {"label", "tags"} else "; a column of classes is named label"
         warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}{hint}"]
+    sites = site_columns(header)
+    wanted = places | sites
     for number, cells in rows:
-        records[number] = {role: cells[place] for role, place in places.items() if place < len(cells)}
+        records[number] = {role: cells[place] for role, place in wanted.items() if place < len(cells)}
     folder = path.parent
     if not table.header:
         folder = _folder_of_list(folder, table.rows[0][1][0])
@@ -76,11 +89,15 @@ def read_rows(path: Path, table: Table) -> Listing:
         records = {number: {"tags": own.get("label", "")} | own for number, own in records.items()}
     if CONTENT_COLUMN in places:
         records = {number: {CONTENT_COLUMN: ""} | own for number, own in records.items()}
-    entries = [_read_row(path, folder, number, records[number], attributes) for number in sorted(records)]
-    times = [own.get(side, "") for own in records.values() for side in ("start", "end")]
-    check_not_reformatted(path, times, [entry.span for entry in entries if entry.span])
+    times = {number: (own.get("start", ""), own.get("end", "")) for number, own in records.items()}
+    marks = decimal_marks([cell for number in times.keys() - pasted for cell in times[number]], table.delimiter)
+    entries = [
+        _read_row(path, folder, number, records[number], attributes, sites, "." if number in pasted else marks)
+        for number in sorted(records)
+    ]
+    check_not_reformatted(path, {number: own for number, own in times.items() if any(own)})
     attribute_names = tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes)
-    return Listing(Collection(path, entries, attribute_names, warnings=warnings), places, pasted)
+    return Listing(Collection(path, entries, attribute_names, warnings=warnings), wanted, pasted, marks[0])
 
 
 def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], dict[int, Record]]:
@@ -115,6 +132,12 @@ def _split_at_commas(cell: str) -> list[str]:
     return [",".join(cells[:-width]), *cells[-width:]]
 
 
+def _is_footer(cells: list[str]) -> bool:
+    """A row of totals, or the fence of a table that was copied from Markdown. "Total" may be a label, though."""
+    first, *rest = filter(None, cells)
+    return bool(_FOOTER.fullmatch(first)) and all(_TOTAL.fullmatch(cell) or cell == NOT_CALCULATED for cell in rest)
+
+
 def _is_data(path: Path, header: list[str], row: Row) -> bool:
     """False for the header of a second list that was joined to the first."""
     number, cells = row
@@ -146,8 +169,30 @@ def _name_classes(class_list: Path, records: Iterable[Record]) -> None:
                 record["label"] = name
 
 
-def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes: list[str]) -> Entry:
+def _check_cells(row: Record, where: str) -> None:
+    for column, cell in row.items():
+        if cell == NOT_CALCULATED:
+            raise PipelineError(
+                f"{where}: the {column} is a formula with no stored value; recalculate the file in a spreadsheet and "
+                "save it, or type the value"
+            )
+        if is_spreadsheet_error(cell):
+            raise PipelineError(f"{where}: the {column} is the error {cell}; correct its formula, or empty the cell")
+        if column in ("label", "tags") and is_structure(cell):
+            shown = cell[:_LONGEST_SHOWN] + "…" * (len(cell) > _LONGEST_SHOWN)
+            raise PipelineError(
+                f"{where}: the {column} is {shown!r}, which is JSON or a list; write a class's name, or a;b in a "
+                "column named tags, and give each range a row with a start and an end"
+            )
+
+
+def _read_row(
+    manifest: Path, folder: Path, number: int, row: Record, attributes: list[str], sites: Iterable[str], marks: str
+) -> Entry:
     where = f"{manifest}, row {number}"
+    if row.get("group"):  # its sites then only add a caution, which is no reason to stop
+        row = {column: cell for column, cell in row.items() if not (column in sites and is_spreadsheet_error(cell))}
+    _check_cells(row, where)
     name, group, split, start, end = (row.get(role, "") for role in ("path", "group", "split", "start", "end"))
     label = row.get("tags", row.get("label", ""))
     if not name:
@@ -164,9 +209,11 @@ def _read_row(manifest: Path, folder: Path, number: int, row: Record, attributes
     if "tags" not in row and TAG_SEPARATOR in label:
         raise PipelineError(f"{where}: the label {label!r} names several classes; rename the column label to tags")
     tags = parse_tags(map(unescape, _BETWEEN_TAGS.split(label))) if "tags" in row else {}
-    said = parse_label(unescape(label)), group, parse_split(split, where), tuple(flags), number
-    entry = Entry(*_locate(folder, name), *said, content=row.get(CONTENT_COLUMN))
-    return replace(entry, span=parse_span(start, end, where), **tags) if tags or start or end else entry
+    filled = tuple((column, unicodedata.normalize("NFC", row[column])) for column in sites if row.get(column))
+    name, path = _locate(folder, name)
+    label, split, content = parse_label(unescape(label)), parse_split(split, where), row.get(CONTENT_COLUMN)
+    entry = Entry(name, path, label, group, split, tuple(flags), number, content=content, sites=filled)
+    return replace(entry, span=parse_span(start, end, where, marks), **tags) if tags or start or end else entry
 
 
 def _locate(folder: Path, name: str) -> tuple[str, Path]:
@@ -201,5 +248,6 @@ def _merge(entries: Sequence[Entry]) -> list[Entry]:
             merged.setdefault((*key, entry.label, entry.group, entry.split), entry)
         else:
             tags = pool_tags(first.label, entry.label) if has_tags else {}
-            merged[key] = replace(first, **{name: old or new for name, (old, new) in pairs.items()}, **tags)
+            filled = {name: old or new for name, (old, new) in pairs.items()}
+            merged[key] = replace(first, **filled, **tags, sites=first.sites or entry.sites)
     return list(merged.values())

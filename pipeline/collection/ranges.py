@@ -9,6 +9,7 @@ from statistics import median
 
 from pipeline.collection.clips import Clip, Video, windows_of
 from pipeline.collection.entries import TEST, TRAIN, Span
+from pipeline.collection.sites import group_column_of
 from pipeline.collection.times import SPREADSHEET_HINT, clock
 from pipeline.errors import PipelineError, name_some
 
@@ -77,6 +78,7 @@ def in_stretches(clips: Sequence[Clip]) -> list[Clip]:
     length = 2.0 ** round(math.log2(max(extent / _STRETCHES, least)))  # so that it seldom changes as labels are added
     is_given = any(clip.split == TEST for clip in ranges)
     has_groups = len({clip.group.casefold() for clip in ranges} - {""}) > 1
+    has_groups &= not (is_given and group_column_of(ranges))  # a given split outranks sites
 
     def placed(clip: Clip, span: Span) -> Clip:
         if has_groups and clip.group and clip.row:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.collection.entries import Collection, Entry
 from pipeline.collection.folders import FindVideos, add_unlisted, check_link, read_folder
 from pipeline.collection.manifest import read_manifest
-from pipeline.collection.tables import WORKBOOK_SUFFIXES
+from pipeline.collection.workbooks import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError
 from pipeline.storage.lookup import exists, is_folder
 

@@ -12,12 +12,14 @@ from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import TEST, TRAIN
 from pipeline.collection.labels import classes_of
 from pipeline.collection.ranges import too_near
+from pipeline.collection.sites import group_column_of, shared_columns, ungrouped
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.files import KEY_LENGTH, key_of
 
 type Unit = list[Clip]
 _ENOUGH_TEST_RECORDINGS = 40  # with fewer, the interval is wider than 25 points
 _USUAL_FOLDS = 5
+_ENOUGH_VOTES = 12  # a held-out site has one for each of its classes, and fewer could hardly beat chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,10 @@ class Split:
         """Those that can be scored. Copies of one video count once."""
         scored = {id(clip) for clip in distinct(v for v in self.clips if v.split == TEST and v.label)}
         return [clip for clip in self.clips if id(clip) in scored]
+
+    @property
+    def can_be_scored(self) -> bool:
+        return bool(classes_of(self.test)) and len(classes_of(self.train)) > 1
 
 
 class Partition:
@@ -85,9 +91,13 @@ def evaluation_splits(
     source: Path, clips: Sequence[Clip], *, folds: int | None, test_share: float, seed: int
 ) -> list[Split]:
     """Unless `folds` says otherwise, one split if it is given or has enough test recordings, and else several."""
-    if (folds or 1) > 1:
-        return fold_splits(source, clips, folds=folds or 1, seed=seed)
+    if folds and folds > 1:
+        if group_column_of(clips):  # the setting was not made for so few groups
+            sites = len(_testable_units(clips, seed))
+            clips, folds = (clips, min(folds, sites)) if sites else (ungrouped(clips), folds)
+        return fold_splits(source, clips, folds=folds, seed=seed)
     split = single_split(source, clips, test_share=test_share, seed=seed)
+    clips = clips if group_column_of(split.clips) == group_column_of(clips) else ungrouped(clips)
     if folds or not split.test or _has_given_split(clips) or len(units_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
         return [split]
     splits = fold_splits(source, clips, folds=min(_USUAL_FOLDS, len(_testable_units(clips, seed))), seed=seed)
@@ -95,9 +105,18 @@ def evaluation_splits(
 
 
 def single_split(source: Path, clips: Sequence[Clip], *, test_share: float, seed: int) -> Split:
-    """The collection's own split if it marks any labelled video as test, or else a stratified one."""
+    """The collection's own split if it marks any labelled video as test, or else a stratified one.
+
+    Groups that only come from sites give way to a given split that divides them, or if they leave nothing to test.
+    """
+    by_site = bool(group_column_of(clips))
     if _has_given_split(clips):
-        return _given_split(source, clips)
+        return _given_split(source, ungrouped(clips) if by_site and _divides_a_group(clips) else clips)
+    split = _stratified_split(clips, test_share, seed)
+    return _stratified_split(ungrouped(clips), test_share, seed) if by_site and not split.can_be_scored else split
+
+
+def _stratified_split(clips: Sequence[Clip], test_share: float, seed: int) -> Split:
     totals = _label_counts(clips)
     wanted = {label: max(1, round(test_share * total)) for label, total in totals.items()}
     taken: Counter[str] = Counter()
@@ -135,7 +154,7 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
     """Sides that hold as the collection grows. They go by a video's group, or else by its bytes.
 
     A take can gain and lose videos, so they keep the side that they had `earlier`, by digest. No take that is a class's
-    only recording is held out.
+    only recording is held out. Sites are held out whole once there are enough new ones to judge by.
     """
     recordings = recordings_by_class(clips)
 
@@ -154,6 +173,12 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
         return sides == {TEST} if len(sides) == 1 else by_lot(min(ties_of(clip)[0] for clip in unit))
 
     split = _with_test(clips, list(filter(is_held_out, units_of(clips))))
+    if group_column_of(clips):
+        unseen = [unit for unit in units_of(split.test) if all(earlier.get(c.video.digest) != TRAIN for c in unit)]
+        if sum(len(_label_counts(unit)) for unit in unseen) < _ENOUGH_VOTES or classes_of(split.train) != classes_of(
+            clips
+        ):
+            return held_out_split(source, ungrouped(clips), share=share, earlier=earlier)
     if len(classes_of(split.train)) < 2:
         raise PipelineError(f"{source}: under two classes are left once videos are held out; add groups or videos")
     return split
@@ -190,6 +215,26 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
 def leaked_classes(split: Split) -> list[str]:
     """Those that were trained on near-copies of test clips, for lack of anything else."""
     return classes_of(_near_copies_of_test(split))
+
+
+def shared_sites(splits: Sequence[Split]) -> list[str]:
+    """The columns such as `site` that are not kept apart."""
+    return sorted({column for split in splits for column in shared_columns(split.train, split.test)})
+
+
+def site_cautions(columns: Sequence[str]) -> list[str]:
+    return [
+        f"test videos share their {column} with training videos, so the accuracy may be far lower at a new one"
+        for column in columns
+    ]
+
+
+def _divides_a_group(clips: Sequence[Clip]) -> bool:
+    units = units_of([replace(clip, take="") for clip in clips])
+    return any(
+        _is_marked(unit, TEST) and any(clip.split == TRAIN or (clip.label and not clip.split) for clip in unit)
+        for unit in units
+    )
 
 
 def _near_copies_of_test(split: Split) -> list[Clip]:

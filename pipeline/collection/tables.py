@@ -9,16 +9,15 @@ from itertools import islice
 from pathlib import Path
 
 from pipeline.collection.columns import SUGGESTION_COLUMNS, as_header, roles_in
-from pipeline.collection.file_names import MEDIA_SUFFIX
-from pipeline.errors import MAX_TEXT_MEGABYTES, PipelineError, name_some
+from pipeline.collection.file_names import MEDIA_SUFFIX, names_media
+from pipeline.collection.workbooks import WORKBOOK_SUFFIXES, read_sheets
+from pipeline.errors import PipelineError, name_some
 from pipeline.storage.text import read_text
 
 type Row = tuple[int, list[str]]  # its line and its cells
 
-WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
-_MEDIA = re.compile(MEDIA_SUFFIX)
 # In a list, a path can hold spaces and ends with its suffix.
 _LIST_LINES = [
     re.compile(rf'"?(?P<path>{path})"?(?: *(?P<delimiter>[{_DELIMITERS}])| +|$)(?P<rest>.*)')
@@ -48,10 +47,6 @@ def read_table(path: Path) -> Table:
         warnings.append(f"{path}: rows above the header are not used: {name_some(lost)}; move the header to the top")
     preamble = "".join(islice(io.StringIO(text, newline=None), line - 1))
     return Table(header, [row for row in rows if row[0] > line], warnings, delimiter, preamble)
-
-
-def names_media(cells: list[str]) -> bool:
-    return any(map(_MEDIA.search, cells))
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -108,30 +103,10 @@ def _read_list(path: Path, text: str) -> list[Row]:
 
 
 def _read_workbook(path: Path) -> tuple[str, list[str]]:
-    """The first sheet that names videos, as text, and a warning that names any others that do."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    if path.stat().st_size > MAX_TEXT_MEGABYTES * 2**20:
-        raise PipelineError(f"{path}: larger than the limit of {MAX_TEXT_MEGABYTES} MB; is it the right file?")
-    sheets, has_merges = {}, path.suffix.lower() != ".ods"
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
-                rows = sheet.to_python(skip_empty_area=False)
-                for (top, left), (bottom, _) in (sheet.merged_cell_ranges if has_merges else None) or ():
-                    for row in rows[top + 1 : bottom + 1]:  # one label or group for several rows
-                        row[left : left + 1] = rows[top][left : left + 1]
-                text = io.StringIO()
-                csv.writer(text, delimiter="\t").writerows(map(_as_typed, row) for row in rows)
-                sheets[name] = text.getvalue()
-    except CalamineError as error:
-        raise PipelineError(f"{path}: cannot be read as a workbook ({error}); save its sheet as CSV") from None
-    used, *others = [name for name in sheets if _MEDIA.search(sheets[name])] or list(sheets)[:1]
+    """The first visible sheet that names videos, as text, and a warning that names any others that do."""
+    sheets = read_sheets(path)
+    used, *others = [name for name in sheets if names_media([sheets[name]])] or list(sheets)[:1] or [""]
+    if not _find_header(path, text := sheets.get(used, "")) and not names_media([text]):
+        raise PipelineError(f"{path} has no column named path on a visible sheet; add it, or unhide the sheet")
     warning = f"{path}: only the sheet {used} is used, not {name_some(others)}; join them to use all"
-    return sheets[used], [warning] if others else []
-
-
-def _as_typed(value: object) -> object:
-    """A workbook stores 1 as 1.0."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return text, [warning] if others else []

@@ -2,24 +2,29 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from statistics import median
 
 from pipeline.collection.entries import Span
-from pipeline.errors import SHORTEST_WINDOW, PipelineError
+from pipeline.errors import SHORTEST_WINDOW, PipelineError, name_some
 
 SPREADSHEET_HINT = "a spreadsheet turns 1:30 into 01:30:00, so format the columns as text, or write seconds"
-_SECONDS = re.compile(r"(\d+(?:\.\d*)?|\.\d+|0,\d+|\d+,(?!\d{3}\b)\d+) ?(?:s|secs?|seconds?)?")  # not 1,500
+_SECONDS = re.compile(r"(\d+(?:[.,]\d+|\.)?(?:e[-+]\d\d)?|\.\d+) ?(?:s|secs?|seconds?)?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)(?:\s?([ap])\.?m\.?)?")
 _WHOLE_MINUTES = re.compile(r"\d+:\d\d:00(?:\s?[ap]\.?m\.?)?", re.IGNORECASE)
 _SHORTEST_TYPED = 2  # seconds
 
 
-def parse_span(start: str, end: str, where: str) -> Span | None:
-    """An empty start is the video's, and so is an empty end."""
+def parse_span(start: str, end: str, where: str, marks: str) -> Span | None:
+    """`marks` are the file's decimal marks, which tell what 1,500 is."""
     if not start and not end:
         return None
-    span = Span(_seconds(start, "start", where) if start else 0.0, _seconds(end, "end", where) if end else math.inf)
+    for column, cell in (("start", start), ("end", end)):
+        if cell:
+            _check_time(cell, column, where, marks)
+    span = _read_span((start, end), _seconds)
     if span.end <= span.start:
         raise PipelineError(f"{where}: the end, {end}, is not after the start, {start or 0}; swap or correct them")
     if is_too_short(span):
@@ -35,14 +40,38 @@ def is_too_short(span: Span) -> bool:
     return round(round(span.end, 3) - round(span.start, 3), 3) < SHORTEST_WINDOW
 
 
-def check_not_reformatted(manifest: Path, cells: Sequence[str], spans: Sequence[Span]) -> None:
-    """Refuse times that could all be minutes and seconds, which a spreadsheet has saved as hours and minutes."""
-    timed = [cell for cell in cells if cell.strip("0")]
-    could_be_seconds = all(span.end - span.start >= 60 * _SHORTEST_TYPED for span in spans)
-    if timed and could_be_seconds and all(map(_WHOLE_MINUTES.fullmatch, timed)):
+def decimal_marks(cells: Iterable[str], delimiter: str) -> str:
+    """Those that a file's plainer times show, the point first. Failing any, semicolons go with decimal commas."""
+    numbers = [match[1] for cell in cells if (match := _SECONDS.fullmatch(cell.casefold()))]
+    plain = "".join(number for number in numbers if not _MAYBE_THOUSANDS.fullmatch(number))
+    usual = "," if delimiter == ";" and any("," in number for number in numbers) else "."
+    return "".join(mark for mark in ".," if mark in plain) or usual
+
+
+def check_not_reformatted(manifest: Path, times: Mapping[int, tuple[str, str]]) -> None:
+    """Refuse rows that may be minutes and seconds, which a spreadsheet has saved as hours and minutes.
+
+    People do round to minutes, so such rows must be most of the file, or be nearer to its other ranges' length when
+    they are read as seconds.
+    """
+    suspects, others = {}, []
+    for number, cells in times.items():
+        start, end = _read_span(cells, _seconds)
+        meant = _read_span(cells, lambda cell: _seconds(cell) / (60 if _WHOLE_MINUTES.fullmatch(cell) else 1))
+        has_hours = [cell for cell in cells if cell.count(":") == 2]
+        could_be_meant = meant != (start, end) and meant.end - meant.start >= _SHORTEST_TYPED
+        if could_be_meant and all(map(_WHOLE_MINUTES.fullmatch, has_hours)):
+            suspects[number] = end - start
+        else:
+            others.append(end - start)
+    if len(suspects) <= len(others):
+        longest = math.sqrt(60) * median([length for length in others if length < math.inf] or [math.inf])
+        suspects = {number: length for number, length in suspects.items() if longest < length < math.inf}
+    if suspects:
+        rows = name_some([f"row {number} ({' to '.join(filter(None, times[number]))})" for number in sorted(suspects)])
         raise PipelineError(
-            f"{manifest}: every time is in whole minutes, such as {timed[-1]}, and may be 60 times too large; "
-            f"{SPREADSHEET_HINT}"
+            f"{manifest}: times in whole minutes may be 60 times too large: {rows}; {SPREADSHEET_HINT}; "
+            "if they are right, add a fraction, as in 01:30:00.0"
         )
 
 
@@ -53,12 +82,26 @@ def clock(seconds: float) -> str:
     return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{rest:05.2f}".rstrip("0").rstrip(".")
 
 
-def _seconds(cell: str, column: str, where: str) -> float:
+def _check_time(cell: str, column: str, where: str, marks: str) -> None:
     if match := _SECONDS.fullmatch(cell.casefold()):
-        return float(match[1].replace(",", "."))
-    match = _CLOCK.fullmatch(cell.casefold())
-    if not match or (match[4] and not match[1]):
+        if (unclear := _MAYBE_THOUSANDS.fullmatch(match[1])) and (mark := unclear[1]) not in marks:
+            fraction, thousands = match[1].replace(mark, marks[0]), match[1].replace(mark, "")
+            raise PipelineError(
+                f"{where}: the {column} is {cell!r}, which is ambiguous; write {fraction} or {thousands}"
+            )
+    elif not (match := _CLOCK.fullmatch(cell.casefold())) or (match[4] and not match[1]):
         raise PipelineError(f"{where}: the {column} is {cell!r}; write seconds (90.5), m:ss (1:30.5) or h:mm:ss")
-    hours = int(match[1] or 0)
-    hours = hours % 12 + 12 * (match[4] == "p") if match[4] else hours
-    return 3600 * hours + 60 * int(match[2]) + float(match[3].replace(",", "."))
+
+
+def _read_span(cells: tuple[str, str], read: Callable[[str], float]) -> Span:
+    """An empty start is the video's, and so is an empty end."""
+    return Span(read(cells[0]) if cells[0] else 0.0, read(cells[1]) if cells[1] else math.inf)
+
+
+def _seconds(cell: str) -> float:
+    """Of a time that has been checked."""
+    if match := _CLOCK.fullmatch(cell.casefold()):
+        hours = int(match[1] or 0)
+        hours = hours % 12 + 12 * (match[4] == "p") if match[4] else hours
+        return 3600 * hours + 60 * int(match[2]) + float(match[3].replace(",", "."))
+    return float(_SECONDS.findall(cell.casefold())[0].replace(",", "."))

@@ -14,7 +14,8 @@ from pipeline.collection.columns import SPOT_CHECK_COLUMN, as_header
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Entry, Span, pool_tags
 from pipeline.collection.labels import has_tags, other_of
 from pipeline.collection.manifest import read_rows
-from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
+from pipeline.collection.tables import Table, read_table
+from pipeline.collection.workbooks import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError
 from pipeline.storage.files import signature_of, write_bytes, write_errors
 from pipeline.storage.locks import locked
@@ -83,7 +84,8 @@ class LabelFile:
             for entry in entries:
                 if (key := Key.of(entry)).path not in listed:
                     row = self._append(key, entry.label)
-                    self._set(row, "group", entry.group)
+                    for column, text in (*entry.sites, ("group", "" if entry.group_column else entry.group)):
+                        self._set(row, column, text)
                     self._set(row, "split", entry.split)
 
     def change(self, marks: Mapping[Key, Mark]) -> dict[Key, Mark]:
@@ -131,7 +133,8 @@ class LabelFile:
         self._set(row, "path", key.path)
         self._set(row, self._label_column, label)
         for side, time in zip(("start", "end"), key.span or (), strict=False):
-            self._set(row, side, f"{time:.3f}".rstrip("0").rstrip(".") if time < float("inf") else "")
+            text = f"{time:.3f}".rstrip("0").rstrip(".").replace(".", self._decimal_mark)
+            self._set(row, side, text if time < float("inf") else "")
         self.marks.update({key: Mark(label)} if label else {})
         return row
 
@@ -183,6 +186,7 @@ class LabelFile:
             raise PipelineError(f"{self.path} has no header; add a first line such as path,label")
         listing, cells = read_rows(self.path, table), dict(table.rows)
         self._table, self._places, self._rows = replace(table, rows=[]), listing.places, []
+        self._decimal_mark = listing.decimal_mark
         if SPOT_CHECK_COLUMN in (names := as_header(table.header)):
             self._places[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
         for entry in listing.collection.entries:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import Split, group_numbers
+from pipeline.collection.splitting import Split, group_numbers, shared_sites, site_cautions
 from pipeline.comparison.experiment import Experiment, list_cells
 from pipeline.comparison.published import published_accuracy
 from pipeline.comparison.tables import describe, tabulate, write_results
@@ -47,7 +47,7 @@ def compare(workspace: Workspace, options: Options) -> Outcome:
         published = {result.cell: figure for result in results if (figure := figures.get(result.cell))}
         tables = tabulate(results, group_numbers(test))
         empty = {cell.panel.modality for cell in cells} - {table.panel.modality for table in tables}
-        warnings = warnings_of(folds.source)
+        warnings = warnings_of(folds.source) + site_cautions(shared_sites(folds.splits))
         warnings += [f"{several} videos with several tags or none count as unlabelled"] * bool(several)
         warnings += [f"Table 1 leaves out {title_of(n)}: too few videos have it" for n in sorted(filter(None, empty))]
         write_results(folder / "comparison.csv", results, published)

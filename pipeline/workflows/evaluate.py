@@ -9,7 +9,7 @@ from pipeline.analysis.evaluation import Assessment, assess, describe
 from pipeline.analysis.folds import Fold
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
-from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of
+from pipeline.collection.labels import check_classes, check_copies, check_trainable
 from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import DamagedCacheError, PipelineError, cause_of
 from pipeline.execution.progress import batches
@@ -164,7 +164,7 @@ def _divide(workspace: Workspace, clip_set: ClipSet) -> list[Split]:
     splits = evaluation_splits(
         source, clips, folds=settings.evaluation.folds, test_share=settings.evaluation.test_share, seed=settings.seed
     )
-    if any(not classes_of(split.test) or len(classes_of(split.train)) < 2 for split in splits):
+    if not all(split.can_be_scored for split in splits):
         raise PipelineError(
             f"{source} has too few labels to train and test on; give each class at least two videos "
             "in different groups, or use Train"

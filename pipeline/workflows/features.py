@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.labels import check_copies, check_labels
-from pipeline.collection.splitting import Split, single_split
+from pipeline.collection.splitting import Split, shared_sites, single_split, site_cautions
 from pipeline.errors import PipelineError
 from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
@@ -41,7 +41,8 @@ def features(workspace: Workspace, options: Options) -> Outcome:
         blocks = map(rows.read, batches(split.clips, "bow.h5"))
         write_bow(folder / "bow.h5", split.clips, blocks, collection.attribute_names)
         widths = ", ".join(f"{title_of(name)} {width}" for name, width in rows.read([]).widths.items())
-        return Outcome([f"Counted the words of {len(split.clips)} videos: {widths}"], warnings_of(descriptors))
+        warnings = warnings_of(descriptors) + site_cautions(shared_sites([split]))
+        return Outcome([f"Counted the words of {len(split.clips)} videos: {widths}"], warnings)
 
     return publish(workspace, results, [FILES, descriptors.clip_set.identity(), rows.key, bool(model)], write)
 

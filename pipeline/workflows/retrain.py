@@ -9,7 +9,7 @@ from pipeline.analysis import promotion
 from pipeline.analysis.promotion import REFUSED, REJECTED, UNCHANGED, UNDECIDED, Verdict
 from pipeline.collection.clips import Clip, ClipSet, distinct
 from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import Split, held_out_split, ties_of, units_of
+from pipeline.collection.splitting import Split, held_out_split, shared_sites, site_cautions, ties_of, units_of
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, OutdatedModelError
 from pipeline.formats.predictions import Predictions
@@ -92,6 +92,7 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     record = _record(workspace, verdict, descriptors, split, donor)
     version = registry.add(candidate, record, inputs, unmatched=verdict.unmatched, accept_loss=options.accept_loss)
     registry.delete_rejected_models(keep=rules.keep_rejected)
+    warnings += site_cautions(shared_sites([split]))
     return verdict, version, warnings + _gaps(split, answers, sorted(state.rivals.keys() - rivals.keys()))
 
 

@@ -1,10 +1,12 @@
 """Train: one model from every labelled video."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import Collection
 from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of, has_tags
+from pipeline.collection.overlaps import settle_overlaps
 from pipeline.collection.ranges import in_stretches, with_background
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
@@ -65,4 +67,6 @@ def extract_for_training(workspace: Workspace, collection: Collection) -> Descri
 def as_training_rows(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
     """Each clip knows its recording, and the unlabelled parts of videos with ranges are clips too."""
     descriptors = find_near_copies(workspace, descriptors)
-    return descriptors.with_clips(in_stretches(with_background(descriptors.clip_set.clips, descriptors.lengths)))
+    descriptors = descriptors.with_clips(with_background(descriptors.clip_set.clips, descriptors.lengths))
+    settled = settle_overlaps(descriptors.clip_set, descriptors.lengths)
+    return replace(descriptors, clip_set=settled).with_clips(in_stretches(settled.clips))

@@ -42,6 +42,48 @@ def test_litter_and_the_cache_are_not_videos(tmp_path):
     assert list(listing(tmp_path, "cat/a.mp4", *litter)) == ["cat/a.mp4"]
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["@Recycle", "#Recycle", "#snapshot", "@Recently-Snapshot", "$Recycle.Bin", "RECYCLER", "~snapshot", "@EADIR"],
+)
+def test_bins_and_snapshots_are_left_out(tmp_path, name):
+    assert list(listing(tmp_path, "cat/a.mp4", f"{name}/cat/a.mp4", f"cat/{name}/b.mp4")) == ["cat/a.mp4"]
+
+
+@pytest.mark.parametrize("side", ["", "train/"])
+def test_folders_named_for_a_date_or_by_a_camera_are_not_classes(tmp_path, side):
+    names = "2019", "2019-07", "2019-07-14", "20190714", "14.07.2019", "July 2019", "2019_07_14 Rome"
+    names += "DCIM", "dcim", "100GOPRO", "101_PANA", "PRIVATE"
+    collection = read(tmp_path, f"{side}cat/a.mp4", *(f"{side}{name}/a.mp4" for name in names))
+    assert sorted(entry.label for entry in collection.entries) == [""] * len(names) + ["cat"]
+    (warning,) = collection.warnings
+    assert "unlabelled: 100GOPRO/, 101_PANA/, 14.07.2019/, 2019/" in warning
+    assert "to use one as a class, rename it" in warning
+
+
+def test_a_dated_folder_beside_train_leaves_it_a_side(tmp_path):
+    assert list(listing(tmp_path, "train/cat/a.mp4", "2019/b.mp4").values()) == [("", ""), ("cat", "train")]
+
+
+def test_classes_that_only_resemble_litter_or_dates_stay(tmp_path):
+    names = {
+        "0",
+        "1",
+        "01",
+        "1001",
+        "2001",
+        "1990s",
+        "100meter",
+        "may",
+        "private",
+        "recycle",
+        "trash",
+        "snapshot",
+        "#1",
+    }
+    assert {label for label, _ in listing(tmp_path, *(f"{name}/a.mp4" for name in names)).values()} == names
+
+
 def test_links_are_followed_but_not_round_in_circles(tmp_path):
     root = tmp_path / "videos"
     listing(tmp_path, "videos/cat/a.mp4", "elsewhere/b.mp4", "private/c.mp4")

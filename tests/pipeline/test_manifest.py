@@ -41,6 +41,8 @@ def rows_of(collection):
         pytest.param(CLEAN.replace("\n", ",,\n"), id="empty columns"),
         pytest.param(CLEAN.replace("/", "\\"), id="backslashes"),
         pytest.param(CLEAN.replace("é", "e\u0301"), id="decomposed accents"),
+        pytest.param(CLEAN + "Total,3,,\n", id="totals"),
+        pytest.param(f"```csv\n{CLEAN}```\n", id="fenced"),
         pytest.param(CLEAN + CLEAN, id="joined twice"),
         *(
             pytest.param(CLEAN.replace("path,label,group,split", header), id=header)
@@ -63,7 +65,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, content):
 
 
 def test_labels_stay_what_they_are(tmp_path):
-    labels = ["NA", "None", "01", "1", "-1", "null", "1e3"]
+    labels = ["NA", "None", "01", "1", "-1", "null", "1e3", "[noise]", "#1", "#cats"]
     videos = read(tmp_path, "path,label\n" + "".join(f"{i}.mp4,{label}\n" for i, label in enumerate(labels))).entries
     assert [video.label for video in videos] == labels
 
@@ -86,7 +88,13 @@ def test_attribute_columns(tmp_path):
         ("a.mp4 1\nframes 120 3\n", "row 2: no file name"),
         ("path,label\na.mp4,x\nlabel,path\ny,b.mp4\n", "row 3: a second header"),
         ("path,label,label\na.mp4,x,y\n", "two columns named label"),
-        ("path,label,age_group\na.mp4,x,1\n", "'age_group' but none named group"),
+        ("path,label,gruop\na.mp4,x,1\n", "'gruop' but none named group"),
+        ("path,label,my_split\na.mp4,x,test\n", "'my_split' but none named split"),
+        ("path,label\na.mp4,#N/A\n", "row 2: the label is the error #N/A; correct"),
+        ("path;label;group\na.mp4;x;#BEZUG!\n", "row 2: the group is the error #BEZUG!"),
+        ('path,label\na.mp4,"[{""end"":9,""labels"":[""x""]}]"\n', r"""row 2: the label is '\[{"end":9.* JSON"""),
+        ("path\ttags\na.mp4\t['x', 'y']\n", "row 2: the tags is .* JSON or a list"),
+        ("path,label\na.mp4,[]\n", "row 2: .* JSON"),
         ("path,lable\na.mp4,x\n", "'lable' but none named label"),
         ("path,label\na.mp4,x\n\n,y\n", "row 4: the path is empty"),
         ("path,label\na,b.mp4,x\n", "row 2: more cells than the header"),
@@ -109,6 +117,8 @@ def test_a_header_alone_is_an_empty_collection(tmp_path):
     ("content", "unused"),
     [
         ("path,label,class,start_date,end\na.mp4,x,y,2020,", "class, start_date"),
+        ("path,label,age_group,agegroup,split_screen\na.mp4,x,1,1,no", "age_group, agegroup, split_screen"),
+        ("path,label,note\na.mp4,x,#REF!", "note"),
         ("video,filename,target,category\n7,a.mp4,0,x", "video, target"),
         ("name,clip,label,subset\na.mp4,first,x,B", "clip, subset"),
     ],

@@ -20,6 +20,7 @@ from pipeline.collection.splitting import evaluation_splits, held_out_split
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
+from pipeline.formats.label_file import Key, LabelFile, Mark
 from pipeline.formats.predictions import Answer, write_spans
 from pipeline.formats.registry import Record
 from pipeline.stages.ready_counts import read_ready_counts
@@ -33,7 +34,8 @@ def read(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "cell", ["90.5", '"90,5"', "90.5 s", "1:30.5", "01:30.50", "0:01:30.5", '"00:01:30,500"', "12:01:30.5 AM"]
+    "cell",
+    ["90.5", '"90,5"', "90.5 s", "9.05E+01", "1:30.5", "01:30.50", "0:01:30.5", '"00:01:30,500"', "12:01:30.5 AM"],
 )
 def test_a_time_is_read_however_it_is_spelt(tmp_path, cell):
     assert read(tmp_path, f"path,start,end\na.mp4,0,{cell}")[0].span == (0, 90.5)
@@ -64,6 +66,11 @@ def test_a_workbook_keeps_its_times(tmp_path):
         ("start,end\na.mp4,0,1899-12-30 00:01:30", r"row 2: the end is"),
         ("start,end\na.mp4,0.00104,0.00208", r"row 2: .* parts of a day"),
         ("start,end\na.mp4,00:30:00,01:15:00", r"may be 60 times too large"),
+        ("start,end\na.mp4,00:30:00,01:15:00\na.mp4,5,9", r"60 times too large: row 2 \(00:30:00 to 01:15:00\);"),
+        ("start,end\na.mp4,00:12:00,00:47:00\na.mp4,1:02:10,1:03:00\nb.mp4,1,9", r"60 times too large: row 2 "),
+        ("start,end\na.mp4,00:12:00,00:13:00\na.mp4,00:20:00,00:25:00\nb.mp4,00:02:00,00:06:00", r"large: row 3 "),
+        ("start,end\na.mp4,00:12.5,01:30:00", r"60 times too large: row 2 "),
+        ('start,end\na.mp4,"0,5",1.500', r"row 2: the end is '1.500', which is ambiguous; write 1,500 or 1500"),
         ("start_frame,end_frame\na.mp4,5,30", r"gives times in start_frame, end_frame"),
         ("start,duration\na.mp4,5,30", r"gives times in start"),
         ("label\na.mp4,baby;band", r"row 2: .* rename the column label to tags"),
@@ -72,6 +79,27 @@ def test_a_workbook_keeps_its_times(tmp_path):
 def test_what_cannot_be_read_rightly_is_refused(tmp_path, text, message):
     with pytest.raises(PipelineError, match=message):
         read(tmp_path, f"path,{text}")
+
+
+@pytest.mark.parametrize(
+    ("text", "spans"),
+    [
+        ("path;start;end\na.mp4;0,5;1,500", [(0.5, 1.5)]),
+        ("path;start;end\na.mp4;1,500;3,250", [(1.5, 3.25)]),
+        ("path\tstart\tend\na.mp4\t0,25\t1,500", [(0.25, 1.5)]),
+        ("path;start;end\na.mp4;0;1.500", [(0, 1.5)]),
+        ("path,start,end\na.mp4,0:00:00,0:05:00\na.mp4,0:05:00,0:09:27", [(0, 300), (300, 567)]),
+        ("path,start,end\na.mp4,0:30:00.0,1:15:00", [(1800, 4500)]),
+    ],
+)
+def test_a_time_is_read_in_the_light_of_the_others(tmp_path, text, spans):
+    assert [entry.span for entry in read(tmp_path, text)] == spans
+
+
+def test_the_page_adds_times_with_the_decimal_mark_of_its_file(tmp_path):
+    read(tmp_path, "path;start;end;label\na.mp4;0,5;1,500;x\n")
+    LabelFile(tmp_path / "labels.csv").change({Key(str(tmp_path / "a.mp4"), Span(5.005, 10.125)): Mark("y")})
+    assert [entry.span for entry in read_manifest(tmp_path / "labels.csv").entries] == [(0.5, 1.5), (5.005, 10.125)]
 
 
 def test_tags_are_sets_that_rows_of_one_clip_add_to(tmp_path):

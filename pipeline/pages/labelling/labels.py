@@ -8,7 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, parse_label, parse_tags
+from pipeline.collection.entries import (
+    NO_TAGS,
+    TAG_SEPARATOR,
+    is_spreadsheet_error,
+    is_structure,
+    parse_label,
+    parse_tags,
+)
 from pipeline.collection.labels import OTHER, other_of, plain
 from pipeline.errors import MAX_CLASSES, PipelineError
 from pipeline.formats.label_file import Key, LabelFile, Mark, as_tags
@@ -197,6 +204,8 @@ def _checked(text: str, classes: Sequence[str]) -> str:
     name = parse_label(" ".join(text.split()))
     if not name or len(name) > _LONGEST_NAME or _NOT_IN_A_NAME.search(name):
         raise PipelineError(f"Give a name of 1 to {_LONGEST_NAME} characters, with no comma, semicolon or bar.")
+    if is_spreadsheet_error(name) or is_structure(name):
+        raise PipelineError(f"{name!r} would be read as a spreadsheet's error or as JSON; choose another name.")
     if plain(name) in (OTHER, NO_TAGS):
         raise PipelineError(f"“None of these” stands for {name!r}; choose another name.")
     return next((known for known in classes if plain(known) == plain(name)), name)
