@@ -7,18 +7,15 @@ from pipeline.errors import name_some
 
 _FEW_RECORDINGS = 5
 _WEAK_F1 = 0.75
-_GAIN = 0.02  # from doubling the labels
 _GOOD_ACCURACY = 0.95
 
 
 def next_steps(metrics: dict[str, Any]) -> list[str]:
-    return list(
-        filter(None, (_on_classes(metrics), _on_more_labels(metrics), _on_doubts(metrics), _on_pretrained(metrics)))
-    )
+    return list(filter(None, (_on_classes(metrics), _on_doubts(metrics), _on_pretrained(metrics))))
 
 
 def _has_few_labels(metrics: dict[str, Any]) -> bool:
-    """The learning curve and the doubts are then mostly noise."""
+    """The doubts are then mostly noise."""
     return median(own["n_recordings"] for own in metrics["per_class"].values()) < _FEW_RECORDINGS
 
 
@@ -32,16 +29,6 @@ def _on_classes(metrics: dict[str, Any]) -> str:
     return f"Label more videos of {'; and of '.join(wanted)}." if wanted else "No class stands out as needing labels."
 
 
-def _on_more_labels(metrics: dict[str, Any]) -> str:
-    if len(curve := metrics["learning_curve"]) < 2 or _has_few_labels(metrics):
-        return "There are too few labels for a learning curve to mean much, so more will almost surely help."
-    (fewer, before), (more, after) = ((point["labels"], point["accuracy"]) for point in curve[-2:])
-    step = f"going from {fewer:,.0f} to {more:,.0f} changed the accuracy by {100 * (after - before):+z.0f} points"
-    if after - before >= _GAIN:
-        return f"More labels are still helping: {step}."
-    return f"More labels of the same kind add little: {step}."
-
-
 def _on_doubts(metrics: dict[str, Any]) -> str:
     count = 0 if _has_few_labels(metrics) else metrics["n_doubtful"]
     return f"Check the top of doubts.csv: the other videos speak clearly against {count} of the labels." * bool(count)
@@ -51,6 +38,6 @@ def _on_pretrained(metrics: dict[str, Any]) -> str:
     blocks = metrics["modalities"]
     if blocks.get("sift", {}).get("accuracy") is None or blocks.keys() & {"pretrained", "xclip"}:
         return ""
-    if metrics.get("mean_average_precision", metrics["accuracy"]) >= _GOOD_ACCURACY:
+    if metrics[metrics["headline"]] >= _GOOD_ACCURACY:
         return "The pretrained preset has little left to add."
     return "Try --config pretrained. It is likely to help wherever classes differ in look, action or sound."

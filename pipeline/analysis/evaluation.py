@@ -15,13 +15,21 @@ from pipeline.analysis.scores import accuracy_interval, presence_predicts_class,
 from pipeline.collection.clips import ClipSet, distinct
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
 from pipeline.collection.near_copies import Copy, list_copies
-from pipeline.collection.splitting import group_numbers, leaked_classes, recordings_by_class
+from pipeline.collection.sites import group_column_of
+from pipeline.collection.splitting import (
+    group_numbers,
+    leaked_classes,
+    recordings_by_class,
+    shared_sites,
+    site_cautions,
+)
 from pipeline.errors import name_some
 from pipeline.execution.process import one_thread
 from pipeline.formats.predictions import NO_EVIDENCE, Predictions
 from pipeline.settings import Prediction, title_of
 
 _CLEAR_DOUBT = 0.75
+_VERY_UNEQUAL = 0.2  # by which the commonest class exceeds an equal share
 _SAMPLED = (
     "To bound their time, the SVMs were trained on {baselines_n_train:,} of {n_train:,} labelled videos, and tested on "
     "{baselines_n_test:,} of {n_test:,}. On more, they may do better."
@@ -51,14 +59,20 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
     cautious = replace(predictions, min_familiarity=rules.min_familiarity)
     labelled = [clip for clip in distinct(clips) if clip.classes]
     with one_thread():
-        review = review_labels(labelled, first.topics(labelled), first.model.classifier.modality_weights_)
+        doubts = review_labels(labelled, first.topics(labelled), first.model.classifier.modality_weights_)
     copies, by_class = list_copies(clips, clip_set.links), score_classes(predictions)
     for name, count in recordings_by_class(clips).items():
         by_class["per_class"].get(name, {})["n_recordings"] = count
     scored = [clip for clip in predictions.clips if clip.classes]
+    commonest = max(own["n_test"] for own in by_class["per_class"].values()) / len(scored)
+    headline = "balanced_accuracy" if round(commonest - 1 / len(classes), 9) >= _VERY_UNEQUAL else "accuracy"
     metrics = {
+        "headline": "mean_average_precision" if "micro_f1" in by_class else headline,
         "accuracy": float(np.mean(hits["rtm"])),
         "accuracy_interval": accuracy_interval(np.array(hits["rtm"]), group_numbers(scored)),
+        "commonest_class_accuracy": commonest,
+        "grouped_by": group_column_of(clips) or None,
+        "shared_sites": shared_sites([fold.split for fold in folds]),
         "n_train": sum(bool(clip.label) for clip in split.train),
         "n_unlabelled": sum(not clip.label for clip in split.train),
         "n_test": len(predictions),
@@ -66,7 +80,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
         "n_declined": sum(one != other for one, other in zip(cautious.predicted, predictions.predicted, strict=True)),
         "n_copies": len(copies),
         "n_left_out": sum(not clip.split for clip in distinct(clips) if clip.label or not clip.stretch),
-        "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in review.doubts),
+        "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in doubts),
         "leaked_classes": leaked_classes(split),
         "too_alike": clip_set.too_alike,
         "one_video": any(clip.stretch for clip in clips),
@@ -75,13 +89,12 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
         "baselines_n_train": int(svms[0].get("n_train", 0)),
         "baselines_n_test": sum(len(own.get("asked", ())) for own in svms),
         **by_class,
-        "learning_curve": [{"labels": size, "accuracy": accuracy} for size, accuracy in review.curve],
         "modalities": {
             name: _block_figures(present, class_numbers(clips, classes), hits["svm", name], hits["rtm", name])
             for name, present in zip(first.blocks, first.present.T, strict=True)
         },
     }
-    return Assessment(metrics, predictions, first, copies, review.doubts)
+    return Assessment(metrics, predictions, first, copies, doubts)
 
 
 def describe(metrics: dict[str, Any]) -> list[str]:
@@ -99,6 +112,12 @@ def describe(metrics: dict[str, Any]) -> list[str]:
             f"and F1 is {metrics['micro_f1']:.1%}.",
             "How often the likeliest tag is one of the video's:",
         ]
+    elif metrics["headline"] == "balanced_accuracy":
+        lines = [
+            f"Balanced accuracy on {tested} classes ({how}): {metrics['balanced_accuracy']:.1%}, "
+            f"where the commonest class alone gets {balanced_chance(metrics):.1%}.",
+            f"Plain accuracy, of which that class alone gets {metrics['commonest_class_accuracy']:.1%}:",
+        ]
     lines += [
         f"  {'RTM':16}{metrics['accuracy']:7.1%}  (95% interval {low:.1%} to {high:.1%})",
         *(f"  {title:16}{accuracy:7.1%}" for title, accuracy in baselines_of(metrics).items()),
@@ -110,6 +129,11 @@ def describe(metrics: dict[str, Any]) -> list[str]:
     return lines + [text.format(metrics[key]) for key, text in notes.items() if metrics[key]] + cautions(metrics)
 
 
+def balanced_chance(metrics: dict[str, Any]) -> float:
+    """The balanced accuracy of always giving one answer."""
+    return 1 / sum(own["n_test"] > 0 for own in metrics["per_class"].values())
+
+
 def baselines_of(metrics: dict[str, Any]) -> dict[str, float]:
     """By title, the accuracy of those that did not fail."""
     return {BASELINES[name]: accuracy for name, accuracy in metrics["baselines"].items() if accuracy is not None}
@@ -119,6 +143,8 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
     is_sampled = any(0 < metrics[f"baselines_{size}"] < metrics[size] for size in ("n_train", "n_test"))
     untested = [name for name, own in metrics["per_class"].items() if own["n_recordings"] == 1 and not own["n_test"]]
     cases = {
+        "The manifest gives no group, so its column {0} is used: videos of one {0} stay on one side of the "
+        "split.": metrics["grouped_by"],
         "Caution: nearly every class seems to come from one recording, so the test videos are near-copies of the "
         "training videos. This accuracy says nothing about other recordings.": metrics["too_alike"],
         "Caution: {} could only be trained on near-copies of test videos, so the accuracy is too high.": name_some(
@@ -132,12 +158,16 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
         f"{{}} test video(s) had {NO_EVIDENCE}, and count as wrong for every method.": metrics["n_no_evidence"],
         _SAMPLED.format_map(metrics): is_sampled,
     }
-    return [text.format(value) for text, value in cases.items() if value] + [
-        f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack it), "
-        "so the SVMs' accuracy may not carry over to other videos."
-        for name, figures in metrics["modalities"].items()
-        # A modality's further blocks are lacking where its first one is.
-        if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]
+    return [
+        *(text.format(value) for text, value in cases.items() if value),
+        *(f"Caution: {text}." for text in site_cautions(metrics["shared_sites"])),
+        *(
+            f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack "
+            "it), so the SVMs' accuracy may not carry over to other videos."
+            for name, figures in metrics["modalities"].items()
+            # A modality's further blocks are lacking where its first one is.
+            if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]
+        ),
     ]
 
 

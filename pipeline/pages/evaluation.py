@@ -11,7 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from pipeline.analysis.advice import next_steps
-from pipeline.analysis.evaluation import Assessment, baselines_of, cautions
+from pipeline.analysis.evaluation import Assessment, balanced_chance, baselines_of, cautions
 from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
 from pipeline.collection.clips import Clip
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
@@ -35,14 +35,13 @@ def write_evaluation_page(
         "evaluation.html",
         title=title,
         metrics=metrics,
-        n_scored=sum(bool(clip.classes) for clip in assessment.predictions.clips),  # a row with no tag cannot be hit
+        balanced_chance=balanced_chance(metrics),
         cautions=notices + cautions(metrics),
         baselines=baselines_of(metrics),
         confusion=confusion_of(metrics) if "confusion" in metrics else None,
         weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
         mistakes=confident_mistakes(assessment.predictions),
         next_steps=next_steps(metrics),
-        learning_chart=_learning_chart(metrics["learning_curve"]),
         doubts=[doubt for doubt in assessment.doubts[:_MOST_DOUBTS] if doubt.doubt > 0.5],
         copies=assessment.copies,
         calibration=calibration,
@@ -59,14 +58,6 @@ def write_evaluation_page(
 def _lacking(clips: Sequence[Clip], present: np.ndarray) -> dict[str, Any]:
     lacking = list(compress(clips, ~present))
     return {"videos": lacking, "by_label": Counter(clip.label for clip in lacking).most_common()}
-
-
-def _learning_chart(curve: Sequence[dict[str, float]]) -> Markup | None:
-    if len(curve) < 2:
-        return None
-    sizes, accuracies = ([point[key] for point in curve] for key in ("labels", "accuracy"))
-    x, y = Axis("Labels", round_ticks(0, sizes[-1])), Axis("Accuracy", round_ticks(min(*accuracies, 0.99), 1), "{:.0%}")
-    return line_chart([Series("Accuracy", sizes, accuracies)], x=x, y=y)
 
 
 def _calibration_chart(calibration: Calibration) -> Markup:

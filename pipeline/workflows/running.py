@@ -26,7 +26,7 @@ from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
-RESULTS_VERSION = 5  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 6  # raise it when the same model and blocks would give other result files
 _OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
 
 

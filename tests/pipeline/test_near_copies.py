@@ -88,35 +88,31 @@ def test_a_take_keeps_its_side_of_retraining_as_it_grows():
     assert {c.key: c.split for c in held_out_split(SOURCE, clips + newcomers, share=0.3, earlier=sides).clips} == sides
 
 
-def test_wrong_labels_come_first_and_the_curve_rises():
+def test_wrong_labels_come_first():
     rng, truth = np.random.default_rng(0), np.arange(120) % 3
     topics = 5 + np.eye(60)[truth] + 0.25 * rng.normal(size=(120, 60))
     labels = np.where(np.arange(120) < 4, (truth + 1) % 3, truth)
-    review = review_labels(clips_of(map(str, labels)), topics, np.ones(1))
-    assert {(int(doubt.clip.name), int(doubt.rival)) for doubt in review.doubts[:6]} >= {(r, r % 3) for r in range(4)}
-    assert len(review.doubts) == 120
-    assert review.curve[-1][0] == 96
-    assert review.curve[0][1] < review.curve[-1][1] - 0.1
+    doubts = review_labels(clips_of(map(str, labels)), topics, np.ones(1))
+    assert {(int(doubt.clip.name), int(doubt.rival)) for doubt in doubts[:6]} >= {(r, r % 3) for r in range(4)}
+    assert len(doubts) == 120
 
 
 def test_the_advice_follows_the_figures():
-    def advice(curve, look, recordings=9):
+    def advice(headline="balanced_accuracy", recordings=9):
         figures = {"a": (recordings, 0.9), "rare": (2, 0.9), "weak": (recordings, 0.4)}
         return " ".join(
             next_steps(
                 {
-                    "accuracy": 0.8,
+                    "headline": headline,
+                    "accuracy": 0.96,
+                    "balanced_accuracy": 0.6,
                     "n_doubtful": 1,
                     "per_class": {c: {"n_recordings": n, "n_test": 3, "f1": f1} for c, (n, f1) in figures.items()},
-                    "learning_curve": [{"labels": 10, "accuracy": curve[0]}, {"labels": 20, "accuracy": curve[1]}],
-                    "modalities": {"sift": {"accuracy": look}, "stip": {"accuracy": 0.7}},
+                    "modalities": {"sift": {"accuracy": 0.7}, "stip": {"accuracy": 0.7}},
                 }
             )
         )
 
-    rising, flat = advice((0.7, 0.8), look=0.7), advice((0.8, 0.8), look=0.2)
-    assert "videos of rare, which come from fewer than 5 recordings; and of weak, which are confused" in rising
-    assert ("still helping" in rising, "likely to help" in rising) == (True, True)
-    assert ("of the same kind add little" in flat, "likely to help" in flat) == (True, True)
-    tiny = advice((0.8, 0.4), look=0.7, recordings=2)
-    assert ("almost surely help" in tiny, "doubts.csv" in tiny, "doubts.csv" in flat) == (True, False, True)
+    assert "videos of rare, which come from fewer than 5 recordings; and of weak, which are confused" in advice()
+    assert ("likely to help" in advice(), "little left to add" in advice("accuracy")) == (True, True)
+    assert ("doubts.csv" in advice(recordings=2), "doubts.csv" in advice()) == (False, True)
