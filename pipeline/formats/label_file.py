@@ -16,7 +16,8 @@ from pipeline.collection.entries import TAG_SEPARATOR, Entry, Span, pool_tags
 from pipeline.collection.labels import has_tags
 from pipeline.collection.manifest import read_rows
 from pipeline.collection.pile_index import PileIndex
-from pipeline.collection.tables import WORKBOOK_SUFFIXES, Table, read_table
+from pipeline.collection.tables import Table, read_table
+from pipeline.collection.workbooks import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError
 from pipeline.formats.label_history import Change, LabelHistory, Mark, Subject, as_tags
 from pipeline.storage.files import absolute, signature_of, write_bytes, write_errors
@@ -92,7 +93,8 @@ class LabelFile:
             for entry in entries:
                 if (key := Key.of(entry)).path not in listed:
                     row = self._append(key, entry.label)
-                    self._set(row, "group", entry.group)
+                    for column, text in (*entry.sites, ("group", "" if entry.group_column else entry.group)):
+                        self._set(row, column, text)
                     self._set(row, "split", entry.split)
 
     def change(self, marks: Mapping[Key, Mark]) -> dict[Key, Mark]:
@@ -144,7 +146,8 @@ class LabelFile:
         self._set(row, self._label_column, label)
         self._set(row, CONTENT_COLUMN, self._pile.contents.get(key.path, ""))
         for side, time in zip(("start", "end"), key.span or (), strict=False):
-            self._set(row, side, f"{time:.3f}".rstrip("0").rstrip(".") if time < float("inf") else "")
+            text = f"{time:.3f}".rstrip("0").rstrip(".").replace(".", self._decimal_mark)
+            self._set(row, side, text if time < float("inf") else "")
         self.marks.update({key: Mark(label)} if label else {})
         return row
 
@@ -224,6 +227,7 @@ class LabelFile:
             raise PipelineError(f"{self.path} has no header; add a first line such as path,label")
         listing, cells = read_rows(self.path, table), dict(table.rows)
         self._table, self._places, self._rows = replace(table, rows=[]), listing.places, []
+        self._decimal_mark = listing.decimal_mark
         if SPOT_CHECK_COLUMN in (names := as_header(table.header)):
             self._places[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
         self._pile.claim(listing.collection.entries)
