@@ -49,6 +49,9 @@ def memberships(entries: Sequence[HasClasses], classes: Sequence[str]) -> np.nda
 
 
 def check_trainable(collection: Collection) -> None:
+    for entry in (note.entry for note in collection.skipped):
+        if entry.path.is_dir() and "/" not in entry.name:
+            raise PipelineError(f"{entry.path} may be a class, but this account cannot read it; fix that, or move it")
     check_labels(collection)
     check_classes(collection, collection.entries)
 

@@ -36,7 +36,7 @@ from pipeline.collection.tables import Row, Table, read_table, split_line
 from pipeline.collection.times import check_not_reformatted, decimal_marks, parse_span
 from pipeline.collection.workbooks import NOT_CALCULATED
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
-from pipeline.storage.lookup import is_file
+from pipeline.storage.lookup import exists, is_file
 from pipeline.storage.text import read_text, unescape
 
 type Record = dict[str, str]  # a row's cells, by role or attribute
@@ -156,7 +156,7 @@ def _is_data(path: Path, header: list[str], row: Row) -> bool:
 
 def _folder_of_list(folder: Path, first: str) -> Path:
     places = (folder, *(folder / name for name in _LIST_FOLDERS))
-    return next((place for place in places if os.path.lexists(place / first)), folder)
+    return next((place for place in places if exists(place / first, follow_links=False)), folder)
 
 
 def _name_classes(class_list: Path, records: Iterable[Record]) -> None:

@@ -49,6 +49,12 @@ def test_a_forbidden_folder_is_named_and_never_taken_for_an_empty_one(sounds, mo
     assert cached(sounds.flags["workdir"]) == before
 
 
+def test_training_does_not_go_on_without_a_forbidden_class(sounds):
+    with forbidden(sounds.collection / "pulsing"):
+        done = unprivileged("Train", output_dir=sounds.root / "out", **sounds.flags)
+    assert (done.returncode, "pulsing may be a class, but this account cannot read it" in done.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_file_system_without_locks_is_named_at_once(sounds, monkeypatch, number):
     def refuse(*_):
