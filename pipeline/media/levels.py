@@ -2,12 +2,14 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 from av.video.reformatter import ColorTrc
 
 _WHITE_NITS = 203  # where HDR puts ordinary white
 _GAMMA = 2.4
 _KNEE = 0.8  # brighter levels are squeezed, so that highlights keep some detail
+_BAND_VALUES = 2**15  # mapped at a time: each step on a whole 4K frame would take 100 MB
 _TO_BT_709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 
 
@@ -26,7 +28,9 @@ def is_hdr(transfer: int) -> bool:
 def display_rgb(rgb: np.ndarray, transfer: int) -> np.ndarray:
     if not is_hdr(transfer):
         return rgb
-    return _tone_map(_TO_NITS[transfer](np.linspace(0, 1, 256))[rgb] @ _TO_BT_709.T)
+    nits = _TO_NITS[transfer](np.linspace(0, 1, 256)).astype(np.float32)
+    bands = np.array_split(rgb, min(len(rgb), 1 + rgb.size // _BAND_VALUES))
+    return np.vstack([_tone_map(cv2.transform(cv2.LUT(band, nits), _TO_BT_709)) for band in bands])
 
 
 def _pq_nits(signal: np.ndarray) -> np.ndarray:
