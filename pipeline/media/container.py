@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -18,6 +19,7 @@ from pipeline.errors import MAX_HOURS, MAX_PIXELS, UnreadableVideoError
 
 _READ_FAILURES_IN_A_ROW = 20
 _PROBED_PACKETS = 30_000  # about ten minutes of sound
+_USUAL_FRAME_RATE = 25
 _AUDIBLE = 1e-3  # of full scale, from peak to peak
 
 
@@ -28,6 +30,20 @@ class Media:
     container: InputContainer
     picture: av.VideoStream | None
     sound: av.AudioStream | None
+    first_timestamp: float | None  # in seconds; a bare stream has none
+
+    @property
+    def origin(self) -> float:
+        return self.first_timestamp or 0.0
+
+    @property
+    def streams(self) -> list[Any]:
+        """The picture first."""
+        return [stream for stream in (self.picture, self.sound) if stream]
+
+    @cached_property
+    def frame_seconds(self) -> float:
+        return 1 / float((self.picture and self.picture.guessed_rate) or _USUAL_FRAME_RATE)
 
     @property
     def timestamps_may_jump(self) -> bool:
@@ -37,8 +53,8 @@ class Media:
     @property
     def stated_seconds(self) -> float:
         """At least this long. Some formats count their duration from time zero, not from a late start."""
-        duration, start = max(self.container.duration or 0, 0), self.container.start_time or 0
-        return (duration - start if 0 < start < duration else duration) / av.time_base
+        duration = max(self.container.duration or 0, 0) / av.time_base
+        return duration - self.origin if 0 < self.origin < duration else duration
 
     @property
     def pixels(self) -> int:
@@ -52,7 +68,7 @@ def open_media(path: Path) -> Iterator[Media]:
         pictures, sounds = _candidates(container)
         if not pictures and not sounds:
             raise UnreadableVideoError("it has no picture or sound in a known format")
-        media = Media(container, _choose(path, pictures), _choose(path, sounds))
+        media = Media(container, _choose(path, pictures), _choose(path, sounds), _first_timestamp(path, container))
         if media.picture:
             check_size(media.picture.cctx.width, media.picture.cctx.height)
         if not media.timestamps_may_jump:
@@ -116,6 +132,14 @@ def _open(path: Path) -> Iterator[InputContainer]:
             raise UnreadableVideoError(f"not a video, or damaged beyond use ({error.strerror})") from error
         with container:
             yield container
+
+
+def _first_timestamp(path: Path, container: InputContainer) -> float | None:
+    if container.start_time is not None:
+        return container.start_time / av.time_base
+    with _open(path) as again:  # FFmpeg's probe ends too soon to find it in Matroska at a low frame rate
+        packet = next(filter(None, read_packets(again, list(again.streams))), None)
+        return None if packet is None or packet.pts is None else float(packet.pts * packet.time_base)
 
 
 def _candidates(container: InputContainer) -> tuple[list[av.VideoStream], list[av.AudioStream]]:

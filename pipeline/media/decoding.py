@@ -7,8 +7,9 @@ from typing import Any
 import av
 
 from pipeline.errors import MAX_PIXELS
+from pipeline.media.clock import timed_packets
 from pipeline.media.consumers import Consumer, PictureConsumer, SoundConsumer
-from pipeline.media.container import Media, decode_packet, read_packets
+from pipeline.media.container import Media, decode_packet
 from pipeline.media.tracks import PictureTrack, SoundTrack
 
 _LARGE_SIDE = 240  # from here up, scaling down hides the edges of blocks, and smoothing them is a sixth of the work
@@ -38,11 +39,14 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
         stream.cctx.thread_count = 1  # every core already has a video of its own
 
     damaged_packets = 0
-    skipping = media.picture if media.picture and _marks_unused_frames(media.picture) else None
-    for packet in read_packets(media.container, list(tracks)):
-        if packet and skipping and packet.stream is skipping:
-            packet.stream.cctx.skip_frame = "NONREF" if tracks[skipping].may_skip(packet) else "DEFAULT"
-        damaged_packets += packet is None or not _play(packet.stream, packet, tracks[packet.stream])
+    skipping: Any = media.picture if media.picture and _marks_unused_frames(media.picture) else None
+    for timed in timed_packets(media) if tracks else ():
+        if timed is None:
+            damaged_packets += 1
+        elif (stream := timed.packet.stream) in tracks:
+            if stream is skipping:
+                stream.cctx.skip_frame = "NONREF" if tracks[stream].may_skip(timed.packet) else "DEFAULT"
+            damaged_packets += not _play(stream, timed.packet, tracks[stream])
     for stream, track in tracks.items():
         _play(stream, None, track)
         track.flush()

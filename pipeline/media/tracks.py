@@ -10,18 +10,16 @@ import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 
-from pipeline.media.clock import Clock
+from pipeline.media.clock import MOST_REORDERED, Clock
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.container import Media
 from pipeline.media.picture import UPRIGHT, Matrix, Picture
 
 # Seconds. A frame that stays up longer is no new evidence, and must not outweigh the rest of the video.
 _LONGEST_HOLD = 2.0
-_LONGEST_SOUND_GAP = 0.5
+_LONGEST_SOUND_GAP = 0.25  # of all gaps together, since each makes the sound after it early
 _CANCELLING = 4  # times the power in the channels' difference as in their sum
 _ROUNDING = 0.002  # many containers keep timestamps in milliseconds
-_USUAL_FRAME_RATE = 25
-_MOST_REORDERED = 16
 
 
 class PictureTrack:
@@ -32,13 +30,13 @@ class PictureTrack:
         self._consumers = consumers
         self._rates = sorted({consumer.rate for consumer in consumers}, reverse=True)
         self._time_base = float(stream.time_base or 0)
-        self._frame_seconds = 1 / float(stream.guessed_rate or _USUAL_FRAME_RATE)
+        self._frame_seconds = media.frame_seconds
         self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
         self._matrix = UPRIGHT
         self._shown: Picture | None = None
         self._first_tick = 0.0
         self._due: list[int] = []  # the number of each consumer's next tick
-        self._recent_timestamps: deque[int] = deque(maxlen=_MOST_REORDERED)
+        self._recent_timestamps: deque[int] = deque(maxlen=MOST_REORDERED)
 
     def may_skip(self, packet: av.Packet) -> bool:
         """Whether no tick can fall on its frame. It is known for B-frames, which are stored after a later frame."""
@@ -99,15 +97,18 @@ class SoundTrack:
         self._by_rate = {c.sample_rate: [o for o in consumers if o.sample_rate == c.sample_rate] for c in consumers}
         self._feeds: list[_Feed] = []
         self._format: tuple[str, str, int] | None = None
+        self._expected = 0.0  # the time that the feeds will give the next frame
         self._held = av.AudioFifo()  # resampling a second at a time costs half as much as a packet at a time
 
     def add(self, frame: av.AudioFrame) -> None:
-        expected = self.clock.end
-        time = self.clock.place(frame.time, frame.samples / frame.sample_rate)
+        seconds = frame.samples / frame.sample_rate
+        time = self.clock.place(frame.time, seconds)
         sound_format = frame.format.name, frame.layout.name, frame.sample_rate
-        if sound_format != self._format or time - expected > _LONGEST_SOUND_GAP:
+        if sound_format != self._format or time - self._expected > _LONGEST_SOUND_GAP:
             self.flush()
             self._format, self._feeds = sound_format, [_Feed(own, time) for own in self._by_rate.values()]
+            self._expected = time
+        self._expected += seconds
         frame.pts = None
         self._held.write(frame if can_mix(sound_format[1]) else first_channel(frame))
         if self._held.samples >= frame.sample_rate:
