@@ -104,6 +104,19 @@ def merged(path, *parts, default=0):
     return path
 
 
+def remuxed(path, source, keep=lambda _: True, *, prepare=None):
+    """A copy with the packets that `keep` accepts. `prepare` is as in `encode`."""
+    with av.open(source) as original, av.open(path, "w") as container:
+        copies = [container.add_stream_from_template(stream) for stream in original.streams]
+        if prepare:
+            prepare(container, copies[0])
+        for packet in original.demux():
+            if packet.size and keep(packet):
+                packet.stream = copies[packet.stream_index]
+                container.mux(packet)
+    return path
+
+
 def joined(path, *parts):
     """MPEG-TS files can be joined byte by byte, as a recorder does when the programme changes."""
     path.write_bytes(b"".join(part.read_bytes() for part in parts))
