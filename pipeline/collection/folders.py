@@ -142,9 +142,9 @@ class _Walk:
     def _enter(self, folder: Path, parts: tuple[str, ...], trail: tuple[Path, ...]) -> None:
         paths = sorted(folder.iterdir(), key=lambda path: path.name)
         with suppress(OSError, ValueError, LookupError, TypeError):  # most folders hold no results
-            self._results.update(
-                folder / name for name in json.loads((folder / _RESULTS_RECORD).read_bytes())["digests"]
-            )
+            names = json.loads((folder / _RESULTS_RECORD).read_bytes())["digests"]
+            # An export that was sorted by hand is still one. At the top, though, its folder may be the user's too.
+            self._results.update(folder / (name.partition("/")[0] if parts else name) for name in names)
         for path in paths:
             if not (path.name.startswith((".", FOLDER_NAME)) or is_litter(path.name) or path in self._results):
                 self.tops.update(parts[:1])

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from pipeline.storage.text import say
 QUIET_SECONDS = 3
 _ROWS_AT_ONCE = 512
 _SECONDS_BETWEEN_LINES = 15
+_LOCK = threading.RLock()
 _latest: list[tuple[str, Any]] = []
 
 
@@ -17,6 +19,7 @@ def progress_bar(title: str, total: float, *, delay: float = 0) -> Any:
     """A tqdm bar on a terminal, and an occasional plain line in a log. It shows nothing for `delay` seconds."""
     from tqdm import tqdm
 
+    tqdm.set_lock(_LOCK)  # its own is a semaphore, which a process that ends abruptly would leak
     log: dict[str, Any] = {"file": _Lines(), "mininterval": _SECONDS_BETWEEN_LINES, "maxinterval": float("inf")}
     bar, options = (" |{bar}|", {}) if sys.stderr.isatty() else (",", log)
     layout = "{desc}: {percentage:3.0f}%" + bar + " {elapsed} so far, {remaining} left"

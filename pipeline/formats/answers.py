@@ -27,24 +27,27 @@ VERSION = 1
 class Run:
     judged: list[Judged]
     predictions: Predictions
+    row_keys: list[str]  # of the judged clip that each row of `predictions` is of
     suggested: Predictions
     thumbnail: Callable[[Clip], bytes]
     has_windows: bool
     has_tags: bool
     is_appended: bool = False  # it, or a run before it; from then on no run is dropped
-    replaces: list[str] = field(default_factory=list)  # the digests of videos whose earlier answers no longer count
-    exported: dict[str, list[str]] = field(default_factory=dict)  # the keys of clips, by kind of export
+    replaces: list[str] = field(default_factory=list)  # the keys of clips whose earlier answers no longer count
+    exported: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by kind and key, the paths used
+    # By digest, the size and digest of what comes before the zeros of a file that may not have been filled yet.
+    beginnings: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def without(self, digests: Collection[str]) -> Self:
-        def rest_of(predictions: Predictions) -> Predictions:
-            return predictions.rows([n for n, clip in enumerate(predictions.clips) if clip.video.digest not in digests])
-
+    def without(self, keys: Collection[str]) -> Self:
+        judged = [own for own in self.judged if own.clip.key not in keys]
+        rows, videos = [n for n, key in enumerate(self.row_keys) if key not in keys], {j.clip.video for j in judged}
         return replace(
             self,
-            judged=[own for own in self.judged if own.clip.video.digest not in digests],
-            predictions=rest_of(self.predictions),
-            suggested=rest_of(self.suggested),
-            exported={kind: [k for k in keys if k.split()[0] not in digests] for kind, keys in self.exported.items()},
+            judged=judged,
+            predictions=self.predictions.rows(rows),
+            row_keys=[self.row_keys[n] for n in rows],
+            suggested=self.suggested.rows([n for n, clip in enumerate(self.suggested.clips) if clip.video in videos]),
+            exported={kind: {k: own[k] for k in own if k not in keys} for kind, own in self.exported.items()},
         )
 
 
@@ -90,7 +93,8 @@ def _lines_of(run: Run) -> Iterator[object]:
     flags = {name: getattr(run, name) for name in ("has_windows", "has_tags", "is_appended")}
     rules = {"classes": list(run.predictions.classes), "min_familiarity": run.predictions.min_familiarity}
     yield {"format_version": VERSION, **flags, **rules}
-    yield "changes", run.replaces, run.exported
+    yield "changes", run.replaces, run.exported, run.beginnings
+    yield "row keys", run.row_keys
     for own in run.judged:
         yield "judged", _cells_of(own.clip), own.seconds, [(span.clip.span, *span[1:]) for span in own.spans]
     for kind, rows in (("row", run.predictions), ("suggestion", run.suggested)):
@@ -135,7 +139,7 @@ def _parsed(file: Path, line: bytes) -> Any:
 
 def _read_run(file: Path) -> Run:
     header, lines = _header_of(file), defaultdict(list)
-    _, *rest, end = file.read_bytes().splitlines()
+    *rest, end = file.read_bytes().splitlines()[1:] or [b""]
     _parsed(file, end if end == b'["end"]' else b"")
     for kind, *cells in (_parsed(file, line) for line in rest):
         lines[kind].append(cells)
@@ -170,6 +174,7 @@ def _read_run(file: Path) -> Run:
     return Run(
         [judged(*cells) for cells in lines["judged"]],
         predictions(lines["row"], min_familiarity=header["min_familiarity"], skipped=skipped),
+        lines["row keys"][0][0],
         predictions(lines["suggestion"]),
         thumbnail,
         *(header[name] for name in ("has_windows", "has_tags", "is_appended")),

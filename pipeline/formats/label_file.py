@@ -163,7 +163,7 @@ class LabelFile:
     def _row_of(self, entry: Entry, cells: list[str]) -> _Row:
         """With its video's present path and content, which are written with the next change."""
         row = _Row(cells, Key.of(entry), entry.label)
-        if path := self._pile.find(row.key.path, entry.content):
+        if path := self._pile.find(entry):
             is_another_way = path != row.key.path and self._pile.may_still_hold(row.key.path, path)
             if not is_another_way and (path != row.key.path or Path(entry.name).is_absolute()):
                 self._set(row, "path", self._spelt(path))

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pipeline.collection.clips import Clip
+from pipeline.collection.columns import CONTENT_COLUMN
 from pipeline.collection.entries import TAG_SEPARATOR, Note
 from pipeline.collection.labels import has_tags, other_of
 from pipeline.collection.times import is_too_short
@@ -139,14 +140,16 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
     write_csv(path, header, (row for part in parts for row in rows_of(part)))
 
 
-def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False) -> None:
+def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False, with_content: bool = False) -> None:
     """A manifest of those that have a class. Its paths are absolute, so that its rows mean the same anywhere."""
     rows = [
         (str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6))
+        + ((span.clip.video.content,) if with_content else ())
         for span in spans
         if span.predicted and not (span.clip.span and is_too_short(span.clip.span))
     ]
-    write_csv(path, ("path", "start", "end", "tags" if with_tags else "label", "confidence"), rows)
+    header = "path", "start", "end", "tags" if with_tags else "label", "confidence"
+    write_csv(path, header + (CONTENT_COLUMN,) * with_content, rows)
 
 
 def write_with_times(path: Path, header: Sequence[str], rows: Sequence[tuple[Clip, Sequence[object]]]) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from pipeline.collection.clips import Clip, ClipSet, Video, size_in_content
 from pipeline.collection.columns import CONTENT_COLUMN
 from pipeline.collection.entries import Entry
-from pipeline.errors import MISSING, name_some
+from pipeline.collection.labels import classes_of
+from pipeline.errors import MISSING, PipelineError, name_some
 from pipeline.formats.label_history import LabelHistory
 
 
@@ -26,23 +27,36 @@ def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Vid
         return replace(Clip.of(entry, video), name=os.path.relpath(video.path, source.parent), path=video.path)
 
     rows = {entry.row for entry in displaced}
-    clips = [clip for clip in clip_set.clips if clip.row not in rows]
-    clips += [moved(entry, found[entry.content]) for entry in displaced if entry.content in found]
-    if not clips and missing:  # their drive may be unmounted
-        return replace(clip_set, clips=[])
+    kept = [clip for clip in clip_set.clips if clip.row not in rows]
+    # A row that was copied in a spreadsheet, and given another path, must not be turned back.
+    labelled = {(clip.video.content, clip.span) for clip in kept if clip.label}
+    copied = {own.row for own in displaced if isinstance(own, Clip) and (own.content, own.span) in labelled}
+    lost = [entry for entry in displaced if entry.content not in found or entry.row in copied]
+    followed = [moved(e, found[e.content]) for e in displaced if e.content in found and e.row not in copied]
+    # Each file has a row, or else is one unlabelled video, also one that has taken a row's name.
+    clips = sorted([*(clip for clip in kept if clip.row), *followed], key=lambda clip: clip.row or 0)
+    others = {own.path: Clip(own.name, own.path, video=own.video) for own in displaced if isinstance(own, Clip)}
+    others |= {clip.path: clip for clip in kept if not clip.row}
+    listed = {os.path.normpath(clip.path) for clip in clips}
+    clips += [clip for path, clip in others.items() if os.path.normpath(path) not in listed]
+    if not clips and missing:
+        raise PipelineError(
+            f"{source}: none of its videos is there; mount their drive or, if they have moved, run Label on them "
+            "with this file as --labels"
+        )
     history = LabelHistory(source.resolve())
+    gone = sorted(set(classes_of(lost)) - set(classes_of(clips)))
     notes: dict[str, Sequence[object]] = {
         "{} label(s) are left out, as their videos are gone or changed: {}; if they have moved, run Label on them, "
-        f"and if a changed one is still the same, empty its {CONTENT_COLUMN}": [
-            entry for entry in displaced if entry.label and entry.content not in found
-        ],
+        f"and if the file at that path is the one meant, empty its {CONTENT_COLUMN}": [e for e in lost if e.label],
+        "{} class(es) have no video left: {}": gone,
         "{} label(s) are back to what they were before they were changed on the page: {}; if an older copy was "
         "saved over it, Label puts them back": _reverted(history, clips),
     }
     warnings = [f"{source}: {text.format(len(own), name_some(own))}" for text, own in notes.items() if own]
     return ClipSet(
         replace(clip_set.collection, warnings=clip_set.collection.warnings + warnings),
-        sorted(clips, key=lambda clip: (clip.row is None, clip.row)) if displaced else clips,
+        clips,
         [note for note in clip_set.skipped if note.entry.row not in rows],
     )
 

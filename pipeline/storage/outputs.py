@@ -5,7 +5,7 @@ Its record tells which task made each file, and of which video an export is.
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os.path import realpath
@@ -20,6 +20,7 @@ from pipeline.storage.text import say
 
 MODEL = "model.h5"
 _RECORD = ".rtm-results.json"
+_TELLING_FILES = {"metrics.json": "Evaluate", "skipped.csv": "Predict", "matches.csv": "Search"}
 _CLAIMS_TO_MODEL = "Evaluate", "Label", "Train"  # the weakest first, since scripts read the model by its name
 
 
@@ -45,15 +46,15 @@ class Outcome:
 @dataclass
 class _Record:
     digests: dict[str, list[str]] = field(default_factory=dict)  # of each file; two while it is being replaced
-    tasks: dict[str, str] = field(default_factory=dict)
+    tasks: dict[str, list[str]] = field(default_factory=dict)  # several, where they have made the same export
     sources: dict[str, list[str]] = field(default_factory=dict)
     # Of the last run, once it has finished.
     key: str | None = None
     current: list[str] = field(default_factory=list)
     outcome: dict[str, Any] = field(default_factory=dict)
 
-    def note(self, name: str, digests: list[str], task: str, sources: list[str] | None) -> None:
-        self.digests[name], self.tasks[name] = digests, task
+    def note(self, name: str, digests: list[str], tasks: list[str], sources: list[str] | None) -> None:
+        self.digests[name], self.tasks[name] = digests, tasks
         self.sources.update({name: sources} if sources else {})
 
     def forget(self, name: str) -> None:
@@ -68,18 +69,18 @@ class OutputFolder:
     @property
     def model_name(self) -> str:
         """Where this task's model goes."""
-        holder = self._record().tasks.get(MODEL) if exists(self.path / MODEL) else None
+        holder = self._maker_of(MODEL, self._record()) if exists(self.path / MODEL) else None
         stronger = _CLAIMS_TO_MODEL[_CLAIMS_TO_MODEL.index(self.task) + 1 :]
         return _named_for(MODEL, self.task) if holder in stronger else MODEL
 
     def warnings_on_model(self) -> list[str]:
         if (name := self.model_name) == MODEL:
             return []
-        return [f"{self.path / MODEL} was made by {self._record().tasks[MODEL]} and is kept; this model is {name}"]
+        return [f"{self.path / MODEL} was made by {self._record().tasks[MODEL][0]} and is kept; this model is {name}"]
 
     def has_made(self, name: str) -> bool:
         record = self._record()
-        return name in record.digests and record.tasks.get(name, self.task) == self.task and is_file(self.path / name)
+        return name in record.digests and self._maker_of(name, record) == self.task and is_file(self.path / name)
 
     def check_free(self, names: Iterable[str], exports: Iterable[str] = ()) -> None:
         """Refuse a folder in which writing `names` would replace someone else's file, or follow a link out of it."""
@@ -131,24 +132,33 @@ class OutputFolder:
         fresh = {file.relative_to(staging).as_posix(): _content_of(file) for file in files_under(staging)}
         self.check_free(fresh.keys() - sources.keys(), sources)
         outdated = {name for name in record.digests if self._is_outdated(name, record, outcome.exports, replaces)}
-        # Exports come first and hidden files next, so that after a kill nothing tells of what is not there.
+        for name in [name for name in outdated if len(record.tasks.get(name, ())) > 1]:
+            record.tasks[name].remove(self.task)
+            outdated.remove(name)
         targets = {}
-        for name in sorted(fresh, key=lambda name: (name not in sources, not name.startswith("."), name)):
-            targets[name] = target = self._place(name, fresh[name], record, outdated) if name in sources else name
-            earlier = self._make_room(target, fresh[name], record)
+        for name, content in fresh.items():
+            targets[name] = target = self._place(name, content, record, outdated) if name in sources else name
+            earlier = self._make_room(target, content, record)
+            sharing = record.tasks.get(target, []) if name in sources and earlier == [content] else []
             # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
-            record.note(target, [*earlier, fresh[name]], self.task, sources.get(name))
-        record.key = None
+            record.note(target, [*earlier, content], sorted({*sharing, self.task}), sources.get(name))
+        record.key, outdated = None, outdated - set(targets.values())
         write_json(self.path / _RECORD, vars(record))
         for folder in staging.glob("*/"):  # an export with nothing in it is still there to be looked into
             make_shared_folder(self.path / folder.name)
-        for name, target in targets.items():
-            make_shared_folder((self.path / target).parent)
-            (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, self.path / target)
-            record.digests[target] = [fresh[name]]
-        # Where letter case does not count, an outdated name may be that of a file which has just come.
-        placed = {name.casefold(): (self.path / name).lstat().st_ino for name in targets.values()}
-        self._remove(outdated - set(targets.values()), record, placed)
+
+        def move(names: Collection[str], superseded: set[str]) -> None:
+            for name in sorted(names, key=lambda name: (not name.startswith("."), name)):
+                make_shared_folder((target := self.path / targets[name]).parent)
+                (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, target)
+                record.digests[targets[name]] = [fresh[name]]
+            # Where letter case does not count, an outdated name may be that of a file which has just come.
+            placed = {targets[name].casefold(): (self.path / targets[name]).lstat().st_ino for name in names}
+            self._remove(superseded, record, placed)
+
+        # Exports come first and hidden files next, so that after a kill nothing tells of what is not there.
+        move(sources, outdated & record.sources.keys())
+        move(fresh.keys() - sources.keys(), outdated & record.digests.keys())
         record.key, record.current = key if outcome.is_whole else None, list(targets.values())
         record.outcome = {"lines": outcome.lines, "warnings": outcome.warnings}
         write_json(self.path / _RECORD, vars(record))
@@ -156,7 +166,7 @@ class OutputFolder:
     def _is_outdated(self, name: str, record: _Record, exports: Exports, replaces: Sequence[str]) -> bool:
         renewed = exports.renewed.get(_top_of(name), set())
         is_answered = _top_of(name) in replaces or not renewed.isdisjoint(record.sources.get(name, ()))
-        return is_answered and record.tasks.get(name, self.task) == self.task
+        return is_answered and self.task in record.tasks.get(name, [self.task])
 
     def _place(self, name: str, content: str, record: _Record, outdated: set[str]) -> str:
         """An export takes another name if its own is that of another video's, as when a camera counts from 1 again."""
@@ -168,7 +178,7 @@ class OutputFolder:
         """Set aside an edited file, or another task's. Gives the digest of a file that stays, to be replaced."""
         if not self._is_taken(name):
             return []
-        found, maker = _content_of(self.path / name), record.tasks.get(name, self.task)
+        found, maker = _content_of(self.path / name), self._maker_of(name, record)
         is_as_written = found in record.digests.get(name, ())
         if (is_as_written and maker == self.task) or (found == content and name != MODEL):
             return [found]
@@ -178,7 +188,7 @@ class OutputFolder:
         elif self._is_taken(kept) and not self._is_as_written(kept, record):
             kept = _named_for(name, f"{maker}-{found[:8]}")
         if is_as_written:
-            record.note(kept, [found], maker, None)
+            record.note(kept, [found], [maker], None)
         (self.path / name).replace(self.path / kept)
         say(f"{self.path / name} {cause}; it is kept as {PurePosixPath(kept).name}")
         return []
@@ -197,6 +207,9 @@ class OutputFolder:
             with suppress(OSError):
                 (root / folder).rmdir()
 
+    def _maker_of(self, name: str, record: _Record) -> str:
+        return record.tasks.get(name, [self.task])[0]
+
     def _is_taken(self, name: str) -> bool:
         return exists(self.path / name, follow_links=False)
 
@@ -208,8 +221,9 @@ class OutputFolder:
             record = _Record(**json.loads((self.path / _RECORD).read_bytes()))
         except FileNotFoundError, ValueError, TypeError:
             return _Record()
-        if MODEL in record.digests and MODEL not in record.tasks:  # a record from before tasks were noted
-            record.tasks[MODEL] = "Evaluate" if {MODEL, "metrics.json"} <= set(record.current) else "Train"
+        if not record.tasks:  # it is from before they were noted
+            last = [task for name, task in _TELLING_FILES.items() if name in record.current]
+            record.tasks = {MODEL: ["Train"]} | dict.fromkeys(record.current if last else (), last)
         return record
 
 

@@ -10,54 +10,82 @@ from pathlib import Path
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.formats.answers import Run
 from pipeline.formats.predictions import Judged
-from pipeline.storage.files import size_in
+from pipeline.storage.files import KEY_LENGTH, size_in
 
 _CHUNK_BYTES = 2**20
+_UNFILLED_BYTES = 2048  # of zeros at the end. Windows gives a copy its full size, and then fills it.
 
 
 class Earlier:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
-        clips = [own.clip for run in runs for own in run.judged]
-        self.keys = {clip.key for clip in clips}
-        self._videos = {clip.video for clip in clips}
-        self._last_at = {clip.path: clip.video for clip in clips}
+        self._clips = [own.clip for run in runs for own in run.judged]
+        self.keys = {clip.key for clip in self._clips}
 
-    def followed_by(self, run: Run) -> Run:
-        """Without what is judged already. It replaces the answer for a file that was still being copied then."""
-        unjudged = {own.clip.video.digest for own in run.judged if own.clip.key not in self.keys}
-        run = run.without({own.clip.video.digest for own in run.judged} - unjudged)
-        clips = [own.clip for own in run.judged if own.clip.video not in self._videos]
-        begun = [old for clip in clips if (old := self._last_at.get(clip.path)) and _begins_with(clip.path, old)]
-        return replace(run, replaces=sorted({video.digest for video in (*begun, *(clip.video for clip in clips))}))
+    def followed_by(self, run: Run, present: ClipSet, *, afresh: bool) -> Run:
+        """It replaces the answer for a file that was still being copied and, `afresh`, those that it gives again."""
+        run = run if afresh else run.without(self.keys)
+        unfinished = self.unfinished(present)
+        replaced = {own.clip.key for own in run.judged} & self.keys
+        replaced.update(clip.key for clip in self._clips if clip.video in unfinished)
+        videos = {own.clip.video for own in run.judged}
+        beginnings = {video.digest: beginning for video in videos if (beginning := _before_zeros(video))}
+        return replace(run, replaces=sorted(replaced), beginnings=beginnings)
+
+    def unfinished(self, present: ClipSet) -> set[Video]:
+        """Those that have since grown into the video that is now at their path."""
+        last_at = {clip.path: clip.video for clip in self._clips}
+        beginnings = {digest: own for run in self.runs for digest, own in run.beginnings.items()}
+        changed = {(c.path, old) for c in present.clips if (old := last_at.get(c.path, c.video)) != c.video}
+        return {
+            old
+            for path, old in changed
+            for size, digest in [beginnings.get(old.digest, (size_in(old.signature), old.digest))]
+            if _digest_of_first(size, path) == digest
+        }
 
     def lacks(self, run: Run) -> bool:
         """Whether it has anything to record."""
         known = {(note.entry.path, note.reason) for own in self.runs for note in own.predictions.skipped}
         skipped = {(note.entry.path, note.reason) for note in run.predictions.skipped}
         is_first = not any(own.is_appended for own in self.runs)
-        return bool(is_first or run.judged or any(run.exported.values()) or skipped - known)
+        return bool(is_first or run.judged or run.replaces or any(run.exported.values()) or skipped - known)
 
 
 def due_for_export(runs: Sequence[Run], kind: str, present: ClipSet) -> list[Judged]:
-    """All answers for each video that is in the collection and lacks some of that export, wherever it lies now."""
+    """All answers for each video of the collection that lacks some of that export. A link must follow its video."""
     places = defaultdict[Video, dict[Path, Clip]](dict)
     for clip in present.clips:
         places[clip.video][clip.path] = clip
-    judged = [own for run in runs for own in run.judged if own.clip.video in places]
-    exported = {key for run in runs for key in run.exported.get(kind, ())}
-    due = {own.clip.video for own in judged if own.clip.key not in exported}
 
     def in_place(clip: Clip) -> Clip:
-        return places[clip.video].get(clip.path) or next(iter(places[clip.video].values()))
+        now = places[clip.video].get(clip.path) or next(iter(places[clip.video].values()))
+        return replace(now, span=clip.span)
 
-    return [own._replace(clip=in_place(own.clip)) for own in judged if own.clip.video in due]
+    def is_exported(clip: Clip) -> bool:
+        return clip.key in exported and (kind != "folders" or str(clip.path) in exported[clip.key])
+
+    judged = [own._replace(clip=in_place(own.clip)) for run in runs for own in run.judged if own.clip.video in places]
+    exported = {key: paths for run in runs for key, paths in run.exported.get(kind, {}).items()}
+    due = {own.clip.video for own in judged if not is_exported(own.clip)}
+    return [own for own in judged if own.clip.video in due]
 
 
-def _begins_with(path: Path, start: Video) -> bool:
-    digest, left = hashlib.sha256(), size_in(start.signature)
+def _before_zeros(video: Video) -> tuple[int, str] | None:
+    with suppress(OSError), video.path.open("rb") as file:
+        size = end = size_in(video.signature)
+        for start in reversed(range(0, size, _UNFILLED_BYTES)):
+            file.seek(start)
+            if (end := start + len(file.read(_UNFILLED_BYTES).rstrip(b"\0"))) > start:
+                break
+        return (end, _digest_of_first(end, video.path)) if 0 < end <= size - _UNFILLED_BYTES else None
+    return None
+
+
+def _digest_of_first(size: int, path: Path) -> str:
+    digest = hashlib.sha256()
     with suppress(OSError), path.open("rb") as file:
-        while chunk := file.read(min(left, _CHUNK_BYTES)):
+        while chunk := file.read(min(size, _CHUNK_BYTES)):
             digest.update(chunk)
-            left -= len(chunk)
-    return digest.hexdigest().startswith(start.digest)
+            size -= len(chunk)
+    return digest.hexdigest()[:KEY_LENGTH]

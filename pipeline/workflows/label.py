@@ -2,7 +2,7 @@
 
 import traceback
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pipeline.pages.labelling.session import Session
 
 SORTED = "sorted.csv"
+_MOST_NOTES = 5
 
 
 def labels_file(options: Options) -> Path:
@@ -67,7 +68,18 @@ def open_pile(workspace: Workspace, options: Options, collection: Collection, fi
     file.add_missing([replace(clip, label="", split="") for clip in clips] if is_demo else clips)
     if strays := [file.name_of(key) for key in file.marks if not pile.place(key)]:
         say(f"warning: labels in {file.path} whose videos are not in this pile are kept: {name_some(strays)}")
+    if not file.marks and not options.labels and not options.output_dir:
+        _point_to_earlier_labels(pile, file, options.source)
     return pile
+
+
+def _point_to_earlier_labels(pile: Pile, file: LabelFile, source: Path) -> None:
+    """A pile that has moved on its own gets another default folder."""
+    for other in sorted(set(file.path.parents[1].glob("label-*/labels.csv")) - {file.path}):
+        with suppress(PipelineError, OSError):
+            (earlier := LabelFile(other)).follow(pile.descriptors.clip_set.clips, source)
+            if count := sum(bool(pile.place(key)) for key in earlier.marks):
+                say(f"warning: {other} has {count} label(s) of these videos; to use them, give it as --labels")
 
 
 def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
@@ -97,6 +109,7 @@ def _train_and_export(workspace: Workspace, options: Options, session: Session, 
             return {"status": "failed", "lines": [str(error)]}
         return {"status": "sorted", "folder": str(results.path), "lines": [*lines, f"No model: {error}"]}
     lines += [f"{line}. Predict takes {results.model_name}." for line in trained.lines]
+    lines += [f"Note: {warning}" for warning in trained.warnings[:_MOST_NOTES]]
     return {"status": "done", "folder": str(results.path), "lines": lines}
 
 

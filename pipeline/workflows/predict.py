@@ -23,7 +23,7 @@ from pipeline.stages.names import NameModel, texts_of
 from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
-from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.storage.outputs import Exports, Outcome, OutputFolder
 from pipeline.storage.text import say
 from pipeline.workflows.answering import Answers, answer
 from pipeline.workflows.appending import Earlier, due_for_export
@@ -47,35 +47,32 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
     descriptors = answers.descriptors
     if not options.append:
         check_readable(descriptors.clip_set, allowed=1)
+    present = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
     with_takes = find_near_copies(workspace, descriptors).clip_set.clips
 
     def write(folder: Path) -> Outcome:
-        run = _judge(answers, with_takes, workspace.settings.prediction.min_familiarity)
         # Only now is the folder ours alone, and another run may have added to it meanwhile.
-        earlier = Earlier(stored.read_runs(results.path) if options.append else [])
         is_appended = options.append or stored.has_been_appended_to(results.path)
-        run = replace(earlier.followed_by(run), is_appended=is_appended)
+        earlier = Earlier(stored.read_runs(results.path) if is_appended else [])
+        run = _judge(answers, with_takes, workspace.settings.prediction.min_familiarity)
+        run = replace(earlier.followed_by(run, present, afresh=not options.append), is_appended=is_appended)
         runs = stored.standing([*earlier.runs, run])
-        due = {kind: due_for_export(runs, kind, clip_set) for kind in kinds}
-        exports, uncut = export(workspace, {kind: list(map(_by_class, own)) for kind, own in due.items()}, folder)
-        for kind, judged in due.items():
-            renewed = exports.renewed[FOLDERS[kind]]
-            run.exported[kind] = [own.clip.key for own in judged if own.clip.video.digest in renewed]
-            renewed.update(set(run.replaces) - {own.clip.video.digest for own in run.judged})
-        if not options.append or earlier.lacks(run):
-            stored.write_run(folder, results.path, run)
+        exports, uncut = _export(workspace, runs, kinds, present, folder)
+        if not options.append or earlier.lacks(runs[-1]):
+            stored.write_run(folder, results.path, runs[-1])
         if options.append and not earlier.runs:
             _keep_unrecorded_tables(results, folder)
-        _write_tables_and_report(folder, options, runs, clip_set)
+        _write_tables_and_report(folder, options, runs if options.append else runs[-1:], present)
         lines = _summary(run)
         if options.append:
             lines.append(f"Kept the answers for {sum(len(own.judged) for own in runs[:-1]):,} earlier video(s)")
         elif is_appended:
             lines.append("The answers of earlier runs are kept; --append lists them again")
-        lines += [f"Exported {kind} to {results.path / FOLDERS[kind]}" for kind in kinds]
-        outcome = Outcome(lines, warnings_of(descriptors) + uncut, exports=exports)
-        whole = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
-        return partly_done(workspace, outcome, whole, has_failures=bool(uncut))
+        made = Counter(name.partition("/")[0] for name in exports.sources)
+        lines += [f"Exported {made[FOLDERS[kind]]:,} file(s) to {results.path / FOLDERS[kind]}" for kind in kinds]
+        # The next run must not tell of these videos as new again.
+        outcome = Outcome(lines, warnings_of(descriptors) + uncut, 0, not (options.append and run.judged), exports)
+        return partly_done(workspace, outcome, present, has_failures=bool(uncut))
 
     # What is new changes as soon as it is published, so an appending run goes by the whole collection.
     asked = [clip_set.identity(), descriptors.clip_set.warnings(), None if options.append else answers.rows.key]
@@ -95,6 +92,7 @@ def _judge(answers: Answers, with_takes: Sequence[Clip], min_familiarity: float)
     return Run(
         [Judged(clip, descriptors.lengths[clip.video], own) for clip, own in spans],
         answers.predictions(min_familiarity),
+        [clip.key for clip in descriptors.clip_set.clips for _ in (answers.windows[clip] if answers.window else [0])],
         answers.suggestions(with_takes),
         descriptors.thumbnail,
         has_windows=bool(answers.window),
@@ -102,8 +100,23 @@ def _judge(answers: Answers, with_takes: Sequence[Clip], min_familiarity: float)
     )
 
 
-def _by_class(judged: Judged) -> Judged:
-    return judged._replace(spans=spans_by_class(judged.spans))
+def _export(
+    workspace: Workspace, runs: Sequence[Run], kinds: Sequence[str], present: ClipSet, folder: Path
+) -> tuple[Exports, list[str]]:
+    """It notes in the last run what was exported."""
+    due = {
+        kind: [own._replace(spans=spans_by_class(own.spans)) for own in due_for_export(runs, kind, present)]
+        for kind in kinds
+    }
+    exports, uncut = export(workspace, due, folder)
+    standing = {own.clip.video.digest for run in runs for own in run.judged}
+    unfinished = {key.partition(" ")[0] for key in runs[-1].replaces} - standing
+    for kind, judged in due.items():
+        renewed, exported = exports.renewed[FOLDERS[kind]], runs[-1].exported.setdefault(kind, {})
+        for clip in (own.clip for own in judged if own.clip.video.digest in renewed):
+            exported.setdefault(clip.key, []).append(str(clip.path))
+        renewed.update(unfinished)
+    return exports, uncut
 
 
 def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run], present: ClipSet) -> None:
@@ -117,7 +130,9 @@ def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run]
     write_skipped(folder / "skipped.csv", [note for own in predictions for note in own.skipped])
     write_suggestions(folder / "to_label.csv", suggested)
     if has_windows:
-        write_spans(folder / SPANS, [span for own in spans for span in own], with_tags=has_tags)
+        write_spans(
+            folder / SPANS, [span for own in spans for span in own], with_tags=has_tags, with_content=options.append
+        )
     thumbnails = {own.clip.video: run.thumbnail for run in runs for own in run.judged}
     pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder)
     write_prediction_page(folder / "report.html", options.source.name, predictions, spans, suggested, pictures)
@@ -162,7 +177,7 @@ def _summary(run: Run) -> list[str]:
         return f": {name_some([f'{name} {count}' for name, count in counts])}" if counts else ""
 
     clips, divided = run.predictions.clips, {own.clip for own in run.judged if own.spans[0].clip.span != own.clip.span}
-    kind = "windows" if run.has_windows else "ranges"
+    kind = "window(s)" if run.has_windows else "range(s)"
     parts = f"{len(clips)} {kind} of " if run.has_windows or any(clip.span for clip in clips) else ""
     rows = (row for row in run.predictions if run.has_windows or row.clip not in divided)
     lines = [f"Labelled {parts}{len({clip.name for clip in clips})} video(s){tally(rows)}"]

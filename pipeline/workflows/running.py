@@ -23,6 +23,7 @@ from pipeline.stages.scan import list_collection
 from pipeline.stages.workspace import Pending, Stage, Workspace
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import key_of
+from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
@@ -85,7 +86,12 @@ class Options:
         inside = Path.cwd().is_relative_to((self.source.parent if is_manifest(self.source) else self.source).resolve())
         name = re.sub(r"[^\w.-]+", "-", f"{self.task.lower()}-{self.source.stem[:40]}", flags=re.ASCII)
         parent = user_data_path("video-rtm") if inside else Path.cwd()  # never inside the collection
-        return parent / "rtm-results" / f"{name}-{key_of(str(self.source))[:6]}"
+        # By its relative path, so that labels and appended rows are still found when both have been moved.
+        relative = self.source.relative_to(parent) if self.source.is_relative_to(parent) else self.source
+        by_place, by_relative = (
+            parent / "rtm-results" / f"{name}-{key_of(str(p))[:6]}" for p in (self.source, relative)
+        )
+        return by_place if exists(by_place) else by_relative
 
 
 type Workflow[Result] = Callable[[Workspace, Options], Result]

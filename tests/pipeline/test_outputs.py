@@ -72,6 +72,13 @@ def test_an_export_gives_way_only_to_its_own_videos_and_only_if_nobody_changed_i
     assert publish(tmp_path, {}, clips=fresh) == held
 
 
+def test_an_export_that_two_tasks_have_made_stays_until_neither_has_it(tmp_path):
+    for task in ("Predict", "Label"):
+        publish(tmp_path, {}, task, clips={"clips/a/1": "one"})
+    assert publish(tmp_path, {}, "Label", clips={"clips/b/1": "one"}).keys() == {"clips/a/1", "clips/b/1"}
+    assert publish(tmp_path, {}, judged=["one"]).keys() == {"clips/b/1"}
+
+
 def test_a_record_from_before_tasks_were_noted_keeps_its_model_and_exports(tmp_path):
     before = publish(tmp_path, {"model.h5": "trained"}, "Train", clips={"clips/a/1": "one"})
     record = json.loads((tmp_path / ".rtm-results.json").read_text())

@@ -145,11 +145,52 @@ def test_a_file_that_is_still_being_copied_costs_no_other_its_answer_and_gets_on
         assert (len(nights.rows()), [name for name, _ in nights.rows("skipped.csv", "reason")]) == (3, ["d.wav"])
     found = nights.run(search, collection=nights.inbox, like=nights.inbox / "a.wav", output_dir=nights.out / "found")
     assert (found.exit_status, found.lines[0][:8]) == (8, "Ranked 2")
-    for size in (len(whole) * 3 // 4, len(whole)):
-        (nights.inbox / "d.wav").write_bytes(whole[:size])
+    for content in (whole[:12_000], whole[:14_000].ljust(len(whole), b"\0"), whole):
+        (nights.inbox / "d.wav").write_bytes(content)
         assert nights.predict(append=True, export="clips").exit_status == 0
         assert (nights.rows()[3:], nights.clips().total()) == ([("d.wav", "pulsing")], 4)
     assert nights.rows("skipped.csv", "reason") == []
+
+
+def test_a_run_without_the_flag_keeps_the_appended_rows_and_clips_of_other_ranges(nights):
+    nights.arrive("a.wav", 0)
+    for times, append in (("0,0.3", True), ("0.3,0.6", True), ("0.1,0.5", False), ("0,0.3", False), ("0,0.3", True)):
+        (manifest := nights.inbox / "ranges.csv").write_text(f"path,start,end\na.wav,{times}")
+        nights.predict(collection=manifest, append=append, export="clips")
+    assert (sorted(start for _, start in nights.rows(column="start")), nights.clips().total()) == (
+        ["0.0", "0.1", "0.3"],
+        3,
+    )
+
+
+def test_appended_links_and_spans_follow_videos_that_swap_their_names(nights):
+    for names in ("a.wav", "b.wav"), ("b.wav", "a.wav"), ("a.wav", "b.wav"), ("b.wav", "a.wav"):
+        sounds = [digest_of(nights.arrive(name, number)) for name, number in zip(names, (0, 12), strict=True)]
+        nights.predict(append=True, export="folders", window=1)
+        assert list(map(digest_of, sorted(nights.out.glob("by-class/*/*")))) == sounds
+    nights.predict(collection=nights.out / "spans.csv", output_dir=nights.out / "again")
+    assert nights.rows("again/predictions.csv", "label") == nights.rows("again/predictions.csv")
+
+
+def test_the_default_folder_is_found_again_after_a_move(tmp_path, monkeypatch):
+    names = set()
+    for home in tmp_path / "here", tmp_path / "there":
+        home.mkdir()
+        monkeypatch.chdir(home)
+        names.add(Options("Label", home / "pile").results_folder.relative_to(home))
+    assert len(names) == 1
+
+
+def test_a_row_that_was_copied_and_given_another_path_is_named_and_left_as_typed(nights):
+    for number in (0, 12):
+        nights.arrive(f"{number}.wav", number)
+    nights.label({"0.wav": "x", "12.wav": "y"})
+    nights.arrive("new.wav", 1)
+    text = (file := nights.out / "labels.csv").read_text()
+    file.write_text(text + (row := text.splitlines()[1].replace("0.wav", "new.wav")))
+    assert "left out, as their videos are gone or changed: row 4" in nights.run(train, collection=file).warnings[0]
+    nights.label({})
+    assert row in file.read_text()
 
 
 def test_no_task_takes_the_place_of_a_trained_model(nights):
@@ -162,7 +203,7 @@ def test_no_task_takes_the_place_of_a_trained_model(nights):
     for number in (0, 1, 12, 13):
         nights.arrive(f"{number}.wav", number)
     export = nights.label({"0.wav": "x", "12.wav": "y"}, ["folders"])
-    assert "Predict takes model.label.h5" in export["lines"][-1]
+    assert "Predict takes model.label.h5" in export["lines"][1]
     assert digest_of(nights.out / "model.h5") == trained
 
 
@@ -177,9 +218,9 @@ def test_labels_follow_their_videos_and_pass_to_no_other(nights):
     (nights.inbox / "12.wav").rename(nights.inbox / "0.wav")
     (nights.inbox / "13.wav").unlink()
     nights.arrive("1.wav", 24)
-    for unlabelled in (0, 1):
+    for _ in ("before Label has seen it", "after"):
         done = nights.run(train, collection=nights.out / "labels.csv", output_dir=home / "trained")
-        assert done.lines == [f"Trained on 4 labelled videos of 2 classes, and {unlabelled} unlabelled"]
+        assert done.lines == ["Trained on 4 labelled videos of 2 classes, and 1 unlabelled"]
         assert "2 label(s) are left out" in done.warnings[0]
         marks = nights.label({}).now().marks
         assert {Path(key.path).name: mark.label for key, mark in marks.items() if key.path.endswith("wav")} == {
