@@ -101,7 +101,8 @@ def scale(manifest, scratch, _):
         scenes.append(printer._frames)
     for number in range(max(SIZES)):
         picture, sound, (top, left) = PicturePrinter(1), SoundPrinter(1), rng.integers(24, size=2)
-        picture._frames = [np.ascontiguousarray(frame[top:, left:]) for frame in scenes[number % len(scenes)]]
+        for frame in scenes[number % len(scenes)]:
+            picture.add(np.ascontiguousarray(frame[top:, left:]))
         sound.hear(0, np.convolve(rng.normal(size=17_000), rng.normal(0, 0.01, 30)).astype(np.float32))
         prints = {"picture": picture.finish(), "sound": sound.finish()}
         digests.append(key_of(number))
@@ -109,10 +110,10 @@ def scale(manifest, scratch, _):
         write_arrays(entry_in(scratch, digests[-1]), arrays)
     workspace = open_workspace(Options("Evaluate", workdir=scratch))
     with closing(workspace.workers):
-        list(_search(workspace, scratch, digests[:50]))  # starts the workers
+        _search(workspace, scratch, digests[:50])  # starts the workers
         for size in SIZES:
             start = time.perf_counter()
-            list(_search(workspace, scratch, digests[-size:]))
+            _search(workspace, scratch, digests[-size:])
             print(f"{size} videos: {1000 * (time.perf_counter() - start) / size:.2f} ms each")
 
 

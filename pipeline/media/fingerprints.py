@@ -1,5 +1,8 @@
 """A few kilobytes of each video's picture and sound, by which its near-copies are known. No setting bears on them."""
 
+import math
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -10,6 +13,7 @@ from pipeline.media.picture import Picture
 type Print = dict[str, np.ndarray]  # empty where there is too little to go by
 
 _FRAMES = 6
+_MOMENT_SECONDS, _MOST_MOMENTS = 2.0, 1800  # most shots last longer than that step
 _SHORT_SIDE = 96
 _BLANK = 2  # a standard deviation, in grey levels
 _STRIPES, _COLOUR_BINS, _COLOUR_RANGES = 3, [8, 16, 16], [0, 256, 64, 192, 64, 192]
@@ -18,6 +22,7 @@ _KEYPOINTS = 150  # in every third frame
 _SAME_CORNER = 50  # differing bits, of 256
 _LEAST_COLOUR = 0.55  # a cosine, below which matching corners is not worth its time
 _SKETCH_WIDTH = 384
+_SAME_SHOT = 0.5  # a correlation of miniatures
 
 _WINDOW = 1024
 _MOST_WINDOWS, _FEWEST_WINDOWS = 1000, 15  # the latter is a second
@@ -27,41 +32,95 @@ _FINE_BINS = np.s_[4:440]  # codecs cut off what lies above
 
 
 class PicturePrinter(PictureConsumer):
+    """It keeps a few frames whole, and the colours and miniature of every moment that it sees."""
+
     def __init__(self, stated_seconds: float) -> None:
-        self.rate = _FRAMES / max(stated_seconds, 1.0)
-        self._crop = BarCropper()
+        self._stride = min(math.ceil(stated_seconds / _MOMENT_SECONDS / _FRAMES) or 1, _MOST_MOMENTS // _FRAMES)
+        self.rate = _FRAMES * self._stride / max(stated_seconds, 1.0)
+        self._crop, self._count = BarCropper(), 0
         self._frames: list[np.ndarray] = []
+        self._moments: list[tuple[np.ndarray, np.ndarray]] = []
 
     def see(self, time: float, picture: Picture) -> None:
-        if len(self._frames) < _FRAMES:
-            self._frames.append(self._crop(picture).rgb(_SHORT_SIDE))
+        if self._count < _FRAMES * self._stride:
+            self.add(cv2.cvtColor(self._crop(picture).rgb(_SHORT_SIDE), cv2.COLOR_RGB2YCrCb))
+
+    def add(self, frame: np.ndarray) -> None:
+        """In YCrCb."""
+        if cv2.meanStdDev(frame)[1][0, 0] > _BLANK:
+            self._moments.append((_hashed(np.sqrt(_colours(frame))).astype(np.float16), _miniature(frame)))
+            self._frames += [frame] * (self._count % self._stride == 0)
+        self._count += 1
 
     def finish(self) -> Print:
-        converted = (cv2.cvtColor(frame, cv2.COLOR_RGB2YCrCb) for frame in self._frames)
-        frames = [frame for frame in converted if cv2.meanStdDev(frame)[1][0, 0] > _BLANK]
-        if not frames:
+        if not (frames := self._frames):
             return {}
-        greys = [np.ascontiguousarray(frame[..., 0]) for frame in frames]
-        stripes = zip(*(np.array_split(frame, _STRIPES) for frame in frames), strict=True)
-        colours = [
-            sum(cv2.calcHist([part], [0, 1, 2], None, _COLOUR_BINS, _COLOUR_RANGES) for part in s) for s in stripes
-        ]
-        orb = cv2.ORB.create(_KEYPOINTS, scaleFactor=1.25, nlevels=4, edgeThreshold=8, patchSize=19, fastThreshold=7)
-        found = [pair for grey in greys[len(greys) > 1 :: 3] if (pair := orb.detectAndCompute(grey, None))[0]]  # type: ignore[call-overload]
+        greys = [np.ascontiguousarray(frame[..., 0]) for frame in frames[len(frames) > 1 :: 3]]
+        mirrored = _corners([cv2.flip(grey, 1) for grey in greys])
         return {
-            "colours": _unit(np.sqrt(np.ravel(colours))).astype(np.float16),
-            "miniatures": np.stack([cv2.resize(grey, _MINIATURE, interpolation=cv2.INTER_AREA) for grey in greys]),
-            "places": np.array([point.pt for points, _ in found for point in points], np.float32),
-            "corners": np.vstack([np.zeros((0, 32), np.uint8), *(corners for _, corners in found)]),
+            "colours": _unit(np.sqrt(np.sum(list(map(_colours, frames)), axis=0))).astype(np.float16),
+            "miniatures": np.stack(list(map(_miniature, frames))),
+            "moment_colours": np.stack([colours for colours, _ in self._moments]),
+            "moment_miniatures": np.stack([miniature for _, miniature in self._moments]),
+            **_corners(greys),
+            **{f"mirrored_{name}": values for name, values in mirrored.items()},
         }
 
 
-def picture_sketch(own: Print) -> np.ndarray:
-    """A short vector whose inner products put like pictures first. Its layout serves where there is no colour."""
-    colours, layout = own["colours"].astype(np.float32), own["miniatures"].mean(axis=0)[::2, ::2].ravel()
+def _colours(frame: np.ndarray) -> np.ndarray:
+    stripes = np.array_split(frame, _STRIPES)
+    return np.ravel([cv2.calcHist([stripe], [0, 1, 2], None, _COLOUR_BINS, _COLOUR_RANGES) for stripe in stripes])
+
+
+def _miniature(frame: np.ndarray) -> np.ndarray:
+    return cv2.resize(frame[..., 0], _MINIATURE, interpolation=cv2.INTER_AREA)
+
+
+def _corners(greys: list[np.ndarray]) -> Print:
+    orb = cv2.ORB.create(_KEYPOINTS, scaleFactor=1.25, nlevels=4, edgeThreshold=8, patchSize=19, fastThreshold=7)
+    found = [pair for grey in greys if (pair := orb.detectAndCompute(grey, None))[0]]  # type: ignore[call-overload]
+    return {
+        "places": np.array([point.pt for points, _ in found for point in points], np.float32),
+        "corners": np.vstack([np.zeros((0, 32), np.uint8), *(corners for _, corners in found)]),
+    }
+
+
+def _hashed(colours: np.ndarray) -> np.ndarray:
+    """A shorter vector with about the same cosines."""
+    columns, signs = _hash(len(colours))
+    return _unit(np.bincount(columns, signs * colours))
+
+
+@cache
+def _hash(width: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    hashed = np.bincount(rng.integers(_SKETCH_WIDTH, size=len(colours)), rng.choice([-1, 1], len(colours)) * colours)
-    return np.concatenate([_unit(hashed), 0.4 * _unit(layout - layout.mean())])
+    return rng.integers(_SKETCH_WIDTH, size=width), rng.choice([-1, 1], width)
+
+
+def mirror_image(own: Print) -> Print:
+    """As of the video with left and right swapped, which has the same colours in each stripe."""
+    flipped = {name: own[name][..., ::-1] for name in ("miniatures", "moment_miniatures")}
+    return own | flipped | {name: own[f"mirrored_{name}"] for name in ("places", "corners")}
+
+
+def picture_sketch(own: Print) -> np.ndarray:
+    """A short vector whose inner products put like pictures first, mirrored or not. Layout serves without colour."""
+    left, right = np.split(own["miniatures"].mean(axis=0)[::2], 2, axis=1)
+    both, apart = (left + right[:, ::-1])[:, ::2], np.abs(left - right[:, ::-1])[:, ::2]
+    layout = np.concatenate([both - both.mean(), apart - apart.mean()], axis=None)
+    return np.concatenate([_hashed(own["colours"].astype(np.float32)), 0.4 * _unit(layout)])
+
+
+def moment_similarities(one: Print, other: Print) -> np.ndarray:
+    """Up to 1, (moments of one, moments of the other). Colours count double: a crop or a pan changes them less."""
+    colours = one["moment_colours"].astype(np.float32) @ other["moment_colours"].astype(np.float32).T
+    return (2 * colours + _layouts(one["moment_miniatures"]) @ _layouts(other["moment_miniatures"]).T) / 3
+
+
+def _layouts(miniatures: np.ndarray) -> np.ndarray:
+    """Rows whose inner products are correlations."""
+    rows = miniatures.reshape(len(miniatures), -1).astype(np.float32)
+    return np.stack([_unit(row - row.mean()) for row in rows])
 
 
 def scene_likeness(one: Print, other: Print) -> float:
@@ -82,8 +141,15 @@ def action_likeness(one: Print, other: Print) -> float:
     """The cosine of what changes in two videos, frame for frame. A background that they share has no part in it."""
     if one["miniatures"].shape != other["miniatures"].shape:
         return 0.0
-    first, second = (_unit(np.ravel(own["miniatures"] - own["miniatures"].mean(axis=0))) for own in (one, other))
-    return float(first @ second)
+
+    def cosine(frames: np.ndarray | slice) -> float:
+        first, second = (own["miniatures"][frames] for own in (one, other))
+        return float(_unit(np.ravel(first - first.mean(axis=0))) @ _unit(np.ravel(second - second.mean(axis=0))))
+
+    # The cut from an intro outweighs all other change, so the middle shot must agree too.
+    layouts = _layouts(one["miniatures"])
+    shot = layouts @ layouts[len(layouts) // 2] > _SAME_SHOT
+    return min(cosine(np.s_[:]), cosine(shot) if shot.sum() >= _FRAMES / 2 else 1)
 
 
 class SoundPrinter(SoundConsumer):

@@ -28,7 +28,7 @@ from pipeline.storage.files import digest_of, key_of, signature_of
 from pipeline.storage.releases import DECODING, releases
 
 DECODER_VERSION = 3  # raise it when the same file would give consumers other frames, or another verdict
-_SUMMARY_VERSION = 4  # of the thumbnails, cuts and fingerprints
+_SUMMARY_VERSION = 5  # of the thumbnails, cuts and fingerprints
 _FULL_HD = 1920 * 1080
 _BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 

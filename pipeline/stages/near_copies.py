@@ -1,15 +1,18 @@
 """After Extract: find the videos that come from one recording, by their fingerprints."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.collection.clips import Link
 from pipeline.collection.near_copies import can_be_tested, join_takes
+from pipeline.collection.splitting import Partition
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
 from pipeline.stages.extract import Descriptors
@@ -19,14 +22,51 @@ from pipeline.storage.cache import entry_in
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.releases import SEARCHING, releases
 
-_VERSION = 1  # raise it when the same fingerprints would give other links
+LINKS_VERSION = 2  # raise it when the same fingerprints would give other links
 _NEIGHBOURS = {"picture": 3, "sound": 10}
 _VIDEOS_PER_CALL = 100
+_PRINTS_KEPT = 64  # that of a long video takes megabytes
 _SAME_SCENE = 9.0
 _SAME_ACTION = 0.9
 _SAME_SOUND = 2.4
 # Rain is much like other rain, so another cut of one take must also stand out from the sounds that come next.
 _LIKE_SOUND, _SOUND_LEAD, _UNRELATED_SOUND = 0.4, 1.1, -0.5
+_RELATED = 0.75  # a similarity of moments, which copies reach and one in 200 other videos of a class
+_STANDS_OUT = 0.2  # a difference between two such similarities
+_MOST_COPIES = 4  # a sound that more other videos have is taken for a soundtrack
+type Pair = tuple[int, int]  # of indices of videos
+
+
+class _Found(NamedTuple):
+    """A link. The best is the greatest."""
+
+    is_copy: bool
+    strength: float
+    sense: str
+    pair: Pair
+
+
+class _Pictures(NamedTuple):
+    """The similarities of two videos' pictures."""
+
+    scene: float
+    action: float
+    covered: tuple[float, float]  # for each, how well the other matches three quarters of its moments
+    best: float  # of any two moments
+    chance: float  # that a quarter of all pairs of moments exceed
+
+    @property
+    def have_more(self) -> list[bool]:
+        """For each, whether much of it is unlike the other, beside a part that they share."""
+        return [own < min(_RELATED, self.best - _STANDS_OUT) for own in self.covered]
+
+    @property
+    def same_shots(self) -> bool:
+        return min(self.covered) > self.chance + _STANDS_OUT
+
+    @property
+    def are_related(self) -> bool:
+        return max(self.covered) > _RELATED or self.same_shots
 
 
 @once
@@ -37,12 +77,13 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     if len(videos) < 2 or not workspace.settings.videos.find_near_copies:
         return descriptors
     digests = [video.digest for video in videos]
-    file = workspace.cache.file("links", key_of(_VERSION, releases(*SEARCHING), descriptors.summaries.name, digests))
+    key = key_of(LINKS_VERSION, releases(*SEARCHING), descriptors.summaries.name, digests)
+    file = workspace.cache.file("links", key)
     if not file.exists():
         with workspace.working(Stage.Extract, "Copies"):
-            found = sorted(_search(workspace, descriptors.summaries, digests), reverse=True)
+            found = _search(workspace, descriptors.summaries, digests)
             write_value(
-                file, [(digests[one], digests[other], sense, is_copy) for is_copy, _, sense, one, other in found]
+                file, [(digests[one], digests[other], sense, is_copy) for is_copy, _, sense, (one, other) in found]
             )
     clips, links = join_takes(clip_set.clips, [Link(*link) for link in read_value(file)])
     if can_be_tested(clip_set.clips) and not can_be_tested(clips):
@@ -50,22 +91,62 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     return replace(descriptors, clip_set=replace(clip_set, clips=clips, links=links))
 
 
-def _search(workspace: Workspace, folder: Path, digests: list[str]) -> Iterator[tuple[bool, float, str, int, int]]:
-    """For each link: whether it is a copy, its strength, its sense, and the places of its videos."""
+def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_Found]:
+    """The links, best first."""
     run = partial(workspace.workers.run_all, "Find near-copies")
     nearest = run(nearest_videos, {sense: Call((folder, digests, sense)) for sense in _NEIGHBOURS})
-    pairs, size = np.unique(np.sort(nearest["picture"][0]), axis=0), _VIDEOS_PER_CALL * _NEIGHBOURS["picture"]
+    sounds = {(int(pair.min()), int(pair.max())): float(value) for pair, value in zip(*nearest["sound"], strict=True)}
+    pairs = sorted({(int(pair.min()), int(pair.max())) for pair in nearest["picture"][0]}.union(sounds))
+    size = _VIDEOS_PER_CALL * _NEIGHBOURS["picture"]
 
     def comparison(start: int) -> Call:
         return Call((folder, [(digests[one], digests[other]) for one, other in pairs[start : start + size]]))
 
+    pictures, parts = dict[Pair, _Pictures](), dict[Pair, int]()
     for start, results in run(compare_pictures, Calls(range(0, len(pairs), size), comparison)).items():
-        for (one, other), (scene, action) in zip(pairs[start : start + size].tolist(), results.tolist(), strict=True):
-            if scene > _SAME_SCENE or action > _SAME_ACTION:
-                yield action > _SAME_ACTION, scene / _SAME_SCENE, "picture", one, other
+        for pair, (have_more, compared) in zip(pairs[start : start + size], results, strict=True):
+            if compared:
+                pictures[pair] = compared
+            if sum(have_more) == 1:
+                parts[pair] = pair[have_more.index(False)]
+    found = [
+        _Found(own.action > _SAME_ACTION, own.scene / _SAME_SCENE, "picture", pair)
+        for pair, own in pictures.items()
+        # If both have more, they share only an intro, an advert or the credits.
+        if (own.scene > _SAME_SCENE or own.action > _SAME_ACTION) and (own.same_shots or not all(own.have_more))
+    ]
+    found += [_Found(sounds[pair] > _SAME_SOUND, sounds[pair], "sound", pair) for pair in _borne_out(sounds, pictures)]
+    return _without_bridges(sorted(found, reverse=True), parts)
 
-    for pair, likeness in zip(*nearest["sound"], strict=True):
-        yield bool(likeness > _SAME_SOUND), float(likeness), "sound", int(pair.min()), int(pair.max())
+
+def _borne_out(sounds: Mapping[Pair, float], pictures: Mapping[Pair, _Pictures]) -> list[Pair]:
+    """The pairs of like sound that their pictures, if both have one, agree with.
+
+    A soundtrack is common, or goes mostly with unrelated pictures. Of its many pairs, some look alike by chance.
+    """
+    compared, votes = sounds.keys() & pictures.keys(), Counter[int]()
+    copies = Counter(video for pair in compared if sounds[pair] > _SAME_SOUND for video in pair)
+    for pair in compared:
+        votes.update(dict.fromkeys(pair, 1 if pictures[pair].are_related else -1))
+
+    def agree(pair: Pair) -> bool:
+        is_soundtrack = any(copies[video] > _MOST_COPIES or votes[video] < 0 for video in pair)
+        return pictures[pair].same_shots if is_soundtrack else pictures[pair].are_related
+
+    return [pair for pair in sounds if pair not in compared or agree(pair)]
+
+
+def _without_bridges(links: list[_Found], parts: Mapping[Pair, int]) -> list[_Found]:
+    """A video that is only a part of others, as the song or the intro itself is, joins just the likest of them."""
+    takes, wholes = Partition(), dict[str, Pair]()
+    for link in links:
+        if link.pair not in parts:
+            takes.join(*map(str, link.pair))
+    return [
+        link
+        for link in links
+        if link.pair not in parts or wholes.setdefault(takes.leader(str(parts[link.pair])), link.pair) == link.pair
+    ]
 
 
 def nearest_videos(folder: Path, digests: Sequence[str], sense: str) -> tuple[np.ndarray, np.ndarray]:
@@ -114,13 +195,29 @@ def _usual_likeness(likenesses: list[float]) -> float:
     return float(np.mean(sorted(likenesses)[:-2] or _UNRELATED_SOUND))
 
 
-def compare_pictures(folder: Path, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-    """(pairs, 2): the likeness of their scenes, and of their actions."""
-    from pipeline.media.fingerprints import action_likeness, scene_likeness
+def compare_pictures(folder: Path, pairs: Sequence[tuple[str, str]]) -> list[tuple[list[bool], _Pictures | None]]:
+    """For each pair: which of the two shows what the other lacks and, if both have a picture, their similarities."""
+    read, results = lru_cache(_PRINTS_KEPT)(lambda digest: _read_print(entry_in(folder, digest), "picture")), []
+    for one, other in (map(read, pair) for pair in pairs):
+        compared = _compare(one, other) if one and other else None
+        results.append((compared.have_more if compared else [bool(one), bool(other)], compared))
+    return results
 
-    read = cache(lambda digest: _read_print(entry_in(folder, digest), "picture"))
-    prints = ([read(digest) for digest in pair] for pair in pairs)
-    return np.array([(scene_likeness(*pair), action_likeness(*pair)) for pair in prints])
+
+def _compare(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> _Pictures:
+    from pipeline.media.fingerprints import action_likeness, mirror_image, moment_similarities, scene_likeness
+
+    def by_moments(view: dict[str, np.ndarray]) -> _Pictures:
+        moments = moment_similarities(one, view)
+        first, second = (float(np.quantile(moments.max(axis=axis), 0.25, method="lower")) for axis in (1, 0))
+        return _Pictures(0, 0, (first, second), float(moments.max()), float(np.quantile(moments, 0.75)))
+
+    views, found = [other], by_moments(other)
+    mirrored = by_moments(image := mirror_image(other))
+    if mirrored.are_related and max(mirrored.covered) > max(found.covered):
+        views, found = [other, image], mirrored
+    scene, action = (max(measure(one, view) for view in views) for measure in (scene_likeness, action_likeness))
+    return found._replace(scene=scene, action=action)
 
 
 def _read_print(file: Path, sense: str) -> dict[str, np.ndarray]:

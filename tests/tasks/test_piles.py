@@ -1,6 +1,7 @@
 """Collections as people have them: with copies that nobody has noted, and with things of no class."""
 
 import shutil
+from collections import defaultdict
 from urllib.parse import quote
 
 import cv2
@@ -8,7 +9,9 @@ import numpy as np
 from scipy import signal
 
 from pipeline import VideoClassifier
+from pipeline.formats.bow import read_bow
 from pipeline.workflows import demo
+from pipeline.workflows.features import features
 from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
 from tests.support import SMALL_SETTINGS, luigi, read_json, read_rows, run_here
@@ -60,6 +63,37 @@ def test_copies_and_other_cuts_are_found_named_and_kept_on_one_side(tmp_path):
 
     luigi("Evaluate", cwd=tmp_path, collection="out/bow.h5", workdir=".", output_dir="again", config="settings.toml")
     assert read_json(tmp_path / "again/metrics.json")["per_class"]["lone"]["n_recordings"] == 1
+
+
+def test_a_song_or_an_intro_joins_only_videos_whose_pictures_agree(tmp_path):
+    def film(name, frames, sound=None):
+        encode(tmp_path / f"videos/{name}.mp4", frames, sound, rate=4)
+
+    def shots(seeds):
+        return [frame for seed in seeds for frame in take(seed, frames=12)]
+
+    for seed in range(3):
+        film(f"song {seed}", take(seed, frames=12), room(0))
+        film(f"intro {seed}", [*take(10, frames=8), *take(11 + seed, frames=12)], room(1))
+        film(f"other {seed}", take(20 + seed, frames=12))
+    film("song", None, room(0))
+    film("intro", take(10, frames=8))
+    film("mirrored", [frame[:, ::-1] for frame in take(20, frames=12)[3:]])
+    film("cropped", [frame[8:-8, 10:-10] for frame in take(0, frames=12)], room(0))
+    film("edit", shots(range(30, 42)), room(2))
+    film("trimmed", shots(range(30, 42))[13:], room(2))
+    (config := tmp_path / "settings.toml").write_text('modalities = ["mfcc"]\nmfcc.words = 20')
+
+    run_here(
+        features, collection=tmp_path / "videos", workdir=tmp_path, output_dir=tmp_path / "out", config=config, jobs=1
+    )
+
+    takes = defaultdict(set)
+    for entry in read_bow(tmp_path / "out/bow.h5")[0].entries:
+        takes[entry.take or entry.name].add(entry.name.removesuffix(".mp4"))
+    joined = sorted(sorted(names - {"song", "intro"}) for names in takes.values() if len(names - {"song", "intro"}) > 1)
+    assert joined == [["cropped", "song 0"], ["edit", "trimmed"], ["mirrored", "other 0"]]
+    assert not any(names in ({"song"}, {"intro"}) for names in takes.values())
 
 
 def test_a_sound_of_no_class_is_declined_or_taken_for_other(sounds):
