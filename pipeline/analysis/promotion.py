@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.scores import Lead, chance_p_value, paired_lead
-from pipeline.collection.labels import memberships
+from pipeline.collection.labels import has_tags, memberships, other_of
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import name_some
 from pipeline.formats.predictions import Predictions
-from pipeline.formats.registry import PROMOTED
+from pipeline.formats.registry import PROMOTED, REJECTED
 from pipeline.settings import Retraining
 
-UNCHANGED, REJECTED, UNDECIDED, REFUSED = "unchanged", "rejected", "undecided", "refused"
+UNCHANGED, UNDECIDED, REFUSED = "unchanged", "undecided", "refused"
 # Its answers or, if it can no longer be run, the accuracy that it had, if it was tested.
 type Rival = Predictions | float | None
 
@@ -79,6 +79,16 @@ def judge(candidate: Predictions, rivals: Mapping[int, Rival], rules: Retraining
     return Verdict(PROMOTED, f"{score} beats chance{against}", metrics, unmatched)
 
 
+def judge_again(verdict: Verdict, earlier: int) -> Verdict:
+    """Of a model that was turned down as version `earlier`. Tried often enough, any model would pass by luck."""
+    if verdict.outcome == REJECTED:
+        return verdict
+    reason = f"it is the same model as version {earlier}, which was rejected or rolled back"
+    return Verdict(
+        REJECTED, f"{reason}; change its training videos, or promote it with Rollback --version", verdict.metrics
+    )
+
+
 def _lead(candidate: Predictions, rival: Predictions | float) -> Lead:
     """The smaller of the candidate's leads: over all classes, and among those that both know.
 
@@ -102,7 +112,9 @@ def _among_shared_classes(one: Predictions, other: Predictions) -> tuple[list[st
 
 def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:
     """1 for each clip whose label is the likeliest of `classes`, and 0 for the others. For tags, its F1 among them."""
-    allowed = np.where(np.isin(predictions.classes, list(classes)), 0, -np.inf)
+    # From before tags were allowed, a model says that a clip has none by its class `other`.
+    choices = [*classes, other_of(predictions.classes)] if has_tags(predictions.clips) else list(classes)
+    allowed = np.where(np.isin(predictions.classes, choices), 0, -np.inf)
     among = replace(predictions, probabilities=predictions.probabilities + allowed)
     truth, given = memberships(among.clips, list(classes)), memberships(list(among), list(classes))
     sizes = truth.sum(axis=1) + given.sum(axis=1)

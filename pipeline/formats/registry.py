@@ -16,15 +16,17 @@ from typing import Any
 from pydantic import BaseModel
 
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN, Span
+from pipeline.collection.labels import OTHER, other_of
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
-from pipeline.storage.files import digest_of, write_bytes, write_errors, write_json, writing
+from pipeline.storage.files import digest_of, key_of, write_bytes, write_errors, write_json, writing
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, names_in
 from pipeline.storage.text import say
 
 VERSION = 2
-PROMOTED = "promoted"
+PROMOTED, REJECTED = "promoted", "rejected"
+RULES = "held_out_share", "min_held_out", "significance", "margin"  # the settings that bear on a verdict
 
 
 class State(BaseModel):
@@ -38,6 +40,11 @@ class State(BaseModel):
     class_sizes: dict[str, int] = {}
     most_labelled: int = 0
     never_current: list[int] = []  # the versions whose model file may be deleted, oldest first
+    # The keys of the versions that were rejected or rolled back from. They outlive a version's folder.
+    turned_down: dict[int, list[str]] = {}
+
+    def turned_down_as(self, keys: Collection[str]) -> list[int]:
+        return [version for version, own in self.turned_down.items() if not set(own).isdisjoint(keys)]
 
     def expect(self, sizes: Counter[str], *, afresh: bool) -> None:
         self.class_sizes = dict(sizes if afresh else sizes | Counter(self.class_sizes))
@@ -55,6 +62,13 @@ class Record(BaseModel):
     videos: list[dict[str, str]]
     codebook_videos: list[str]  # digests
     seen: list[str]  # the digests and groups that its codebooks or its training saw
+    training: str = ""  # a key of what it was trained from, in which no library's release has a part
+    links_version: int = 1  # of the near-copies that its sides went by
+
+    def keys_of(self, model: Model | None) -> list[str]:
+        """A candidate with one of these is the same model, under the same rules."""
+        rules = [self.settings["retraining"].get(name) for name in RULES]
+        return [key_of(own, rules) for own in (self.training, model and model.checksum) if own]
 
     @property
     def tested_accuracy(self) -> float | None:
@@ -72,12 +86,21 @@ class Record(BaseModel):
 def class_sizes(videos: Sequence[dict[str, str]]) -> Counter[str]:
     """The distinct clips of each class that has some to train on, among those of a `Record`."""
     members = {
-        (name, video["digest"], video.get("start"), video.get("end")): video["split"]
+        (_counted_as(name), video["digest"], video.get("start"), video.get("end")): video["split"]
         for video in videos
-        for name in ({*video["tags"].split(TAG_SEPARATOR)} - {NO_TAGS} if "tags" in video else [video["label"]])
+        for name in (_tags_of(video) if "tags" in video else [video["label"]])
     }
     trained = {name for (name, *_), side in members.items() if side == TRAIN} - {""}
     return Counter(name for name, *_ in members if name in trained)
+
+
+def _tags_of(video: dict[str, str]) -> list[str]:
+    """The class `other` lives on as the videos with no tag, once a collection allows tags."""
+    return [OTHER] if video["tags"] == NO_TAGS else video["tags"].split(TAG_SEPARATOR)
+
+
+def _counted_as(name: str) -> str:
+    return OTHER if other_of([name]) else name
 
 
 @contextmanager
@@ -122,6 +145,9 @@ class Registry:
             raise PipelineError(f"{self.state_file} has format {self.state.format_version}; upgrade video-rtm")
         if self.state.format_version == 1:
             self._migrate_format_1()
+        if "turned_down" not in self.state.model_fields_set:
+            self._recall_turned_down()
+        self.state.class_sizes = {_counted_as(name): size for name, size in self.state.class_sizes.items()}
 
     def restore_current_file(self) -> None:
         """Finish any promotion that was cut short."""
@@ -147,6 +173,10 @@ class Registry:
     def record(self, version: int) -> Record:
         return _read(self._folder_of(version) / "record.json", Record)
 
+    def is_current(self, model: Model, record: Record) -> bool:
+        """Whether a candidate is the current model once more."""
+        return bool(self.current and set(self._keys_of(self.current)).intersection(record.keys_of(model)))
+
     def add(self, model: Model, record: Record, inputs: str, *, unmatched: Collection[int], accept_loss: bool) -> int:
         state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
         state.inputs, state.last_version = inputs, (version := max([state.last_version, *self._versions()]) + 1)
@@ -157,6 +187,8 @@ class Registry:
             state.rivals = {old: state.rivals[old] for old in sorted(unmatched)} | {version: record.tested_accuracy}
         else:
             state.never_current.append(version)
+        if record.outcome == REJECTED and not self.is_current(model, record):
+            state.turned_down[version] = record.keys_of(model)
         try:
             write_bytes(staging / "model.h5", model.content)
             write_json(staging / "record.json", record.model_dump())
@@ -176,7 +208,7 @@ class Registry:
     def roll_back(self, version: int | None) -> None:
         """The version that the user chooses is the one to beat from here on."""
         state = self.state.model_copy(deep=True)
-        if version is None and len(state.promoted) < 2:
+        if (is_step_back := version is None) and len(state.promoted) < 2:
             raise PipelineError(f"{self.folder} has no earlier model to return to; name one with --version")
         state.promoted = state.promoted[:-1] if version is None else [*state.promoted, version]
         version = state.promoted[-1]
@@ -185,6 +217,10 @@ class Registry:
         state.rivals = {version: self.record(version).tested_accuracy}
         state.expect(class_sizes(self.record(version).videos), afresh=True)
         state.never_current = [other for other in state.never_current if other != version]
+        if self.current and (is_step_back or version < self.current):
+            state.turned_down[self.current] = self._keys_of(self.current)
+        for chosen in state.turned_down_as(self._keys_of(version)):
+            del state.turned_down[chosen]
         self._commit(state, "rolled back", f"from version {self.current}", version)
 
     def log(self, outcome: str, reason: str, version: int | None = None) -> None:
@@ -224,6 +260,24 @@ class Registry:
             ahead = {old: own for old, own in state.rivals.items() if (own or 0) > (accuracy or 0) and old != version}
             state.rivals = ahead | {version: accuracy}
             state.expect(class_sizes(record.videos), afresh=True)
+
+    def _recall_turned_down(self) -> None:
+        """A registry that did not note them still has their records, and the latest of their models."""
+        for version in set(self._versions()) - set(self.state.promoted):
+            with suppress(PipelineError, OSError):
+                if self.record(version).outcome in (REJECTED, PROMOTED):
+                    self.state.turned_down[version] = self._keys_of(version)
+        for chosen in self.state.turned_down_as(self._keys_of(self.current)) if self.current else ():
+            del self.state.turned_down[chosen]
+
+    def _keys_of(self, version: int) -> list[str]:
+        """As far as its files are left and whole."""
+        model = None
+        with suppress(PipelineError):
+            model = self.model(version)
+        with suppress(PipelineError, OSError):
+            return self.record(version).keys_of(model)
+        return []
 
     def _versions(self) -> list[int]:
         """Those that have a folder, the latest first."""

@@ -6,18 +6,20 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.analysis import promotion
-from pipeline.analysis.promotion import REFUSED, REJECTED, UNCHANGED, UNDECIDED, Verdict
+from pipeline.analysis.promotion import REFUSED, UNCHANGED, UNDECIDED, Verdict
 from pipeline.collection.clips import Clip, ClipSet, distinct
+from pipeline.collection.entries import TRAIN
 from pipeline.collection.labels import classes_of
-from pipeline.collection.splitting import Split, held_out_split, ties_of, units_of
+from pipeline.collection.splitting import Split, group_numbers, held_out_split, ties_of, units_of
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, OutdatedModelError
 from pipeline.formats.predictions import Predictions
-from pipeline.formats.registry import Record, Registry, class_sizes, open_registry
+from pipeline.formats.registry import REJECTED, RULES, Record, Registry, class_sizes, open_registry
 from pipeline.settings import Features
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.fit import MODEL_VERSION, fit, read_fitted
+from pipeline.stages.near_copies import LINKS_VERSION
 from pipeline.stages.quantise import quantise
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.descriptors import count_descriptors
@@ -31,6 +33,7 @@ from pipeline.workflows.train import extract_for_training
 FILES = ("retrain.json",)
 _EXIT_STATUS = {REJECTED: 3, UNDECIDED: 5, REFUSED: 7}
 _NEW_SHARE_AT_MOST = 0.5  # of the training videos, that the codebooks were not fitted on
+_TOO_ALIKE = "the held-out videos are near-copies of training videos, so the score says nothing about other recordings"
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     descriptors = extract_for_training(workspace, list_videos(workspace, options.source))
     earlier = _earlier_sides(registry, rules.held_out_share)
     split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share, earlier=earlier)
-    warnings, inputs = warnings_of(descriptors), _key_of_inputs(workspace, descriptors)
+    warnings = warnings_of(descriptors) + [_TOO_ALIKE] * descriptors.clip_set.too_alike
+    inputs = _key_of_inputs(workspace, descriptors)
     loss = promotion.describe_loss(class_sizes(_rows_of(split)), state.class_sizes, state.most_labelled, rules)
     if loss and inputs != state.inputs and not options.accept_loss:
         reason = f"{loss}; put the videos back or, if that is meant, run once with --accept-loss"
@@ -90,6 +94,9 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     answers, rival_answers = _answer_held_out(workspace, candidate, rivals, descriptors.clip_set, split)
     verdict = promotion.judge(answers, {**state.rivals, **rival_answers}, rules)
     record = _record(workspace, verdict, descriptors, split, donor)
+    if turned_down := state.turned_down_as(record.keys_of(candidate)):
+        verdict = promotion.judge_again(verdict, min(turned_down))
+        record = _record(workspace, verdict, descriptors, split, donor)
     version = registry.add(candidate, record, inputs, unmatched=verdict.unmatched, accept_loss=options.accept_loss)
     registry.delete_rejected_models(keep=rules.keep_rejected)
     return verdict, version, warnings + _gaps(split, answers, sorted(state.rivals.keys() - rivals.keys()))
@@ -100,7 +107,9 @@ def _earlier_sides(registry: Registry, share: float) -> dict[str, str]:
     record = registry.record(registry.current) if registry.current else None
     if not record or record.settings["retraining"]["held_out_share"] != share:
         return {}
-    return {row["digest"]: row["split"] for row in record.videos}
+    # Older links may have held out videos that are no copies. No model has seen those, so they can be drawn again.
+    rows = [row for row in record.videos if record.links_version == LINKS_VERSION or row["split"] == TRAIN]
+    return {row["digest"]: row["split"] for row in rows}
 
 
 def _gaps(split: Split, answers: Predictions, unrunnable: list[int]) -> list[str]:
@@ -120,10 +129,16 @@ def _key_of_inputs(workspace: Workspace, descriptors: Descriptors) -> str:
     return key_of(clips, _settings_that_matter(workspace, descriptors.features), extractors, encoders, MODEL_VERSION)
 
 
+def _key_of_training(workspace: Workspace, features: Features, train: list[Clip]) -> str:
+    """Another release of a library moves a model's last digits, and leaves it the same model."""
+    clips = [(clip.key, clip.label, clip.tags) for clip in train], group_numbers(train).tolist()
+    versions = [(features.active[modality].version, encoder.version) for modality, encoder in features.blocks.values()]
+    return key_of(clips, _settings_that_matter(workspace, features), versions, MODEL_VERSION)
+
+
 def _settings_that_matter(workspace: Workspace, features: Features) -> dict[str, object]:
-    rules = {"held_out_share", "min_held_out", "significance", "margin"}
     return features.tables() | workspace.settings.model_dump(
-        mode="json", include={"seed": True, "model": True, "classes": True, "retraining": rules}
+        mode="json", include={"seed": True, "model": True, "classes": True, "retraining": set(RULES)}
     )
 
 
@@ -188,6 +203,8 @@ def _record(
         videos=_rows_of(split),
         codebook_videos=donor.record.codebook_videos if donor else [clip.video.digest for clip in split.train],
         seen=sorted({tie for clip in split.train for tie in ties_of(clip)}.union(donor.record.seen if donor else ())),
+        training=_key_of_training(workspace, descriptors.features, split.train),
+        links_version=LINKS_VERSION,
     )
 
 

@@ -1,9 +1,15 @@
 """`Retrain` never trades a good model for a worse one."""
 
+import json
 import shutil
 
+from pipeline.formats.label_file import LabelFile
+from pipeline.formats.model import read_model
+from pipeline.stages import codebook
+from pipeline.stages.codebook import sample_descriptors
+from pipeline.workflows.retrain import retrain, roll_back
 from tests.sounds import SETTINGS
-from tests.support import luigi, read_json
+from tests.support import luigi, read_json, run_here
 
 
 def mislabel(sounds, count):
@@ -105,3 +111,75 @@ def test_only_rejected_models_that_were_never_current_are_deleted(sounds):
             luigi("Rollback", registry=sounds.registry)
     assert [sounds.model(version).exists() for version in (1, 2, 3, 4)] == [True, True, False, True]
     assert sounds.model(3).with_name("record.json").exists()
+
+
+def retrain_here(sounds, **flags):
+    return run_here(retrain, **sounds.flags | {"jobs": 1, "registry": sounds.registry} | flags)
+
+
+def held_out(sounds, version=1):
+    videos = read_json(sounds.model(version).with_name("record.json"))["videos"]
+    return [sounds.collection / video["path"] for video in videos if video["split"] == "test"]
+
+
+def forget(file, *names):
+    """Make it as an earlier release wrote it."""
+    file.write_text(json.dumps({name: value for name, value in read_json(file).items() if name not in names}))
+
+
+def test_a_rejected_model_gets_no_second_draw_until_the_rules_change(sounds, monkeypatch):
+    mislabel(sounds, 99)
+    shutil.rmtree(sounds.registry)
+    assert "Version 1 rejected" in retrain_here(sounds).lines[0]
+    forget(sounds.registry / "registry.json", "turned_down")
+    forget(sounds.model(1).with_name("record.json"), "training")
+    for path in held_out(sounds)[3:]:  # so few would let a first model through untested
+        path.unlink()
+    assert "Version 2 rejected: it is the same model as version 1" in retrain_here(sounds).lines[0]
+    assert sounds.model(1).read_bytes() == sounds.model(2).read_bytes()
+
+    shutil.rmtree(sounds.model(2).parent)
+    held_out(sounds)[0].unlink()
+    with monkeypatch.context() as upgrade:  # of a library, which moves the last digits
+        upgrade.setattr(codebook, "releases", lambda *_: {"numpy": "99"})
+        upgrade.setattr(codebook, "sample_descriptors", lambda *given: sample_descriptors(*given) * 1.001)
+        assert "Version 3 rejected: it is the same model as version 2" in retrain_here(sounds).lines[0]
+    assert sounds.model(1).read_bytes() != sounds.model(3).read_bytes()
+
+    sounds.flags["config"].write_text(SETTINGS + "min_held_out = 9")
+    assert "Version 4 promoted" in retrain_here(sounds).lines[0]
+
+
+def test_a_rollback_holds_against_the_same_model_until_that_is_chosen(sounds):
+    sounds.add(0, range(100, 104))
+    retrain_here(sounds)
+    run_here(roll_back, registry=sounds.registry, workdir=sounds.root)
+    held_out(sounds, 2)[0].unlink()
+    assert "same model as version 2" in retrain_here(sounds).lines[0]
+    run_here(roll_back, registry=sounds.registry, workdir=sounds.root, version=2)
+    held_out(sounds, 2)[1].unlink()
+    assert "Version 4 promoted" in retrain_here(sounds).lines[0]
+
+
+def test_videos_that_older_links_held_out_are_drawn_again(sounds):
+    by_lot, record = held_out(sounds), read_json(file := sounds.model(1).with_name("record.json"))
+    file.write_text(json.dumps(record | {"videos": [video | {"split": "test"} for video in record["videos"]]}))
+    forget(file, "links_version")
+    sounds.add(0, [100])
+    retrain_here(sounds)
+    assert [path for path in held_out(sounds, 2) if path.stem != "100"] == by_lot
+
+
+def test_allowing_tags_loses_no_class(sounds):
+    shutil.rmtree(sounds.registry)
+    rows = [f"{path},{path.parent.name.replace('pulsing', 'Other')}" for path in sounds.collection.glob("*/*.wav")]
+    (labels := sounds.root / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    retrain_here(sounds, collection=labels)
+    LabelFile(labels).allow_tags()
+    said = retrain_here(sounds, collection=labels).lines[0]
+    assert said.startswith("Version 2 promoted")
+    assert "+0.0 " in said  # the earlier model's `other` is as right as no tag
+    assert read_model(sounds.registry / "current.h5").has_tags
+
+    labels.write_text("\n".join(line for line in labels.read_text().splitlines() if not line.endswith(",none")))
+    assert retrain_here(sounds, collection=labels).exit_status == 7
