@@ -29,6 +29,10 @@ class Encoder(ABC):
     @abstractmethod
     def load(self, fitted: Arrays) -> Encode: ...
 
+    def standalone(self) -> Arrays | None:
+        """What `load` needs for a block that depends on its clip alone, if this encoder can do without training."""
+        return None
+
     def identity(self) -> list[Any]:
         return [type(self).__name__, self.version, vars(self)]
 
@@ -48,6 +52,9 @@ class Mean(Encoder):
 
     def fit(self, sample: np.ndarray, *, seed: int, threads: Executor) -> Arrays:
         return {"mean": sample.mean(axis=0, dtype=np.float64)}
+
+    def standalone(self) -> Arrays:
+        return {"mean": np.zeros(self.dimensions)}
 
     def load(self, fitted: Arrays) -> Encode:
         def direction(batches: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`bow.h5`: blocks with their clips' names, labels, groups and split."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import TEST, Collection, Entry, Span, parse_split, pool_tags
 from pipeline.collection.labels import has_tags
+from pipeline.encoders.base import Arrays, unit
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.formats.hdf5 import DeferringFile, read_strings, reading_hdf5, write_strings, writing_hdf5
@@ -22,22 +23,31 @@ _CHUNK_ROWS, _MOST_ROWS_AT_ONCE = 32, 512
 
 
 def write_bow(
-    path: Path, entries: Sequence[Entry], batches: Iterable[Blocks], attribute_names: Sequence[str] = ()
+    path: Path,
+    entries: Sequence[Entry],
+    batches: Iterable[Blocks],
+    attribute_names: Sequence[str] = (),
+    centres: Mapping[str, np.ndarray] = {},
 ) -> None:
-    """Between them, the `batches` have a row for each entry."""
+    """Between them, the `batches` have a row for each entry. A block with a centre is read as directions from it."""
     # A signal's handler runs in the main thread, and HDF5 would not survive it in the middle of a write.
     with DeferringFile(path, "w+") as target, ThreadPoolExecutor(1) as thread:
         try:
-            thread.submit(_write, target, entries, batches, attribute_names).result()
+            thread.submit(_write, target, entries, batches, attribute_names, centres).result()
         finally:
             target.abandon()
 
 
 def _write(
-    target: DeferringFile, entries: Sequence[Entry], batches: Iterable[Blocks], attribute_names: Sequence[str]
+    target: DeferringFile,
+    entries: Sequence[Entry],
+    batches: Iterable[Blocks],
+    attribute_names: Sequence[str],
+    centres: Mapping[str, np.ndarray],
 ) -> None:
     with writing_hdf5(target, FORMAT, VERSION) as file:
         _write_entries(file, entries, attribute_names)
+        file.update({f"centres/{name}": centre for name, centre in centres.items()})
         tables, start = dict[str, Any](), 0
         for blocks in batches:
             target.check()
@@ -80,6 +90,7 @@ class StoredBlocks:
     signature: str
     widths: dict[str, int]
     dense: frozenset[str]
+    centres: Arrays
 
     def rows(self, indices: Sequence[int] | np.ndarray) -> Blocks:
         blocks = Blocks(np.empty((len(indices), sum(self.widths.values())), np.float32), self.widths, self.dense)
@@ -88,6 +99,9 @@ class StoredBlocks:
                 raise PipelineError(f"{self.path} changed while it was in use; run again")
             for name in self.widths:
                 _read_rows(file[_table_name(name, self.dense)], np.asarray(indices, int), blocks.block(name).matrix)
+        for name, centre in self.centres.items():
+            table = blocks.block(name).matrix
+            table[:] = unit(table - centre) * table.any(axis=1, keepdims=True)
         return blocks
 
 
@@ -98,6 +112,7 @@ def read_bow(path: Path) -> tuple[Collection, StoredBlocks]:
         # In the order of the model that was fitted on them, where the file says it.
         order = dict.fromkeys([*_names(file.attrs.get("blocks", ())), *counted, *sorted(dense)])
         shapes = {name: _shape_of(file[_table_name(name, dense)]) for name in order if name in dense or name in counted}
+        centres = {n: file["centres"][n][:].reshape(shapes[n][1]) for n in dense if n in file.get("centres", ())}
         is_tagged = "label" not in file and "tags" in file
         labels = read_strings(file, "tags" if is_tagged else "label")
         times = np.column_stack([file["start"], file["end"]]) if "start" in file else np.full((len(labels), 2), np.nan)
@@ -125,7 +140,7 @@ def read_bow(path: Path) -> tuple[Collection, StoredBlocks]:
         for row, label in enumerate(labels)
     ]
     widths = {name: shape[1] for name, shape in shapes.items()}
-    return Collection(path, entries, tuple(attribute_names)), StoredBlocks(path, signature, widths, dense)
+    return Collection(path, entries, tuple(attribute_names)), StoredBlocks(path, signature, widths, dense, centres)
 
 
 def _takes_of(entries: Sequence[Entry]) -> list[str]:

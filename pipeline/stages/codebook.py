@@ -33,7 +33,10 @@ class HasCodebooks(Protocol):
     def encoders(self) -> dict[str, Arrays]: ...
 
 
-def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Codebooks:
+def fit_codebooks(
+    workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip], *, standalone: bool = False
+) -> Codebooks:
+    """With `standalone`, an encoder that can do without training learns nothing from these clips."""
     videos = sorted({clip.video for clip in train}, key=lambda video: video.digest)[:_VIDEOS_AT_MOST]
     seed, digests, blocks = workspace.settings.seed, [video.digest for video in videos], descriptors.features.blocks
     # A video that also has test clips gives only its training spans.
@@ -49,8 +52,13 @@ def fit_codebooks(workspace: Workspace, descriptors: Descriptors, train: Sequenc
         )
         for name, (modality, encoder) in blocks.items()
     }
+    fixed = {name: arrays for name, (_, encoder) in blocks.items() if standalone and (arrays := encoder.standalone())}
+    codebooks |= {name: workspace.cache.file("codebooks", key_of(blocks[name].encoder.identity())) for name in fixed}
 
     def fit_one(name: str) -> None:
+        if name in fixed:
+            write_arrays(codebooks[name], fixed[name])
+            return
         modality, encoder = blocks[name]
         files = [descriptors.file(modality, video) for video in videos]
         sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed), spans)

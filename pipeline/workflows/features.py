@@ -1,10 +1,12 @@
 """Features: blocks alone, for use with other tools or a later `Evaluate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.collection.clips import ClipSet
+from pipeline.collection.clips import Clip, ClipSet
 from pipeline.collection.labels import check_copies, check_labels
 from pipeline.collection.splitting import Split, single_split
+from pipeline.encoders.base import Arrays
 from pipeline.errors import PipelineError
 from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
@@ -13,7 +15,7 @@ from pipeline.settings import Settings, title_of
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
 from pipeline.stages.extract import check_readable, extract
 from pipeline.stages.near_copies import find_near_copies
-from pipeline.stages.quantise import quantise
+from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome
@@ -21,6 +23,7 @@ from pipeline.workflows.running import Options, list_videos, open_results, publi
 from pipeline.workflows.train import as_training_rows
 
 FILES = ("bow.h5",)
+_CENTRED_ON = 1000  # clips at most
 
 
 def features(workspace: Workspace, options: Options) -> Outcome:
@@ -33,17 +36,31 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     descriptors = extract(workspace, clip_set, model.features if model else settings, preload="h5py")
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
     descriptors = (find_near_copies if model else as_training_rows)(workspace, descriptors)
-    split = Split(descriptors.clip_set.clips) if model else _divide(descriptors.clip_set, settings)
-    codebooks = codebooks_of(workspace, model) if model else fit_codebooks(workspace, descriptors, split.train)
+    if model:
+        split, codebooks = Split(descriptors.clip_set.clips), codebooks_of(workspace, model)
+    else:
+        split = _divide(descriptors.clip_set, settings)
+        codebooks = fit_codebooks(workspace, descriptors, split.train, standalone=True)
     rows = quantise(workspace, descriptors, codebooks, split.clips)
 
     def write(folder: Path) -> Outcome:
         blocks = map(rows.read, batches(split.clips, "bow.h5"))
-        write_bow(folder / "bow.h5", split.clips, blocks, collection.attribute_names)
+        centres = {} if model else _centres(rows, split.train)
+        write_bow(folder / "bow.h5", split.clips, blocks, collection.attribute_names, centres)
         widths = ", ".join(f"{title_of(name)} {width}" for name, width in rows.read([]).widths.items())
         return Outcome([f"Counted the words of {len(split.clips)} videos: {widths}"], warnings_of(descriptors))
 
     return publish(workspace, results, [FILES, descriptors.clip_set.identity(), rows.key, bool(model)], write)
+
+
+def _centres(rows: Quantised, train: Sequence[Clip]) -> Arrays:
+    """The training mean of each block that depends on its clip alone. A classifier does better without it."""
+    names = [name for name, recipe in rows.recipes.items() if recipe.encoder.standalone()]
+    sample = rows.read(train[:: 1 + len(train) // _CENTRED_ON] if names else [])
+    blocks = {name: sample.block(name) for name in names}
+    return {
+        name: own.matrix[present].mean(axis=0) for name, own in blocks.items() if (present := own.has_evidence()).any()
+    }
 
 
 def _divide(clip_set: ClipSet, settings: Settings) -> Split:

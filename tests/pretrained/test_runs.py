@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 from pipeline import VideoClassifier
 from pipeline.errors import PipelineError
+from pipeline.formats.bow import read_bow
 from pipeline.formats.model import read_model
+from pipeline.workflows.features import features
 from pipeline.workflows.predict import predict
 from tests.labelling import labelling
 from tests.support import SMALL_SETTINGS, luigi, read_json, read_rows, run_here, watching
@@ -45,6 +48,22 @@ def test_the_preset_trains_searches_and_labels_by_name_from_one_decoding(extra, 
     (project.root / "pile.csv").write_text("\n".join(["path", *map(str, project.collection.rglob("*.mp4"))]))
     with labelling(**project.flags | {"collection": project.root / "pile.csv"}) as page:
         assert all("orbiting" in card["name"] for card in page.cards("search", text="stars")[:5])
+
+
+def test_a_networks_block_depends_on_its_clip_alone_and_is_centred_when_it_is_read(extra, tmp_path):
+    def stored(collection):
+        run_here(features, collection=collection, workdir=tmp_path, output_dir=tmp_path / "out", config=config, jobs=1)
+        with h5py.File(tmp_path / "out/bow.h5") as file:
+            return file["dense/xclip"][:]
+
+    (config := tmp_path / "settings.toml").write_text('modalities = ["xclip"]\nvideos.find_near_copies = false')
+    videos = [encode(tmp_path / f"videos/{kind}.mp4", scene(kind, seconds=0.5)) for kind in range(2)]
+    encode(tmp_path / "videos/blank.mp4", np.zeros((6, 48, 64, 3), np.uint8))
+    (alone,), together = stored(videos[0]), stored(tmp_path / "videos")
+    assert np.linalg.norm(alone) == pytest.approx(1)
+    np.testing.assert_array_equal(together[0], alone)
+    read = read_bow(tmp_path / "out/bow.h5")[1].rows(range(3)).matrix
+    np.testing.assert_allclose(read @ read[0], [1, -1, 0], atol=1e-4)
 
 
 def test_weights_other_than_a_models_own_are_refused(tiny, save_network):
