@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.collection.entries import TAG_SEPARATOR, Span
+from pipeline.collection.entries import ALL_TIME, TAG_SEPARATOR, Span
 from pipeline.collection.labels import other_of
 from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Answer, Predictions
 
@@ -16,6 +16,7 @@ _SHORTEST_SHOT = 1.0  # seconds, or half a window if that is less
 # What a change of answer costs, in nats for a whole window's evidence.
 _CHANGE, _CHANGE_AT_A_CUT = 2.0, 0.1
 _LEAST_PROBABILITY = 1e-3
+_CONFIDENT = 0.9  # the probability from which a window's class is never smoothed away
 
 
 class Cell(NamedTuple):
@@ -47,13 +48,19 @@ def cells_of(span: Span, cuts: Sequence[float], window: float) -> list[Cell]:
     return cells
 
 
-def join_cells(cells: Sequence[Cell], windows: Predictions) -> list[Answer]:
-    """The spans of one video, given the answers for its cells' windows. They cover it, with no class or with one."""
+def join_cells(cells: Sequence[Cell], windows: Predictions, reported: Predictions | None = None) -> list[Answer]:
+    """The spans of one video, given the answers for its cells' windows. They cover it, with no class or with one.
+
+    `reported` are the answers for the windows that the user sees, which the spans must not contradict.
+    """
     lengths = np.array([cell.span.end - cell.span.start for cell in cells])
     window = max(cell.window.end - cell.window.start for cell in cells)
     changes = np.where([cell.follows_a_cut for cell in cells], _CHANGE_AT_A_CUT, _CHANGE)
     beliefs = _beliefs(windows)
     paths = _best_paths(-np.log(beliefs + _LEAST_PROBABILITY) * (lengths / window)[:, None, None], changes)
+    around = [replace(clip, span=cell.window) for clip, cell in zip(windows.clips, cells, strict=True)]
+    for answers in filter(None, (replace(windows, clips=around), reported)):
+        _keep_confident(paths, cells, beliefs, answers)
     spans = []
     for states, run in groupby(range(len(cells)), key=lambda row: paths[row].tolist()):
         rows = list(run)
@@ -112,6 +119,18 @@ def _best_paths(costs: np.ndarray, changes: np.ndarray) -> np.ndarray:
         stays = totals[row - 1, chains, paths[row]] <= totals[row - 1].min(axis=1) + changes[row]
         paths[row - 1] = np.where(stays, paths[row], paths[row - 1])
     return paths
+
+
+def _keep_confident(paths: np.ndarray, cells: Sequence[Cell], beliefs: np.ndarray, windows: Predictions) -> None:
+    """Put a confident window's class into `paths` if need be: one window's evidence cannot pay for two changes."""
+    middles, shots = np.mean([cell.span for cell in cells], axis=1), np.cumsum([cell.follows_a_cut for cell in cells])
+    for answer, probabilities in zip(windows, windows.probabilities, strict=True):
+        rows = np.arange(*np.searchsorted(middles, answer.clip.span or ALL_TIME))
+        for column in np.flatnonzero(probabilities >= _CONFIDENT).tolist():
+            name, (chain, state) = windows.classes[column], (0, column) if windows.thresholds is None else (column, 0)
+            if len(rows) and name in answer.classes and not other_of([name]) and state not in paths[rows, chain]:
+                shot = shots[rows[beliefs[rows, chain, state].argmax()]]  # the window may reach across a cut
+                paths[rows[shots[rows] == shot], chain] = state
 
 
 def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Answer:

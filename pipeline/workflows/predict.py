@@ -64,7 +64,8 @@ class Answers:
         predictions, spans, row = self._classify(judged, min_familiarity), [], 0
         for clip in clips:
             own = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
-            spans.append(join_cells(self.cells[clip], own) if len(own) > 1 else list(own))
+            reported = self._classify(self.windows.get(clip, []), min_familiarity)
+            spans.append(join_cells(self.cells[clip], own, reported) if len(own) > 1 else list(own))
         return spans
 
     def suggestions(self, with_takes: Sequence[Clip]) -> Predictions:

@@ -2,6 +2,7 @@ from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,8 +43,22 @@ def test_the_best_path_is_the_cheapest_of_all():
 
 
 def test_a_brief_doubt_is_no_flicker_and_a_boundary_is_finer_than_the_window():
-    a, b = [0.95, 0.05], [0.05, 0.95]
-    assert said(spans_of([a] * 3 + [b] + [a] * 3 + [b] * 6)) == [(0, 7, "a"), (7, 13, "b")]
+    a, doubt, b = [0.95, 0.05], [0.15, 0.85], [0.05, 0.95]
+    assert said(spans_of([a] * 3 + [doubt] + [a] * 3 + [b] * 6)) == [(0, 7, "a"), (7, 13, "b")]
+
+
+@pytest.mark.parametrize("changes", [{}, {"thresholds": np.full(21, 0.5)}], ids=["classes", "tags"])
+def test_one_confident_window_is_a_span(changes):
+    spans = spans_of([[0.99, 0.01]] * 10 + [[0.02, 0.98]] + [[0.99, 0.01]] * 10, **changes)
+    assert (9, 12, "b") in said(spans_by_class(spans))
+
+
+def test_a_confident_window_that_the_user_sees_is_a_span_within_its_shot():
+    cells = cells_of(Span(0, 20), [10], 3)
+    chances = np.where(np.arange(20)[:, None] == 10, [0.6, 0.4], [0.99, 0.01])
+    seen = predictions_of([make_clip("tape", span=Span(9, 12))], "ab", np.array([[0.02, 0.98]]))
+    spans = join_cells(cells, predictions_of([make_clip("tape")] * 20, "ab", chances), seen)
+    assert said(spans) == [(0, 10, "a"), (10, 12, "b"), (12, 20, "a")]
 
 
 def test_an_unfamiliar_stretch_has_no_class():

@@ -151,3 +151,13 @@ def test_search_by_example_finds_videos_and_moments_and_decodes_once(project):
 
 def test_a_clip_that_shares_no_block_with_the_example_is_no_match():
     np.testing.assert_array_equal(_likeness(np.array([[1.0, 0], [0.8, -0.6]]), np.array([0, 1.0])), [np.nan, -0.6])
+
+
+def test_a_confident_window_is_among_the_spans(sounds):
+    parts = [tune(kind, 500, sample_rate=16_000, seconds=seconds) for kind, seconds in ((0, 6), (1, 0.7), (0, 6))]
+    tape = encode(sounds.root / "tape.wav", sound=np.hstack(parts), sound_codec="pcm_s16le", sample_rate=16_000)
+    (config := sounds.root / "all.toml").write_text("prediction.min_familiarity = 0")
+    out, flags = sounds.root / "out", {"config": config, "workdir": sounds.flags["workdir"], "jobs": 1}
+    run_here(predict, collection=tape, model=sounds.model(1), output_dir=out, window=1, **flags)
+    sure = {row["predicted"] for row in read_rows(out / "predictions.csv") if float(row["confidence"]) >= 0.9}
+    assert sure == {row["label"] for row in read_rows(out / "spans.csv")} == set(demo.CLASSES[:2])
