@@ -1,4 +1,5 @@
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -131,6 +132,13 @@ def test_code_that_comes_with_the_weights_is_never_run(tiny):
     with pytest.raises(PipelineError, match="custom code"):
         image_network(tiny)
     assert not (tiny / "ran").exists()
+
+
+def test_a_gpu_is_told_to_keep_to_float32(monkeypatch):
+    runtime = Mock()
+    monkeypatch.setattr(network, "import_runtime", lambda: runtime)
+    network._start("graph.onnx", "CUDAExecutionProvider")
+    assert runtime.InferenceSession.call_args.kwargs["providers"] == [("CUDAExecutionProvider", {"use_tf32": "0"})]
 
 
 class TestDevice:

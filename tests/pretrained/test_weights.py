@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,38 @@ def test_offline_without_the_weights_the_error_says_what_to_download(extra, eval
     done = luigi("Evaluate", status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}, **flags)
     assert "(88 MB in all)" in (error := done.stderr.splitlines()[-1])
     assert "`hf download facebook/dinov2-small config.json" in error
+    assert "offline mode is enabled" in error.lower()
     assert done.stderr.count("Downloading") == 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (lambda http: http.ConnectError("certificate verify failed"), "ConnectError: certificate verify failed"),
+        (lambda http: http.Response(403, headers={"X-Error-Message": "blocked by policy"}), "403 .*blocked by policy"),
+        (lambda http: http.Response(200), "does not seem to be served by a Hugging Face Hub"),
+        (lambda _: OSError(errno.ENOSPC, "No space left on device"), "No space left on device"),
+    ],
+)
+def test_a_failed_download_gives_its_cause(tmp_path, monkeypatch, failure, cause):
+    pytest.importorskip("huggingface_hub")
+    import httpx2
+
+    def answer(_):
+        if isinstance(outcome := failure(httpx2), Exception):
+            raise outcome
+        return outcome
+
+    client = httpx2.Client(transport=httpx2.MockTransport(answer))
+    monkeypatch.setattr("huggingface_hub.utils._http.get_session", lambda: client)
+    monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(
+        "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", "http://127.0.0.1/{repo_id}/{revision}/{filename}"
+    )
+    with pytest.raises(PipelineError, match=rf"\Asomeone/tiny is not on this machine .*{cause}.*\Z"):
+        resolve("someone/tiny")
 
 
 def test_cached_weights_are_pinned_to_their_commit_without_a_download(tiny, tmp_path, monkeypatch):

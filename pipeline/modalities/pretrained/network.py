@@ -137,7 +137,9 @@ def _start(file: Path, provider: str) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # every core already has a video of its own
     options.log_severity_level = 4  # errors come as exceptions too
-    return runtime.InferenceSession(file, options, providers=[provider], enable_fallback=False)
+    # By default, newer GPUs round the factors of float32 products to TF32's 10 bits.
+    providers = [(provider, {"use_tf32": "0"} if provider == _GPU else {})]
+    return runtime.InferenceSession(file, options, providers=providers, enable_fallback=False)
 
 
 def _run(session: Any, values: np.ndarray) -> np.ndarray:

@@ -119,9 +119,18 @@ def _fetch(name: str, file: str, revision: str | None, files: Sequence[str], adv
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
         pin = f" --revision {revision}" if revision else ""
         raise PipelineError(
-            f"{name}{size} is not on this machine and cannot be fetched ({type(error).__name__}); "
-            f"run `hf download {name} {' '.join(files)}{pin}` when online, or give a folder as its weights"
-        ) from None
+            f"{name}{size} is not on this machine and cannot be fetched ({_root_cause(error)}); put that right, "
+            f"run `hf download {name} {' '.join(files)}{pin}` where it works, or give a folder as its weights"
+        ) from error
+
+
+def _root_cause(error: BaseException) -> str:
+    """The hub's client wraps a refusal, a bad certificate or an outage in the same advice to check the connection."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    while error.__cause__ and not isinstance(error, HfHubHTTPError):  # which adds the server's own words
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".rstrip(":. ")
 
 
 def _digest_of(file: Path) -> str:
