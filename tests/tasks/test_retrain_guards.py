@@ -46,7 +46,7 @@ def test_a_candidate_must_match_the_best_earlier_model_and_not_only_the_current(
     sounds.flags["config"].write_text(SETTINGS + "significance = 0.99")
     assert "worse than version 1" in sounds.retrain(status=3).stdout
     shutil.rmtree(sounds.model(1).parent)
-    sounds.add(2, [100])
+    sounds.add(2, range(100, 104))  # some are trained on, which makes it another model
     assert "worse than version 1" in sounds.retrain(status=5).stdout
     assert sounds.current() == 2
 
