@@ -49,7 +49,10 @@ class Answers:
         predictions, spans, row = self._classify(judged, min_familiarity), [], 0
         for clip in clips:
             own = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
-            spans.append(join_cells(self.cells[clip], own) if len(own) > 1 else list(own))
+            if len(own) > 1:
+                spans.append(join_cells(self.cells[clip], own, self._classify(self.windows[clip], min_familiarity)))
+            else:
+                spans.append(list(own))
         return spans
 
     def suggestions(self, with_takes: Sequence[Clip]) -> Predictions:
