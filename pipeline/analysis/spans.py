@@ -123,14 +123,19 @@ def _best_paths(costs: np.ndarray, changes: np.ndarray) -> np.ndarray:
 
 def _keep_confident(paths: np.ndarray, cells: Sequence[Cell], beliefs: np.ndarray, windows: Predictions) -> None:
     """Put a confident window's class into `paths` if need be: one window's evidence cannot pay for two changes."""
-    middles, shots = np.mean([cell.span for cell in cells], axis=1), np.cumsum([cell.follows_a_cut for cell in cells])
+    starts, ends = np.transpose([cell.span for cell in cells])
+    shots = np.cumsum([cell.follows_a_cut for cell in cells])
     for answer, probabilities in zip(windows, windows.probabilities, strict=True):
-        rows = np.arange(*np.searchsorted(middles, answer.clip.span or ALL_TIME))
+        start, end = answer.clip.span or ALL_TIME
+        rows = np.arange(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
         for column in np.flatnonzero(probabilities >= _CONFIDENT).tolist():
             name, (chain, state) = windows.classes[column], (0, column) if windows.thresholds is None else (column, 0)
             if len(rows) and name in answer.classes and not other_of([name]) and state not in paths[rows, chain]:
-                shot = shots[rows[beliefs[rows, chain, state].argmax()]]  # the window may reach across a cut
-                paths[rows[shots[rows] == shot], chain] = state
+                best = rows[beliefs[rows, chain, state].argmax()]
+                middles = (starts[rows] + ends[rows]) / 2
+                # The window may reach across a cut.
+                inside = rows[(start <= middles) & (middles < end) & (shots[rows] == shots[best])]
+                paths[[best, *inside], chain] = state
 
 
 def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Answer:

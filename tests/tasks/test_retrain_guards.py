@@ -12,6 +12,16 @@ from tests.sounds import SETTINGS
 from tests.support import luigi, read_json, run_here
 
 
+def retrain_here(sounds, **flags):
+    return run_here(retrain, **sounds.flags | {"jobs": 1, "registry": sounds.registry} | flags)
+
+
+def verdict(sounds, status=0, **flags):
+    outcome = retrain_here(sounds, **flags)
+    assert outcome.exit_status == status, outcome
+    return outcome.lines[0]
+
+
 def mislabel(sounds, count):
     """Swap some training sounds of two classes, so that the held-out labels stay true."""
     record = read_json(sounds.registry / "versions/0001/record.json")
@@ -31,33 +41,33 @@ def test_a_lost_class_or_many_lost_videos_stop_every_run_until_that_is_accepted(
     assert sounds.current() == 2
 
     away.replace(sounds.collection / "pulsing")
-    sounds.retrain()
+    verdict(sounds)
     assert sounds.current() == 3
     for path in sorted(sounds.collection.glob("*/*.wav"))[::3]:
         path.unlink()
-    assert "only 24 labelled videos are left of 36" in sounds.retrain(status=7).stdout
+    assert "only 24 labelled videos are left of 36" in verdict(sounds, status=7)
 
 
 def test_a_candidate_must_match_the_best_earlier_model_and_not_only_the_current(sounds):
     mislabel(sounds, 99)
     sounds.flags["config"].write_text(SETTINGS + "margin = 1\nsignificance = 0.99")
-    sounds.retrain()
+    verdict(sounds)
     assert sounds.current() == 2
     sounds.flags["config"].write_text(SETTINGS + "significance = 0.99")
-    assert "worse than version 1" in sounds.retrain(status=3).stdout
+    assert "worse than version 1" in verdict(sounds, status=3)
     shutil.rmtree(sounds.model(1).parent)
     sounds.add(2, range(100, 104))  # some are trained on, which makes it another model
-    assert "worse than version 1" in sounds.retrain(status=5).stdout
+    assert "worse than version 1" in verdict(sounds, status=5)
     assert sounds.current() == 2
 
 
 def test_a_version_number_is_never_used_twice(sounds):
     sounds.add(0, [100])
-    sounds.retrain()
+    verdict(sounds)
     luigi("Rollback", registry=sounds.registry, version=1)
     shutil.rmtree(sounds.model(2).parent)
     mislabel(sounds, 99)
-    assert "Version 3 rejected" in sounds.retrain(status=3).stdout
+    assert "Version 3 rejected" in verdict(sounds, status=3)
     assert "has no model of version 2" in luigi("Rollback", registry=sounds.registry, status=1).stderr
     assert sounds.current() == 1
     sounds.model(1).write_bytes(b"damaged")
@@ -105,16 +115,12 @@ def test_only_rejected_models_that_were_never_current_are_deleted(sounds):
     mislabel(sounds, 99)
     for seed in range(3):
         sounds.flags["config"].write_text(f"seed = {seed}\n{SETTINGS}keep_rejected = 1")
-        sounds.retrain(status=3)
+        verdict(sounds, status=3)
         if seed == 0:
-            luigi("Rollback", registry=sounds.registry, version=2)
-            luigi("Rollback", registry=sounds.registry)
+            for version in (2, None):
+                run_here(roll_back, registry=sounds.registry, version=version, workdir=sounds.flags["workdir"])
     assert [sounds.model(version).exists() for version in (1, 2, 3, 4)] == [True, True, False, True]
     assert sounds.model(3).with_name("record.json").exists()
-
-
-def retrain_here(sounds, **flags):
-    return run_here(retrain, **sounds.flags | {"jobs": 1, "registry": sounds.registry} | flags)
 
 
 def held_out(sounds, version=1):
