@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.scores import Lead, chance_p_value, paired_lead
+from pipeline.collection.entries import NO_TAGS
 from pipeline.collection.labels import has_tags, memberships, other_of
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import name_some
@@ -124,9 +125,7 @@ def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:
 def _one_vote_per_group(predictions: Predictions) -> tuple[list[tuple[str, ...]], list[str]]:
     """The right answers and the commonest likeliest one for each label of each group, whose clips go together."""
     votes: dict[tuple[int, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
-    for group, clip, name in zip(
-        group_numbers(predictions.clips), predictions.clips, predictions.likeliest, strict=True
-    ):
-        if clip.classes:
-            votes[group, clip.classes][name] += 1
+    groups, untagged = group_numbers(predictions.clips), any(not clip.classes for clip in predictions.clips)
+    for group, answer, name in zip(groups, predictions, predictions.likeliest, strict=True):
+        votes[group, answer.clip.classes or (NO_TAGS,)][NO_TAGS if untagged and not answer.classes else name] += 1
     return [classes for _, classes in votes], [answers.most_common(1)[0][0] for answers in votes.values()]

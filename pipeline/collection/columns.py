@@ -27,7 +27,9 @@ _SPELLINGS = {
     "group": """
         group groups groupid groupname subject subjectid person personid participant participantid actor actorid
         speaker speakerid patient patientid groupno groupnr groupnum groupnumber groupkey groupcode grouping videogroup
-        clipgroup recordinggroup sourcegroup eventgroup scenegroup splitgroup cvgroup
+        clipgroup recordinggroup sourcegroup eventgroup scenegroup splitgroup cvgroup subjectgroup persongroup
+        patientgroup participantgroup speakergroup sitegroup stationgroup locationgroup cameragroup devicegroup
+        sessiongroup leakgroup groupidx groupindex
     """,
     "split": "split splits splitname datasplit subset set partition traintest",
 }
@@ -142,6 +144,8 @@ def _guess(path: Path, role: str, header: list[str], columns: list[list[str]]) -
 def _check_spelling(path: Path, role: str, names: list[str]) -> None:
     """Ignoring "gruop" would let a group fall on both sides of the split. An age group is another thing."""
     if role == "group":
-        names = [name for name in names if abs(len(name) - len(role)) < 2 and name != "ground"]
+        names = [
+            name for name in names if name.startswith(role) or (abs(len(name) - len(role)) < 2 and name != "ground")
+        ]
     if close := [name for name in names if role in name] + difflib.get_close_matches(role, names, cutoff=0.75):
         raise PipelineError(f"{path} has a column {close[0]!r} but none named {role}; rename it, or add {role}")

@@ -34,8 +34,9 @@ _MEDIA = re.compile(MEDIA_SUFFIX)
 
 # Without its sign, "recycle", "trash" or "snapshot" may well be a class.
 _LITTER = re.compile(
-    r"""[@\#$~][\W_]*(recycle|trash|snapshot|recently|sharesnap|sharebin|eadir|thumb|transcode|tmp|syno|gmt-).*
-    |recycler|recycle[\W_]?bin|trashbox|network\ trash\ folder|temporary\ items|backups\.backupdb|found\.\d{3}
+    r"""[@\#$~]_*(recycle(\.bin|d)?|trash(es)?|(recently-)?snapshots?|sharesnap|sharebin|eadir|thumbs?|transcode|tmp
+    |syno\w*|gmt-[\d.-]+)
+    |recycler|recycle\.bin|trashbox|network\ trash\ folder|temporary\ items|backups\.backupdb|found\.\d{3}
     |system\ volume\ information|lost\+found|__macosx|rtm-results""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -43,9 +44,10 @@ _YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[0
 _MONTH_NAME = r"""(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?
     |(nov|dec)(ember)?)"""
 _ANY_MONTH, _GAP = f"({_MONTH}|{_MONTH_NAME})", r"[-_.,\ 年月]{1,2}"
+_SEASON = "spring|summer|autumn|fall|winter"
 _DATE = re.compile(
     rf"""{_YEAR}年?|{_YEAR}(0[1-9]|1[0-2])|{_YEAR}{_GAP}{_ANY_MONTH}月?|{_ANY_MONTH}{_GAP}{_YEAR}
-    |\d\d[-_.]\d\d[-_.]\d\d
+    |\d\d[-_.]\d\d[-_.]\d\d|{_YEAR}{_GAP}(q[1-4]|w[0-5]\d|{_SEASON})|(q[1-4]|{_SEASON}){_GAP}{_YEAR}
     |({_YEAR}(0[1-9]|1[0-2])[0-3]\d(\d{{6}})?|{_YEAR}{_GAP}{_ANY_MONTH}{_GAP}{_DAY}
     |({_DAY}{_GAP}{_ANY_MONTH}|{_ANY_MONTH}{_GAP}{_DAY}){_GAP}{_YEAR})(\D.*)?  # a day, and perhaps its time or event
     """,

@@ -86,7 +86,8 @@ def _unlabel_automatic(root: Path, entries: list[Entry], warnings: list[str]) ->
         warnings.append(
             f"{root}: folders named for a date or by a camera are not classes, so their videos are unlabelled: "
             f"{name_some([f'{name}/' for name in sorted(automatic)])}; to use one as a class, rename it "
-            f"(say, to 'class {min(automatic)}') or give its videos that label in a labels.csv"
+            f"(say, to 'class {min(automatic)}') or give its videos that label in a labels.csv; "
+            "if its sub-folders are classes, move them up"
         )
     return [replace(entry, label="") if entry.label in automatic else entry for entry in entries]
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -46,6 +47,14 @@ def memberships(entries: Sequence[HasClasses], classes: Sequence[str]) -> np.nda
     for row, entry in enumerate(entries):
         members[row, [numbers[name] for name in entry.classes if name in numbers]] = True
     return members
+
+
+def lone_tag_as_class(collection: Collection) -> Collection:
+    """One tag, and rows that lack it, say the same as that class and `other`."""
+    if not has_tags(collection.entries) or len(classes_of(collection.entries)) != 1:
+        return collection
+    entries = [replace(e, label=OTHER if e.tags == () else e.label, tags=None) for e in collection.entries]
+    return replace(collection, entries=entries)
 
 
 def check_trainable(collection: Collection) -> None:

@@ -135,7 +135,9 @@ def _split_at_commas(cell: str) -> list[str]:
 def _is_footer(cells: list[str]) -> bool:
     """A row of totals, or the fence of a table that was copied from Markdown. "Total" may be a label, though."""
     first, *rest = filter(None, cells)
-    return bool(_FOOTER.fullmatch(first)) and all(_TOTAL.fullmatch(cell) or cell == NOT_CALCULATED for cell in rest)
+    is_lone_formula = first == NOT_CALCULATED and not rest and not cells[0]
+    is_total = all(_TOTAL.fullmatch(cell) or cell == NOT_CALCULATED for cell in rest)
+    return is_lone_formula or (bool(_FOOTER.fullmatch(first)) and is_total)
 
 
 def _is_data(path: Path, header: list[str], row: Row) -> bool:

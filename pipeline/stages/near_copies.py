@@ -33,6 +33,7 @@ _SAME_SOUND = 2.4
 _LIKE_SOUND, _SOUND_LEAD, _UNRELATED_SOUND = 0.4, 1.1, -0.5
 _RELATED = 0.75  # a similarity of moments, which copies reach and one in 200 other videos of a class
 _STANDS_OUT = 0.2  # a difference between two such similarities
+_ANOTHER_SCENE = 0.5  # likewise
 _MOST_COPIES = 4  # a sound that more other videos have is taken for a soundtrack
 type Pair = tuple[int, int]  # of indices of videos
 
@@ -52,13 +53,17 @@ class _Pictures(NamedTuple):
     scene: float
     action: float
     covered: tuple[float, float]  # for each, how well the other matches three quarters of its moments
+    least: tuple[float, float]  # likewise, nine tenths. Of a short video's six moments, a quarter may be just one.
     best: float  # of any two moments
     chance: float  # that a quarter of all pairs of moments exceed
 
     @property
     def have_more(self) -> list[bool]:
         """For each, whether much of it is unlike the other, beside a part that they share."""
-        return [own < min(_RELATED, self.best - _STANDS_OUT) for own in self.covered]
+        return [
+            covered < min(_RELATED, self.best - _STANDS_OUT) or least < self.best - _ANOTHER_SCENE
+            for covered, least in zip(self.covered, self.least, strict=True)
+        ]
 
     @property
     def same_shots(self) -> bool:
@@ -209,8 +214,9 @@ def _compare(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> _Pictu
 
     def by_moments(view: dict[str, np.ndarray]) -> _Pictures:
         moments = moment_similarities(one, view)
-        first, second = (float(np.quantile(moments.max(axis=axis), 0.25, method="lower")) for axis in (1, 0))
-        return _Pictures(0, 0, (first, second), float(moments.max()), float(np.quantile(moments, 0.75)))
+        one_side, other_side = (np.quantile(moments.max(axis), [0.25, 0.1], method="lower").tolist() for axis in (1, 0))
+        covered, least = zip(one_side, other_side, strict=True)
+        return _Pictures(0, 0, covered, least, float(moments.max()), float(np.quantile(moments, 0.75)))
 
     views, found = [other], by_moments(other)
     mirrored = by_moments(image := mirror_image(other))

@@ -9,7 +9,7 @@ from pipeline.analysis.evaluation import Assessment, assess, describe
 from pipeline.analysis.folds import Fold
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
-from pipeline.collection.labels import check_classes, check_copies, check_trainable
+from pipeline.collection.labels import check_classes, check_copies, check_trainable, lone_tag_as_class
 from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import DamagedCacheError, PipelineError, cause_of
 from pipeline.execution.progress import batches
@@ -93,7 +93,7 @@ def prepare_folds(
         ready = read_ready_counts(collection, check)
         splits = _divide(workspace, ready.clip_set)
         return Folds(ready, splits, [ready] * len(splits))
-    collection = list_videos(workspace, collection)
+    collection = lone_tag_as_class(list_videos(workspace, collection))
     check(collection, widths_of(settings))
     clip_set = scan(workspace, collection)
     # Refuse a collection that cannot be divided before it is decoded, unless that depends on its lengths.

@@ -123,7 +123,7 @@ def _sort(workspace: Workspace, session: Session, kinds: list[str], results: Out
         videos[span.clip.path].spans.append(span)
 
     def write(folder: Path) -> Outcome:
-        write_spans(folder / SORTED, spans, with_tags=session.labels.now().has_tags)
+        write_spans(folder / SORTED, spans + session.without_tags(), with_tags=session.labels.now().has_tags)
         exports, uncut = export(workspace, {kind: [*videos.values()] for kind in kinds}, folder)
         made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
         return Outcome([f"Sorted your labels and the finds into {made}: {counts}", *uncut], exports=exports)

@@ -5,7 +5,14 @@ from pathlib import Path
 
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import Collection
-from pipeline.collection.labels import check_classes, check_copies, check_trainable, classes_of, has_tags
+from pipeline.collection.labels import (
+    check_classes,
+    check_copies,
+    check_trainable,
+    classes_of,
+    has_tags,
+    lone_tag_as_class,
+)
 from pipeline.collection.overlaps import settle_overlaps
 from pipeline.collection.ranges import in_stretches, with_background
 from pipeline.stages.codebook import fit_codebooks
@@ -53,7 +60,7 @@ def prepare_training(workspace: Workspace, collection: Collection) -> tuple[Quan
 
 def extract_for_training(workspace: Workspace, collection: Collection) -> Descriptors:
     """Each check comes as soon as it can, before time is spent on a collection that cannot be learned from."""
-    check_trainable(collection)
+    check_trainable(collection := workspace.remember(lone_tag_as_class, collection))
     check_room_to_train(collection, widths_of(workspace.settings), workspace.settings)
     clip_set = scan(workspace, collection)
     check_copies(collection.source, clip_set.clips)

@@ -77,6 +77,8 @@ def test_classes_that_only_resemble_litter_or_dates_stay(tmp_path):
         "may",
         "private",
         "recycle",
+        "recycle_bin",
+        "#thumbsup",
         "trash",
         "snapshot",
         "#1",

@@ -223,3 +223,9 @@ def test_whatever_is_written_is_read_back(tmp_path_factory, rows, delimiter, quo
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("path", "label", "group"), *rows])
     videos = read(tmp_path_factory.mktemp("manifest"), text.getvalue().encode(encoding)).entries
     assert [(video.name, video.label, video.group) for video in videos] == rows
+
+
+def test_a_group_of_subjects_is_a_group_and_a_doubtful_one_is_refused(tmp_path):
+    assert read(tmp_path, "path,label,subject_group\na.mp4,x,anna").entries[0].group == "anna"
+    with pytest.raises(PipelineError, match="'group_label' but none named group"):
+        read(tmp_path, "path,label,group_label\na.mp4,x,anna")

@@ -250,10 +250,23 @@ def test_a_sorted_table_of_tags_can_be_trained_on(nights):
         nights.arrive(f"{number}.wav", number)
     labels = nights.label({"0.wav": "x", "12.wav": "y"})
     labels.allow_tags()
-    labels.give({Key(str(nights.inbox / "1.wav"), None): ["x", "y"]}, {})
+    labels.give({Key(str(nights.inbox / "1.wav"), None): ["x", "y"], Key(str(nights.inbox / "13.wav"), None): []}, {})
     nights.label({}, [])
+    assert (str(nights.inbox / "13.wav"), "none") in nights.rows("sorted.csv", "tags")
     done = nights.run(train, collection=nights.out / "sorted.csv", output_dir=nights.out / "again")
     assert "of 2 tags" in done.lines[0]
+
+
+def test_one_class_and_other_give_the_same_model_once_they_are_tags(nights):
+    for number in (0, 1, 12, 13):
+        nights.arrive(f"{number}.wav", number)
+    labels, models = nights.label({"0.wav": "x", "1.wav": "x"}), set()
+    labels.give({Key(str(nights.inbox / name), None): [] for name in ("12.wav", "13.wav")}, {})
+    for _ in range(2):
+        nights.run(train, collection=nights.out / "labels.csv")
+        models.add(digest_of(nights.out / "model.h5"))
+        labels.allow_tags()
+    assert len(models) == 1
 
 
 class Killed(BaseException):

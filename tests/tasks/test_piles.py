@@ -76,6 +76,7 @@ def test_a_song_or_an_intro_joins_only_videos_whose_pictures_agree(tmp_path):
         film(f"song {seed}", take(seed, frames=12), room(0))
         film(f"intro {seed}", [*take(10, frames=8), *take(11 + seed, frames=12)], room(1))
         film(f"other {seed}", take(20 + seed, frames=12))
+    film("mostly intro", [*take(10, frames=8), *take(10, frames=8)[::-1][:6], *take(15, frames=6)])
     film("song", None, room(0))
     film("intro", take(10, frames=8))
     film("mirrored", [frame[:, ::-1] for frame in take(20, frames=12)[3:]])

@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.analysis.learner import Beliefs
 from pipeline.collection.clips import Clip, Video
-from pipeline.collection.entries import Span
+from pipeline.collection.entries import NO_TAGS, Span
 from pipeline.errors import SHORTEST_WINDOW, PipelineError
 from pipeline.formats.label_file import Key
 from pipeline.formats.label_history import Mark
@@ -155,6 +155,12 @@ class Session:
             for copy in {clip.path: clip for clip in descriptors.clip_set.clips}.values()
             for span, names, confidence in settle(labels[copy.video], finds[copy.video], has_tags=model.labels.has_tags)
         ]
+
+    def without_tags(self) -> list[Answer]:
+        """The clips that are labelled as having no tag, which a manifest of tags must say."""
+        model = self._current()
+        keys = (key for key in model.keys if model.labels.has_tags and model.labels.mark(key).label == NO_TAGS)
+        return [Answer(self._clip_of(key), NO_TAGS, 1.0) for key in keys]
 
     def clip(self, row: int, start: float | None, end: float | None) -> Clip:
         """A span of the video that one of the pile's clips is from, or all of it."""
