@@ -13,7 +13,7 @@ from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
 
-LIBRARIES = "h5py jinja2 numba pydantic.main scipy.stats sklearn.linear_model sklearn.neighbors sklearn.svm"
+LIBRARIES = "h5py jinja2 numba pydantic.main requests scipy.stats sklearn.linear_model sklearn.neighbors sklearn.svm"
 TIME_LIMIT = 240
 HEEDED = {"PYTHONPATH", "PYTHONDONTWRITEBYTECODE"}  # though Python has started already
 

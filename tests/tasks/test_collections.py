@@ -3,11 +3,16 @@
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 
-from tests.support import command, luigi, read_rows, unprivileged
+from pipeline.errors import PipelineError
+from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.predict import predict
+from pipeline.workflows.train import train
+from tests.support import command, luigi, read_rows, run_here, unprivileged
 from tests.videos import encode, tune
 
 SETTINGS = 'modalities = ["mfcc"]\n[mfcc]\nwords = 20\n[model]\ntopics = 4\n[videos]\nmax_unreadable = 0.5'
@@ -37,9 +42,18 @@ def results(tmp_path):
 
 @pytest.fixture
 def run(trained, results):
-    def run(task, collection, **flags):
-        model = {"model": trained / "model.h5"} if task == "Predict" else {}
-        return luigi(task, **flags_of(trained, collection, results), **model, **flags)
+    """In this process: other tests show that the command prints these outcomes and errors."""
+
+    def run(task, collection, status=0, **flags):
+        flags |= flags_of(trained, collection, results) | ({"model": trained / "model.h5"} if task == "Predict" else {})
+        workflow = {"Evaluate": evaluate, "Predict": predict, "Train": train}[task]
+        if status:
+            with pytest.raises(PipelineError) as refusal:
+                run_here(workflow, **flags)
+            return SimpleNamespace(stderr=str(refusal.value))
+        done = run_here(workflow, **flags)
+        assert done.exit_status == 0
+        return SimpleNamespace(stdout="\n".join(done.lines), stderr="".join(f"{line}\n" for line in done.warnings))
 
     return run
 

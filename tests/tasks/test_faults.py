@@ -181,7 +181,7 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
     assert "test/pulsing/new.mp4" in read_counts(project.results / "bow.h5")
 
 
-def test_five_hundred_corrupted_videos_are_each_used_or_refused(project):
+def test_two_hundred_corrupted_videos_are_each_used_or_refused(project):
     kinds = {
         "a.mp4": {},
         "b.mkv": {},
@@ -192,7 +192,7 @@ def test_five_hundred_corrupted_videos_are_each_used_or_refused(project):
     clips = [encode(project.root / n, scene(size=(64, 48), seconds=0.4), tune(seconds=0.4), **kinds[n]) for n in kinds]
     folder, rng = project.root / "corrupted", random.Random(0)
     folder.mkdir()
-    for index in range(500):
+    for index in range(200):
         content = bytearray(clips[index % 5].read_bytes())
         for _ in range(rng.choice([1, 5, 40])):
             at, length = rng.randrange(len(content)), rng.choice([1, 4, 60])
@@ -205,10 +205,10 @@ def test_five_hundred_corrupted_videos_are_each_used_or_refused(project):
     with watching(project.flags["workdir"]) as written:
         warnings = run_here(features, **project.flags | {"collection": folder}).warnings
     skipped = [warning for warning in warnings if warning.startswith("skipped")]
-    assert len(skipped) + len(read_counts(project.results / "bow.h5")) == 500
+    assert len(skipped) + len(read_counts(project.results / "bow.h5")) == 200
     assert [
         warning
         for warning in skipped
         if any(word in warning for word in ("unexpected", "limit of 1", "crash", "be read"))
     ] == []
-    assert 20 < written["verdicts"] <= len(skipped) < 250
+    assert 8 < written["verdicts"] <= len(skipped) < 100

@@ -140,9 +140,9 @@ def test_a_file_that_is_still_being_copied_costs_no_other_its_answer_and_gets_on
     for number, name in enumerate(("a.wav", "b.wav", "c.wav")):
         nights.arrive(name, number)
     (nights.inbox / "d.wav").write_bytes(whole[:10])
-    for _ in range(2):
-        nights.sounds.run("Predict", collection=nights.inbox, model=nights.sounds.model(1), append=True, status=8)
-        assert (len(nights.rows()), [name for name, _ in nights.rows("skipped.csv", "reason")]) == (3, ["d.wav"])
+    nights.sounds.run("Predict", collection=nights.inbox, model=nights.sounds.model(1), append=True, status=8)
+    assert nights.predict(append=True).exit_status == 8
+    assert (len(nights.rows()), [name for name, _ in nights.rows("skipped.csv", "reason")]) == (3, ["d.wav"])
     found = nights.run(search, collection=nights.inbox, like=nights.inbox / "a.wav", output_dir=nights.out / "found")
     assert (found.exit_status, found.lines[0][:8]) == (8, "Ranked 2")
     for content in (whole[:12_000], whole[:14_000].ljust(len(whole), b"\0"), whole):
