@@ -1,6 +1,7 @@
 """A collection's classes, and checks that its labels can be learned from."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -104,4 +105,5 @@ def _clashes(keyed: Iterable[tuple[Hashable, str, Entry]]) -> str:
 
 def plain(label: str) -> str:
     """Without what typing and spreadsheets change by accident."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(words).removesuffix("."))

@@ -142,6 +142,7 @@ def test_a_list_without_a_header_means_exactly_its_rows(run, videos, results):
     [
         ("path,label,start,end\n{},cat,0,10\n{},dog,0,10", "ends at 0:10, but the video is"),
         ("path,label\n{},1\n{},1.0", "labels differ only in case or spacing"),
+        ("path,label\n{},cat\n{},\uff43at.", "labels differ only in case or spacing"),
         ("path,kind\n{},cat\n{},dog", "columns not used: kind"),
     ],
 )
