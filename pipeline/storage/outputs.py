@@ -115,6 +115,7 @@ class OutputFolder:
         """Let `write` fill an empty folder, then move its files into place.
 
         Of the files and folders that it `replaces`, whatever this task made earlier and has not made again is removed.
+        `write` may add to those, by what it finds once the folder is locked.
         """
         staging = self.path / ".rtm-staging"
         with write_errors(self.path), locked(self.path / ".rtm-results.lock"):

@@ -49,10 +49,13 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         check_readable(descriptors.clip_set, allowed=1)
     present = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
     with_takes = find_near_copies(workspace, descriptors).clip_set.clips
+    replaced = [SPANS, GALLERY]
 
     def write(folder: Path) -> Outcome:
         # Only now is the folder ours alone, and another run may have added to it meanwhile.
         is_appended = options.append or stored.has_been_appended_to(results.path)
+        if not is_appended:
+            replaced.append(stored.FOLDER)
         earlier = Earlier(stored.read_runs(results.path) if is_appended else [])
         run = _judge(answers, with_takes, workspace.settings.prediction.min_familiarity)
         run = replace(earlier.followed_by(run, present, afresh=not options.append), is_appended=is_appended)
@@ -76,8 +79,6 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
 
     # What is new changes as soon as it is published, so an appending run goes by the whole collection.
     asked = [clip_set.identity(), descriptors.clip_set.warnings(), None if options.append else answers.rows.key]
-    keeps_runs = options.append or stored.has_been_appended_to(results.path)
-    replaced = [SPANS, GALLERY] if keeps_runs else [SPANS, GALLERY, stored.FOLDER]
     return publish(workspace, results, [FILES, *asked, model.checksum, options.window, kinds], write, replaced)
 
 

@@ -17,6 +17,7 @@ from pipeline.media.cutting import cut
 from pipeline.pages.labelling.labels import Labels
 from pipeline.pages.labelling.session import Session
 from pipeline.storage.files import KEY_LENGTH, digest_of
+from pipeline.storage.outputs import OutputFolder
 from pipeline.workflows import demo, label
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.features import features
@@ -150,6 +151,21 @@ def test_a_file_that_is_still_being_copied_costs_no_other_its_answer_and_gets_on
         assert nights.predict(append=True, export="clips").exit_status == 0
         assert (nights.rows()[3:], nights.clips().total()) == ([("d.wav", "pulsing")], 4)
     assert nights.rows("skipped.csv", "reason") == []
+
+
+def test_a_run_without_the_flag_keeps_what_was_appended_while_it_waited(nights, monkeypatch):
+    publish = OutputFolder.publish
+
+    def after_an_append(*arguments):
+        monkeypatch.undo()
+        nights.predict(collection=nights.sounds.collection / "orbiting/12.wav", append=True)
+        return publish(*arguments)
+
+    nights.arrive("a.wav", 0)
+    monkeypatch.setattr(OutputFolder, "publish", after_an_append)
+    nights.predict()
+    nights.predict(append=True)
+    assert nights.rows() == [("12.wav", "orbiting"), ("a.wav", "bouncing")]
 
 
 def test_a_run_without_the_flag_keeps_the_appended_rows_and_clips_of_other_ranges(nights):
