@@ -21,7 +21,7 @@ from benchmarks.measuring import cpu_seconds, measure_task
 from pipeline.collection.reading import read_collection
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
-from pipeline.media.fingerprints import PicturePrinter, SoundPrinter
+from pipeline.media.fingerprints import PictureFingerprinter, SoundFingerprinter
 from pipeline.stages.near_copies import _search
 from pipeline.storage.archive import write_arrays
 from pipeline.storage.cache import entry_in
@@ -72,7 +72,7 @@ def summarise(paths, *, printing):
     """With the sound resampled and the thumbnails' frames taken, as they are in any run."""
     for path in paths:
         with open_media(path) as media:
-            picture, sound = PicturePrinter(media.stated_seconds), SoundPrinter(media.stated_seconds)
+            picture, sound = PictureFingerprinter(media.stated_seconds), SoundFingerprinter(media.stated_seconds)
             if not printing:
                 picture.rate, sound.hear = picture.rate / 2, lambda *_: None
             decode(media, [picture, sound])
@@ -97,10 +97,10 @@ def scale(manifest, scratch, _):
     rng, scenes, digests = np.random.default_rng(0), [], []
     for video in read_collection(manifest, find_videos=set).entries:
         with open_media(video.path) as media:
-            decode(media, [printer := PicturePrinter(media.stated_seconds)])
-        scenes.append(printer._frames)
+            decode(media, [fingerprinter := PictureFingerprinter(media.stated_seconds)])
+        scenes.append(fingerprinter._frames)
     for number in range(max(SIZES)):
-        picture, sound, (top, left) = PicturePrinter(1), SoundPrinter(1), rng.integers(24, size=2)
+        picture, sound, (top, left) = PictureFingerprinter(1), SoundFingerprinter(1), rng.integers(24, size=2)
         for frame in scenes[number % len(scenes)]:
             picture.add(np.ascontiguousarray(frame[top:, left:]))
         sound.hear(0, np.convolve(rng.normal(size=17_000), rng.normal(0, 0.01, 30)).astype(np.float32))

@@ -16,7 +16,7 @@ def next_steps(metrics: dict[str, Any]) -> list[str]:
 
 def _has_few_labels(metrics: dict[str, Any]) -> bool:
     """The doubts are then mostly noise."""
-    return median(own["n_recordings"] for own in metrics["per_class"].values()) < _FEW_RECORDINGS
+    return median(figures["n_recordings"] for figures in metrics["per_class"].values()) < _FEW_RECORDINGS
 
 
 def _on_classes(metrics: dict[str, Any]) -> str:

@@ -45,7 +45,7 @@ def describe_loss(sizes: Mapping[str, int], expected: Mapping[str, int], total: 
 def judge(candidate: Predictions, rivals: Mapping[int, Rival], rules: Retraining) -> Verdict:
     """All answers are for the same labelled clips, which no model has seen. The last rival is the current version."""
     right, predicted = _one_vote_per_group(candidate)
-    labels = [own[0] for own in right]
+    labels = [classes[0] for classes in right]
     metrics: dict[str, Any] = {"n_held_out": (n_held_out := len(candidate.clips))}
     if labels:
         metrics["accuracy"] = float(_hits(candidate, candidate.classes).mean())

@@ -52,7 +52,10 @@ def score_classes(predictions: Predictions) -> dict[str, Any]:
         overall = {"confusion": (truth.T.astype(float) @ given).astype(int).tolist()}
     else:
         figures["average_precision"] = np.array(
-            [average_precision_score(own, p) if own.any() else np.nan for own, p in zip(truth.T, ranks.T, strict=True)]
+            [
+                average_precision_score(column, p) if column.any() else np.nan
+                for column, p in zip(truth.T, ranks.T, strict=True)
+            ]
         )
         overall = {
             "mean_average_precision": _mean(figures["average_precision"]),
@@ -88,7 +91,7 @@ def chance_p_value(right: Sequence[Collection[str]], predicted: Sequence[str]) -
     Always naming the largest class gets 1.
     """
     names, guesses = np.unique(predicted, return_inverse=True)
-    is_right, rows = np.array([[name in own for name in names] for own in right]), np.arange(len(right))
+    is_right, rows = np.array([[name in accepted for name in names] for accepted in right]), np.arange(len(right))
     rng, score = np.random.default_rng(0), is_right[rows, guesses].sum()
     as_good = sum(is_right[rows, rng.permutation(guesses)].sum() >= score for _ in range(_PERMUTATIONS))
     return (as_good + 1) / (_PERMUTATIONS + 1)

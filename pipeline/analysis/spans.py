@@ -79,19 +79,19 @@ def spans_by_class(answers: Sequence[Answer]) -> list[Answer]:
     open_spans: dict[tuple[str, str, float], int] = {}
     for answer in answers:
         for name in answer.classes:
-            clip, place = answer.clip, len(joined)
+            clip, index = answer.clip, len(joined)
             if clip.span and answer.tags and (clip.name, name, clip.span.start) in open_spans:
-                place = open_spans.pop((clip.name, name, clip.span.start))
-                start = (joined[place].clip.span or clip.span).start
+                index = open_spans.pop((clip.name, name, clip.span.start))
+                start = (joined[index].clip.span or clip.span).start
                 lengths = clip.span.start - start, clip.span.end - clip.span.start
-                confidence = float(np.average([joined[place].confidence, answer.confidence], weights=lengths))
-                joined[place] = joined[place]._replace(
+                confidence = float(np.average([joined[index].confidence, answer.confidence], weights=lengths))
+                joined[index] = joined[index]._replace(
                     clip=replace(clip, span=Span(start, clip.span.end)), confidence=confidence
                 )
             else:
                 joined.append(answer._replace(predicted=name, tags=None))
             if clip.span:
-                open_spans[clip.name, name, clip.span.end] = place
+                open_spans[clip.name, name, clip.span.end] = index
     return joined
 
 

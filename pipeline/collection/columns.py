@@ -63,30 +63,30 @@ def as_header(cells: Sequence[str]) -> list[str]:
 
 
 def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> tuple[dict[str, int], list[str]]:
-    """The place of each role's column and each attribute's, and the names of the filled columns that are not used."""
+    """The index of each role's column and each attribute's, and the names of the filled columns that are not used."""
     names = as_header(header)
-    columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(header))]
-    filled = [place for place, column in enumerate(columns) if any(column)]
-    places = {name: place for place, name in enumerate(names) if name.startswith(ATTRIBUTE_PREFIX)}
-    places |= {name: place for place, name in enumerate(names) if name == CONTENT_COLUMN}
-    places |= _time_columns(path, header, filled)
+    columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(len(header))]
+    filled = [index for index, column in enumerate(columns) if any(column)]
+    indices = {name: index for index, name in enumerate(names) if name.startswith(ATTRIBUTE_PREFIX)}
+    indices |= {name: index for index, name in enumerate(names) if name == CONTENT_COLUMN}
+    indices |= _time_columns(path, header, filled)
     for role in _SPELLINGS:
         if names.count(role) > 1:
             raise PipelineError(f"{path} has two columns named {role}; keep one")
-        place = names.index(role) if role in names else _guess(path, role, header, columns)
-        if place is not None:
-            places[role] = place
-    if "label" in places and "tags" in places:  # beside a filled label, tags are notes of the user's own
-        del places["tags" if places["label"] in filled or places["tags"] not in filled else "label"]
-    others = [place for place in range(len(header)) if place not in places.values()]
-    sides = [place for place in others if any(cell.casefold() in SPLIT_NAMES for cell in columns[place])]
+        index = names.index(role) if role in names else _guess(path, role, header, columns)
+        if index is not None:
+            indices[role] = index
+    if "label" in indices and "tags" in indices:  # beside a filled label, tags are notes of the user's own
+        del indices["tags" if indices["label"] in filled or indices["tags"] not in filled else "label"]
+    others = [index for index in range(len(header)) if index not in indices.values()]
+    sides = [index for index in others if any(cell.casefold() in SPLIT_NAMES for cell in columns[index])]
     for role in _SPELLINGS:
-        if role not in places and role != "tags" and not (role == "label" and "tags" in places):
+        if role not in indices and role != "tags" and not (role == "label" and "tags" in indices):
             suspects = sides if role == "split" else others  # split_screen holds no sides
-            _check_spelling(path, role, [names[place] for place in suspects if not roles_in([header[place]])])
-    known = () if places.get("group") in filled else site_columns(header).values()
-    unused = [place for place in others if place in filled and names[place] not in _OUR_COLUMNS and place not in known]
-    return places, [header[place] or f"column {place + 1}" for place in unused]
+            _check_spelling(path, role, [names[index] for index in suspects if not roles_in([header[index]])])
+    known = () if indices.get("group") in filled else site_columns(header).values()
+    unused = [index for index in others if index in filled and names[index] not in _OUR_COLUMNS and index not in known]
+    return indices, [header[index] or f"column {index + 1}" for index in unused]
 
 
 def site_columns(header: Sequence[str]) -> dict[str, int]:
@@ -97,21 +97,21 @@ def site_columns(header: Sequence[str]) -> dict[str, int]:
 
 def _time_columns(path: Path, header: list[str], filled: list[int]) -> dict[str, int]:
     """Times that are not plainly a start and an end in seconds are refused, or a range would pass for its video."""
-    plain = {place: _plain(name) for place, name in enumerate(header)}
-    used = {plain[place] for place in filled}
+    plain = {index: _plain(name) for index, name in enumerate(header)}
+    used = {plain[index] for index in filled}
     paired = {name for pair in _SPAN_PAIRS if pair <= used for name in pair}
-    timed = [place for place in filled if plain[place] in paired or _SPAN.fullmatch(plain[place])]
+    timed = [index for index in filled if plain[index] in paired or _SPAN.fullmatch(plain[index])]
     found = {
-        side: [place for place, name in plain.items() if name == side]
-        or [place for place, name in plain.items() if re.fullmatch(_IN_SECONDS.format(spellings), name)]
-        or [place for place in timed if plain[place] in pair_names]
+        side: [index for index, name in plain.items() if name == side]
+        or [index for index, name in plain.items() if re.fullmatch(_IN_SECONDS.format(spellings), name)]
+        or [index for index in timed if plain[index] in pair_names]
         for (side, spellings), pair_names in zip(_SIDES.items(), (("from", "in"), ("to", "out")), strict=True)
     }
-    if all(len(places) == 1 for places in found.values()):
-        return {side: places[0] for side, places in found.items()}
+    if all(len(indices) == 1 for indices in found.values()):
+        return {side: indices[0] for side, indices in found.items()}
     if timed:
         raise PipelineError(
-            f"{path} gives times in {name_some([header[place] for place in timed])}; give one column named start and "
+            f"{path} gives times in {name_some([header[index] for index in timed])}; give one column named start and "
             "one named end, in seconds, m:ss or h:mm:ss, or delete the columns to use the whole videos"
         )
     return {}
@@ -123,22 +123,22 @@ def _plain(name: str) -> str:
 
 def _guess(path: Path, role: str, header: list[str], columns: list[list[str]]) -> int | None:
     """The column that has another usual name for `role`."""
-    places = [i for name in _SPELLINGS[role].split() for i, cell in enumerate(header) if _plain(cell) == name]
+    candidates = [i for name in _SPELLINGS[role].split() for i, cell in enumerate(header) if _plain(cell) == name]
     if role == "path":
 
-        def files_found(place: int) -> int:
-            return sum(os.path.isfile(path.parent / name) for name in columns[place][:_PATHS_TRIED])  # noqa: PTH113
+        def files_found(index: int) -> int:
+            return sum(os.path.isfile(path.parent / name) for name in columns[index][:_PATHS_TRIED])  # noqa: PTH113
 
-        return max(places, key=files_found)
-    places = [place for place in places if any(columns[place])]
+        return max(candidates, key=files_found)
+    candidates = [index for index in candidates if any(columns[index])]
     if role == "split":  # a subset need not be a side
-        places = [place for place in places if any(cell.casefold() in SPLIT_NAMES for cell in columns[place])]
+        candidates = [index for index in candidates if any(cell.casefold() in SPLIT_NAMES for cell in columns[index])]
     # A class's name and its number say the same.
-    combinations = set(zip(*(columns[place] for place in places), strict=True))
-    if any(len(set(columns[place])) < len(combinations) for place in places):
-        rivals = " or ".join(repr(header[place]) for place in places)
+    combinations = set(zip(*(columns[index] for index in candidates), strict=True))
+    if any(len(set(columns[index])) < len(combinations) for index in candidates):
+        rivals = " or ".join(repr(header[index]) for index in candidates)
         raise PipelineError(f"{path}: the {role} could be in {rivals}; rename the column that you mean to {role}")
-    return next(iter(places), None)
+    return next(iter(candidates), None)
 
 
 def _check_spelling(path: Path, role: str, names: list[str]) -> None:

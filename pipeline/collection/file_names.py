@@ -33,7 +33,7 @@ MEDIA_SUFFIX = rf"\.(?i:{'|'.join(f'{_VIDEO} {_SOUND}'.split())})\b"
 _MEDIA = re.compile(MEDIA_SUFFIX)
 
 # Without its sign, "recycle", "trash" or "snapshot" may well be a class.
-_LITTER = re.compile(
+_SYSTEM_FILE = re.compile(
     r"""[@\#$~]_*(recycle(\.bin|d)?|trash(es)?|(recently-)?snapshots?|sharesnap|sharebin|eadir|thumbs?|transcode|tmp
     |syno\w*|gmt-[\d.-]+)
     |recycler|recycle\.bin|trashbox|network\ trash\ folder|temporary\ items|backups\.backupdb|found\.\d{3}
@@ -75,22 +75,22 @@ def names_media(cells: Iterable[str]) -> bool:
     return any(map(_MEDIA.search, cells))
 
 
-def is_litter(name: str) -> bool:
-    return bool(_LITTER.fullmatch(name)) and not is_media(Path(name))
+def is_system_file(name: str) -> bool:
+    return bool(_SYSTEM_FILE.fullmatch(name)) and not is_media(Path(name))
 
 
-def automatic_among(folders: Collection[str]) -> set[str]:
+def auto_named_folders(folders: Collection[str]) -> set[str]:
     """Those that are named for a date or by a camera. Beside 1001, though, 2001 is a class's number."""
     found = {name for name in folders if _DATE.fullmatch(name) or _CAMERA_FOLDER.fullmatch(name)}
     numbered = {len(name) for name in folders if name.isdecimal() and name not in found}
     return {name for name in found if not (name.isdecimal() and len(name) in numbered)}
 
 
-def is_something_else(path: Path) -> bool:
+def is_non_media(path: Path) -> bool:
     return path.suffix.lower() in _OTHER_SUFFIXES or path.name.lower() in _OTHER_NAMES or path.name.endswith("~")
 
 
-def twins_among(videos: list[Path]) -> dict[Path, Path]:
+def proxy_files(videos: list[Path]) -> dict[Path, Path]:
     """Each low-resolution twin whose original lies beside it, and that original."""
     twins = {path for path in videos if _TWIN.fullmatch(path.name.lower())}
     if not twins:

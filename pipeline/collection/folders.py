@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.collection.entries import SPLIT_NAMES, TEST, Collection, Entry, Note, parse_label
-from pipeline.collection.file_names import automatic_among, is_litter, is_media, is_something_else, twins_among
+from pipeline.collection.file_names import auto_named_folders, is_media, is_non_media, is_system_file, proxy_files
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
 from pipeline.storage.cache import FOLDER_NAME
 from pipeline.storage.lookup import exists
@@ -24,7 +24,7 @@ def read_folder(root: Path, find_videos: FindVideos) -> Collection:
     walk = _Walk(root)
     entries, warnings = _keep_videos(root, walk.files, [], find_videos)
     tops = {_folders_of(entry)[0] for entry in entries}
-    tops = {name.casefold() for name in tops - automatic_among(tops) if parse_label(name)}
+    tops = {name.casefold() for name in tops - auto_named_folders(tops) if parse_label(name)}
     if empty := sorted(walk.tops - {_folders_of(entry)[0] for entry in (*entries, *(n.entry for n in walk.skipped))}):
         warnings.append(f"{root}: no video is in {name_some([f'{name}/' for name in empty])}")
     # Beside "car" and "plane", "train" is a class. Two of train, val and test, however spelt, are a split.
@@ -82,7 +82,7 @@ def _side_of(entry: Entry) -> str:
 
 
 def _unlabel_automatic(root: Path, entries: list[Entry], warnings: list[str]) -> list[Entry]:
-    if automatic := automatic_among({entry.label for entry in entries}):
+    if automatic := auto_named_folders({entry.label for entry in entries}):
         warnings.append(
             f"{root}: folders named for a date or by a camera are not classes, so their videos are unlabelled: "
             f"{name_some([f'{name}/' for name in sorted(automatic)])}; to use one as a class, rename it "
@@ -98,7 +98,7 @@ def _keep_videos(
     """The files that hold a recording of their own, and warnings that name the rest."""
     unknown = [file.path for file in files if not is_media(file.path)]
     not_videos = set(unknown) - find_videos(unknown) if unknown else set()
-    twins = twins_among([file.path for file in (*files, *listed) if file.path not in not_videos])
+    twins = proxy_files([file.path for file in (*files, *listed) if file.path not in not_videos])
     # Of a pair, the one that a manifest lists is kept.
     doubles = twins.keys() | {twins[entry.path] for entry in listed if entry.path in twins}
     warnings = [
@@ -147,33 +147,33 @@ class _Walk:
             # An export that was sorted by hand is still one. At the top, though, its folder may be the user's too.
             self._results.update(folder / (name.partition("/")[0] if parts else name) for name in names)
         for path in paths:
-            if not (path.name.startswith((".", FOLDER_NAME)) or is_litter(path.name) or path in self._results):
+            if not (path.name.startswith((".", FOLDER_NAME)) or is_system_file(path.name) or path in self._results):
                 self.tops.update(parts[:1])
                 self._visit(path, (*parts, path.name), trail)
             if len(self.files) > MAX_VIDEOS:
                 raise PipelineError(f"{self._root} holds more than the limit of {MAX_VIDEOS:,} videos; divide it")
 
     def _visit(self, path: Path, parts: tuple[str, ...], trail: tuple[Path, ...]) -> None:
-        """Follows links, but none that leads back up `trail` or to a place already seen under the same class."""
+        """Follows links, but none that leads back up `trail` or to a folder already seen under the same class."""
         entry, mode = Entry("/".join(parts), path), 0
         try:
             mode = path.stat().st_mode
             if stat.S_ISDIR(mode):
                 real = path.resolve()
-                if (parts[:2], real) not in self._seen and not any(place.is_relative_to(real) for place in trail):
+                if (parts[:2], real) not in self._seen and not any(ancestor.is_relative_to(real) for ancestor in trail):
                     self._seen.add((parts[:2], real))
                     self._enter(path, parts, (*trail, real))
-            elif is_media(path) or (stat.S_ISREG(mode) and not is_something_else(path)):
+            elif is_media(path) or (stat.S_ISREG(mode) and not is_non_media(path)):
                 self.files.append(entry)
         except OSError as error:
-            if stat.S_ISDIR(mode) or not (is_media(path) or is_something_else(path)):
+            if stat.S_ISDIR(mode) or not (is_media(path) or is_non_media(path)):
                 self._skip(entry, error)
             elif is_media(path):
                 self.files.append(entry)  # to be skipped like any video that cannot be read
 
     def _skip(self, entry: Entry, error: OSError) -> None:
         is_dangling = not isinstance(error, PermissionError) and entry.path.is_symlink()
-        is_in_place_of_class = len(entry.name.split("/")) <= 1 + bool(_side_of(entry))
-        if is_dangling and is_in_place_of_class and not is_media(entry.path.readlink()):
+        is_at_class_level = len(entry.name.split("/")) <= 1 + bool(_side_of(entry))
+        if is_dangling and is_at_class_level and not is_media(entry.path.readlink()):
             check_link(entry.path)
         self.skipped.append(Note(entry, f"cannot be read ({error.strerror})"))

@@ -100,7 +100,7 @@ def _clashes(keyed: Iterable[tuple[Hashable, str, Entry]]) -> str:
     for key, label, entry in keyed:
         by_key[key].setdefault(label, entry)
     rivals = (by_label.items() for by_label in by_key.values() if len(by_label) > 1)
-    return name_some([" and ".join(f"{label!r} in {entry}" for label, entry in own) for own in rivals])
+    return name_some([" and ".join(f"{label!r} in {entry}" for label, entry in clash) for clash in rivals])
 
 
 def plain(label: str) -> str:

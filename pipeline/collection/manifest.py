@@ -62,7 +62,7 @@ def read_manifest(path: Path) -> Collection:
 
 class Listing(NamedTuple):
     collection: Collection  # with an entry for each row, even where rows repeat
-    places: dict[str, int]  # of the columns, by role, or by name for attributes and sites
+    columns: dict[str, int]  # of the columns, by role, or by name for attributes and sites
     pasted: set[int]  # the rows from a to_label.csv, which have other columns
     decimal_mark: str  # with which a time that is added will be read rightly
 
@@ -72,41 +72,41 @@ def read_rows(path: Path, table: Table) -> Listing:
     rows, records = _take_suggestions(header, table.rows)
     rows = [row for row in rows if _is_data(path, table.header, row)]
     pasted = set(records)
-    places, unused = choose_columns(path, header, [cells for _, cells in rows])
+    columns, unused = choose_columns(path, header, [cells for _, cells in rows])
     if unused:
-        hint = "" if places.keys() & {"label", "tags"} else "; a column of classes is named label"
+        hint = "" if columns.keys() & {"label", "tags"} else "; a column of classes is named label"
         warnings = [*warnings, f"{path}: columns not used: {name_some(unused)}{hint}"]
     sites = site_columns(header)
-    wanted = places | sites
+    wanted = columns | sites
     for number, cells in rows:
-        records[number] = {role: cells[place] for role, place in wanted.items() if place < len(cells)}
+        records[number] = {role: cells[index] for role, index in wanted.items() if index < len(cells)}
     folder = path.parent
     if not table.header:
         folder = _folder_of_list(folder, table.rows[0][1][0])
         _name_classes(path.with_name(_CLASS_LIST), records.values())
-    attributes = [name for name in places if name.startswith(ATTRIBUTE_PREFIX)]
-    if "tags" in places:  # pasted suggestions have theirs under another name
-        records = {number: {"tags": own.get("label", "")} | own for number, own in records.items()}
-    if CONTENT_COLUMN in places:
-        records = {number: {CONTENT_COLUMN: ""} | own for number, own in records.items()}
-    times = {number: (own.get("start", ""), own.get("end", "")) for number, own in records.items()}
+    attributes = [name for name in columns if name.startswith(ATTRIBUTE_PREFIX)]
+    if "tags" in columns:  # pasted suggestions have theirs under another name
+        records = {number: {"tags": record.get("label", "")} | record for number, record in records.items()}
+    if CONTENT_COLUMN in columns:
+        records = {number: {CONTENT_COLUMN: ""} | record for number, record in records.items()}
+    times = {number: (record.get("start", ""), record.get("end", "")) for number, record in records.items()}
     marks = decimal_marks([cell for number in times.keys() - pasted for cell in times[number]], table.delimiter)
     entries = [
         _read_row(path, folder, number, records[number], attributes, sites, "." if number in pasted else marks)
         for number in sorted(records)
     ]
-    check_not_reformatted(path, {number: own for number, own in times.items() if any(own)})
+    check_not_reformatted(path, {number: cells for number, cells in times.items() if any(cells)})
     attribute_names = tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes)
     return Listing(Collection(path, entries, attribute_names, warnings=warnings), wanted, pasted, marks[0])
 
 
 def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], dict[int, Record]]:
     """Part the table's own rows from those of a to_label.csv, whose guesses must not be read as groups or sides."""
-    places = [place for place, name in enumerate(header) if roles_in([name]) == {"label"}]
-    labels = {cells[place] for _, cells in rows for place in places if place < len(cells)}
-    width = max(place for place, name in enumerate(header) if name) + 1
+    label_columns = [index for index, name in enumerate(header) if roles_in([name]) == {"label"}]
+    labels = {cells[index] for _, cells in rows for index in label_columns if index < len(cells)}
+    width = max(index for index, name in enumerate(header) if name) + 1
     is_announced = tuple(header[: len(SUGGESTION_COLUMNS)]) == SUGGESTION_COLUMNS and "tags" not in header
-    own, suggestions = [], {}
+    ordinary, suggestions = [], {}
     for number, cells in rows:
         match _split_at_commas(cells[0]) if len(cells) == 1 else cells:
             case ["path", "label", "predicted", "confidence", "runner_up", *rest] if not any(rest[2:]):
@@ -121,8 +121,8 @@ def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], di
             ):
                 suggestions[number] = {"path": name, "label": label, **dict(zip(("start", "end"), rest, strict=False))}
             case _:
-                own.append((number, cells))
-    return own, suggestions
+                ordinary.append((number, cells))
+    return ordinary, suggestions
 
 
 def _split_at_commas(cell: str) -> list[str]:
@@ -157,8 +157,8 @@ def _is_data(path: Path, header: list[str], row: Row) -> bool:
 
 
 def _folder_of_list(folder: Path, first: str) -> Path:
-    places = (folder, *(folder / name for name in _LIST_FOLDERS))
-    return next((place for place in places if exists(place / first, follow_links=False)), folder)
+    candidates = (folder, *(folder / name for name in _LIST_FOLDERS))
+    return next((candidate for candidate in candidates if exists(candidate / first, follow_links=False)), folder)
 
 
 def _name_classes(class_list: Path, records: Iterable[Record]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.collection.clips import Clip, Link, distinct
-from pipeline.collection.splitting import Partition, recordings_by_class
+from pipeline.collection.splitting import DisjointSets, recordings_by_class
 
 _STRAY_LABELS = 2  # a take may hold this many of other classes than its own, by mistake
 
@@ -25,22 +25,22 @@ def join_takes(clips: Sequence[Clip], links: Sequence[Link]) -> tuple[list[Clip]
     unless they too hold several classes, as videos with one soundtrack can.
     """
     of_one_class = {*_of_one_class(clips, links), *_of_one_class(clips, [link for link in links if link.is_copy])}
-    takes = Partition()
+    takes = DisjointSets()
     kept = [link for link in links if link in of_one_class and takes.join(link.one, link.other)]
-    names = {digest: takes.leader(digest) for link in kept for digest in (link.one, link.other)}
+    names = {digest: takes.root(digest) for link in kept for digest in (link.one, link.other)}
     return [replace(clip, take=names.get(clip.video.digest, "")) for clip in clips], kept
 
 
 def _of_one_class(clips: Sequence[Clip], links: Sequence[Link]) -> list[Link]:
     """The links whose chains hold one class, but for a few strays."""
-    chains, label_of = Partition(), {clip.video.digest: clip.label for clip in distinct(clips)}
+    chains, label_of = DisjointSets(), {clip.video.digest: clip.label for clip in distinct(clips)}
     for link in links:
         chains.join(link.one, link.other)
     members = defaultdict[str, list[str]](list)
     for digest, label in label_of.items():
-        members[chains.leader(digest)].append(label)
+        members[chains.root(digest)].append(label)
     mixed = {chain for chain, labels in members.items() if _is_mixed(labels, len(label_of))}
-    ends = [(link, chains.leader(link.one), label_of[link.one], label_of[link.other]) for link in links]
+    ends = [(link, chains.root(link.one), label_of[link.one], label_of[link.other]) for link in links]
     # A false link or two between takes of different classes must not undo those takes.
     crossings = Counter(chain for _, chain, one, other in ends if one and other and one != other)
     bridged = {

@@ -51,8 +51,8 @@ def _settle(spans: Mapping[Clip, Span]) -> Iterator[tuple[Clip, Clip, list[Clip]
             label = _label_among(clip, covering, others, lengths) if others else clip.label
             if label != clip.label:
                 rivals.setdefault(clip, others[0])
-            own = parts[clip]
-            own.append((Span(own.pop()[0].start, span.end) if own and own[-1][1] == label else span, label))
+            pieces = parts[clip]
+            pieces.append((Span(pieces.pop()[0].start, span.end) if pieces and pieces[-1][1] == label else span, label))
     for clip, rival in rivals.items():
         least = min(_SHORTEST_REST, lengths[clip] / 2)
         kept = [(s, label) for s, label in parts[clip] if label and s.end - s.start >= least and not is_too_short(s)]
@@ -65,7 +65,9 @@ def _label_among(clip: Clip, covering: Sequence[Clip], others: Sequence[Clip], l
         return clip.label if lengths[clip] < lengths[others[0]] else ""
     if clip.key != covering[0].key:
         return ""
-    return pool_tags(clip.label, *(other.label for other in takewhile(lambda own: own.tags, covering)))["label"]
+    return pool_tags(clip.label, *(other.label for other in takewhile(lambda candidate: candidate.tags, covering)))[
+        "label"
+    ]
 
 
 def _between_edges(spans: Mapping[Clip, Span]) -> Iterator[tuple[Span, list[Clip]]]:

@@ -80,7 +80,7 @@ def in_stretches(clips: Sequence[Clip]) -> list[Clip]:
     has_groups = len({clip.group.casefold() for clip in ranges} - {""}) > 1
     has_groups &= not (is_given and group_column_of(ranges))  # a given split outranks sites
 
-    def placed(clip: Clip, span: Span) -> Clip:
+    def with_stretch(clip: Clip, span: Span) -> Clip:
         if has_groups and clip.group and clip.row:
             return replace(clip, stretch=f"group {clip.group.casefold()}")
         side = (clip.split if clip.row else "") or TRAIN
@@ -88,7 +88,7 @@ def in_stretches(clips: Sequence[Clip]) -> list[Clip]:
 
     video, of_its_take = ranges[0].video, ranges[0].take
     return [
-        placed(clip, clip.span) if clip.video == video and clip.span else clip
+        with_stretch(clip, clip.span) if clip.video == video and clip.span else clip
         for clip in clips
         if clip.video == video or not (of_its_take and clip.take == of_its_take)  # a copy holds both sides
     ]
@@ -102,8 +102,8 @@ def too_near(train: Sequence[Clip], test: Sequence[Clip]) -> set[str]:
         clip.key
         for clip in train
         if clip.stretch
-        and (own := clip.span)
-        and any(own.start < s.end + gap and s.start - gap < own.end for s in tested)
+        and (span := clip.span)
+        and any(span.start < s.end + gap and s.start - gap < span.end for s in tested)
     }
 
 

@@ -59,7 +59,7 @@ def _can_be_groups(entries: Sequence[Entry], sites: Sequence[str]) -> bool:
     by_class = _sites_by_class(entries, sites)
     if len(by_class) < 2:
         return len({site.casefold() for site in sites}) > 1
-    return sum(len(own) > 1 for own in by_class.values()) > 1
+    return sum(len(class_sites) > 1 for class_sites in by_class.values()) > 1
 
 
 def _contains(outer: Sequence[str], inner: Sequence[str]) -> bool:
@@ -70,9 +70,9 @@ def _contains(outer: Sequence[str], inner: Sequence[str]) -> bool:
 
 def _parted(entries: Sequence[Entry], sites: Sequence[str]) -> list[str]:
     """A class's only site is never tested. If that bars every site, such classes are groups of their own."""
-    lone = {name for name, own in _sites_by_class(entries, sites).items() if len(own) == 1}
+    lone = {name for name, class_sites in _sites_by_class(entries, sites).items() if len(class_sites) == 1}
     rows = [(entry, site, lone.intersection(entry.classes)) for entry, site in zip(entries, sites, strict=True)]
-    barred = {site.casefold() for _, site, own in rows if own}
+    barred = {site.casefold() for _, site, lone_classes in rows if lone_classes}
     if any(entry.label and site.casefold() not in barred for entry, site, _ in rows):
         return list(sites)
-    return [f"{site} ({min(own)})" if own and site else site for _, site, own in rows]
+    return [f"{site} ({min(lone_classes)})" if lone_classes and site else site for _, site, lone_classes in rows]

@@ -43,21 +43,21 @@ class Split:
         return bool(classes_of(self.test)) and len(classes_of(self.train)) > 1
 
 
-class Partition:
+class DisjointSets:
     """Names, joined into sets. The least name of each set leads it."""
 
     def __init__(self) -> None:
-        self._above: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
 
-    def leader(self, name: str) -> str:
-        while (above := self._above.setdefault(name, name)) != name:
-            self._above[name] = name = self._above[above]
+    def root(self, name: str) -> str:
+        while (parent := self._parents.setdefault(name, name)) != name:
+            self._parents[name] = name = self._parents[parent]
         return name
 
     def join(self, one: str, other: str) -> bool:
         """Whether they were apart."""
-        first, second = sorted((self.leader(one), self.leader(other)))
-        self._above[second] = first
+        first, second = sorted((self.root(one), self.root(other)))
+        self._parents[second] = first
         return first != second
 
 
@@ -69,12 +69,12 @@ def ties_of(clip: Clip) -> list[str]:
 
 def units_of(clips: Sequence[Clip]) -> list[Unit]:
     """The recordings: sets of clips that ties join, directly or through others."""
-    partition, units = Partition(), defaultdict(list)
+    sets, units = DisjointSets(), defaultdict(list)
     for clip in clips:
         for tie in ties_of(clip):
-            partition.join(tie, clip.recording)
+            sets.join(tie, clip.recording)
     for clip in clips:
-        units[partition.leader(clip.recording)].append(clip)
+        units[sets.root(clip.recording)].append(clip)
     return list(units.values())
 
 
@@ -101,7 +101,7 @@ def evaluation_splits(
     if folds or not split.test or _has_given_split(clips) or len(units_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
         return [split]
     splits = fold_splits(source, clips, folds=min(_USUAL_FOLDS, len(_testable_units(clips, seed))), seed=seed)
-    return splits if splits and all(len(classes_of(own.train)) > 1 for own in splits) else [split]
+    return splits if splits and all(len(classes_of(fold.train)) > 1 for fold in splits) else [split]
 
 
 def single_split(source: Path, clips: Sequence[Clip], *, test_share: float, seed: int) -> Split:
@@ -158,19 +158,19 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
     """
     recordings = recordings_by_class(clips)
 
-    def by_lot(tie: str) -> bool:
+    def is_drawn(tie: str) -> bool:
         return int(key_of("held out", tie), 16) < share * 16**KEY_LENGTH
 
     def is_held_out(unit: Unit) -> bool:
         if unit[0].stretch:
-            return by_lot(unit[0].recording) and all(recordings[label] > 1 for label in classes_of(unit))
+            return is_drawn(unit[0].recording) and all(recordings[label] > 1 for label in classes_of(unit))
         if any(clip.take for clip in unit):
             if any(recordings[label] == 1 for label in classes_of(unit)):
                 return False
         elif any(clip.group for clip in unit):
-            return any(by_lot(ties_of(clip)[0]) for clip in unit)
+            return any(is_drawn(ties_of(clip)[0]) for clip in unit)
         sides = {earlier[clip.video.digest] for clip in unit if clip.video.digest in earlier}
-        return sides == {TEST} if len(sides) == 1 else by_lot(min(ties_of(clip)[0] for clip in unit))
+        return sides == {TEST} if len(sides) == 1 else is_drawn(min(ties_of(clip)[0] for clip in unit))
 
     split = _with_test(clips, list(filter(is_held_out, units_of(clips))))
     if group_column_of(clips):

@@ -52,8 +52,8 @@ class Table:
 def tabulate(results: Sequence[Result], test_groups: np.ndarray) -> list[Table]:
     """A table for each panel. `results` are in the order of `list_cells`."""
     tables = []
-    for panel, own in groupby(results, lambda result: result.cell.panel):
-        methods = {name: list(cells) for name, cells in groupby(own, lambda result: result.cell.method)}
+    for panel, panel_results in groupby(results, lambda result: result.cell.panel):
+        methods = {name: list(cells) for name, cells in groupby(panel_results, lambda result: result.cell.method)}
         leads = {
             name: paired_lead(_mean_hits(methods[RTM]) - _mean_hits(cells), test_groups)
             for name, cells in methods.items()

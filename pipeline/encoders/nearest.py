@@ -35,14 +35,14 @@ class WordSearch:
         cells = self._coarse.nearest(points, 1)[0].ravel() if self._coarse else np.zeros(len(points), int)
         order = np.argsort(cells, kind="stable")
         extended = np.column_stack([points[order], np.ones(len(points), np.float32)])
-        places, best = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
+        indices, best = np.empty((len(points), k), np.int64), np.empty((len(points), k), np.float32)
         starts = np.union1d(np.flatnonzero(np.diff(cells[order])) + 1, np.arange(0, len(points), _BLOCK_ROWS))
         for start, stop in pairwise([*starts.tolist(), len(points)]):
             rows = slice(start, stop)
-            _top_scores(places[rows], best[rows], extended[rows] @ self._matrices[cells[order[start]]])
+            _top_scores(indices[rows], best[rows], extended[rows] @ self._matrices[cells[order[start]]])
         back = np.argsort(order)
         squared_distances = np.einsum("nd,nd->n", points, points)[:, None] - 2 * best[back]
-        return self._candidates[cells[:, None], places[back]], np.maximum(squared_distances, 0)
+        return self._candidates[cells[:, None], indices[back]], np.maximum(squared_distances, 0)
 
 
 @kernel
@@ -69,8 +69,8 @@ def _top_scores(indices: np.ndarray, best: np.ndarray, scores: np.ndarray) -> No
 
 @kernel
 def _insert(indices: np.ndarray, scores: np.ndarray, row: int, index: int, score: np.float32) -> None:
-    place = scores.shape[1] - 1
-    while place > 0 and scores[row, place - 1] < score:
-        indices[row, place], scores[row, place] = indices[row, place - 1], scores[row, place - 1]
-        place -= 1
-    indices[row, place], scores[row, place] = index, score
+    rank = scores.shape[1] - 1
+    while rank > 0 and scores[row, rank - 1] < score:
+        indices[row, rank], scores[row, rank] = indices[row, rank - 1], scores[row, rank - 1]
+        rank -= 1
+    indices[row, rank], scores[row, rank] = index, score

@@ -67,10 +67,10 @@ class Cluster:
         if error:
             cause = f"{type(error).__name__}: {str(error.__cause__ or error).partition('\n')[0]}"
             raise PipelineError(f"the Dask cluster at {self._address} cannot run this program ({cause}); {_INSTALL}")
-        own: Future[Any] = Future()
+        local: Future[Any] = Future()
         value, error = future.result()
-        own.set_exception(error) if error else own.set_result(value)
-        return own
+        local.set_exception(error) if error else local.set_result(value)
+        return local
 
     def check(self) -> None:
         """Called while nothing finishes."""
@@ -112,9 +112,11 @@ def _run_on_worker(
 ) -> tuple[Any, Any]:
     """The call's own exception is returned, so that it cannot be taken for one of Dask's."""
     worker = f"the Dask worker on {socket.gethostname()}"
-    own = releases(*_ALIKE_EVERYWHERE)
+    installed = releases(*_ALIKE_EVERYWHERE)
     if others := [
-        f"{name} {own[name]}, not {wanted[name]}" for name in own if own[name] != wanted.get(name, own[name])
+        f"{name} {installed[name]}, not {wanted[name]}"
+        for name in installed
+        if installed[name] != wanted.get(name, installed[name])
     ]:
         raise PipelineError(f"{worker} has {', and '.join(others)}; install the same releases everywhere")
     for path in (cache_root, *call.reads):

@@ -19,8 +19,8 @@ def memory_limit() -> int:
     if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(max(addresses - _UNUSED_ADDRESSES, 0))
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
-        _, controller, own = line.split(":", 2)
-        for group in (Path(own), *Path(own).parents) if controller in _LIMIT_FILES else ():
+        _, controller, cgroup = line.split(":", 2)
+        for group in (Path(cgroup), *Path(cgroup).parents) if controller in _LIMIT_FILES else ():
             with suppress(OSError, ValueError):  # it says "max"
                 limits.append(int(Path(f"{_CGROUPS}/{controller}/{group}", _LIMIT_FILES[controller]).read_text()))
     return min(limits)

@@ -24,7 +24,7 @@ def one_thread() -> AbstractContextManager[object]:
     return threadpool_limits(1)
 
 
-def one_thread_for_good() -> None:
+def one_thread_permanently() -> None:
     """Limit the libraries of a worker, before any is loaded. Every core already has a video of its own."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
 

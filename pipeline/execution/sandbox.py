@@ -17,7 +17,7 @@ from loky.backend.context import LokyContext
 from pebble import ProcessExpired, ProcessPool
 
 from pipeline.errors import WorkerLostError
-from pipeline.execution.process import one_thread_for_good
+from pipeline.execution.process import one_thread_permanently
 
 _TICK_SECONDS = 0.25
 
@@ -105,7 +105,7 @@ def _start_pool() -> ProcessPool:
 
 
 def _prepare_worker(parent: int) -> None:
-    one_thread_for_good()
+    one_thread_permanently()
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 

@@ -71,7 +71,7 @@ class Workers:
         """Each call's key and finished future, as they finish. Each process uses one thread."""
         if not calls:
             return
-        place = self._started = self._started or self._start()
+        executor = self._started = self._started or self._start()
         steps = {key: round(1000 * call.cost) + 1 for key, call in calls.items()}  # whole, so they add up exactly
         waiting = iter(sorted(steps, key=steps.__getitem__, reverse=True))
         running: dict[Future[Any], Key] = {}
@@ -80,10 +80,10 @@ class Workers:
             with progress_bar(title, sum(steps.values()), delay=quiet_seconds) as bar:
                 for _ in calls:
                     for key in islice(waiting, _CALLS_IN_FLIGHT - len(running)):
-                        running[future := place.submit(function, calls[key])] = key
+                        running[future := executor.submit(function, calls[key])] = key
                         future.add_done_callback(finished.put)
-                    key = running.pop(future := _next_finished(finished, place.check))
-                    yield key, place.outcome(future)
+                    key = running.pop(future := _next_finished(finished, executor.check))
+                    yield key, executor.outcome(future)
                     bar.update(steps[key])
         except BaseException:
             self.close()  # the caller gave up, so queued calls must not go on

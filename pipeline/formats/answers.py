@@ -39,7 +39,7 @@ class Run:
     beginnings: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def without(self, keys: Collection[str]) -> Self:
-        judged = [own for own in self.judged if own.clip.key not in keys]
+        judged = [item for item in self.judged if item.clip.key not in keys]
         rows, videos = [n for n, key in enumerate(self.row_keys) if key not in keys], {j.clip.video for j in judged}
         return replace(
             self,
@@ -47,7 +47,7 @@ class Run:
             predictions=self.predictions.rows(rows),
             row_keys=[self.row_keys[n] for n in rows],
             suggested=self.suggested.rows([n for n, clip in enumerate(self.suggested.clips) if clip.video in videos]),
-            exported={kind: {k: own[k] for k in own if k not in keys} for kind, own in self.exported.items()},
+            exported={kind: {k: paths[k] for k in paths if k not in keys} for kind, paths in self.exported.items()},
         )
 
 
@@ -58,7 +58,7 @@ def standing(runs: Sequence[Run]) -> list[Run]:
         skipped = [note for note in run.predictions.skipped if note.entry.path not in met]
         kept.append(replace(run, predictions=replace(run.predictions, skipped=skipped)).without(replaced))
         replaced.update(run.replaces)
-        met.update((own.clip.path for own in run.judged), (note.entry.path for note in skipped))
+        met.update((judged.clip.path for judged in run.judged), (note.entry.path for note in skipped))
     return kept[::-1]
 
 
@@ -77,10 +77,10 @@ def write_run(staging: Path, results: Path, run: Run) -> None:
     file = staging / FOLDER / f"{number:06}.jsonl"
     with file.open("w", encoding="ascii") as lines, file.with_suffix(".jpegs").open("wb") as jpegs:
         lines.writelines(f"{json.dumps(line)}\n" for line in _lines_of(run))
-        shown = (*(span.clip for own in run.judged for span in own.spans), *run.suggested.clips)
+        shown = (*(span.clip for judged in run.judged for span in judged.spans), *run.suggested.clips)
         for clip in shown:
-            place = _middle_of(clip), jpegs.tell(), jpegs.write(run.thumbnail(clip))
-            lines.write(f"{json.dumps(['thumbnail', clip.video.digest, *place])}\n")
+            location = _middle_of(clip), jpegs.tell(), jpegs.write(run.thumbnail(clip))
+            lines.write(f"{json.dumps(['thumbnail', clip.video.digest, *location])}\n")
         lines.write('["end"]\n')
 
 
@@ -95,8 +95,8 @@ def _lines_of(run: Run) -> Iterator[object]:
     yield {"format_version": VERSION, **flags, **rules}
     yield "changes", run.replaces, run.exported, run.beginnings
     yield "row keys", run.row_keys
-    for own in run.judged:
-        yield "judged", _cells_of(own.clip), own.seconds, [(span.clip.span, *span[1:]) for span in own.spans]
+    for judged in run.judged:
+        yield "judged", _cells_of(judged.clip), judged.seconds, [(span.clip.span, *span[1:]) for span in judged.spans]
     for kind, rows in (("row", run.predictions), ("suggestion", run.suggested)):
         for n, clip in enumerate(rows.clips):
             threshold = None if rows.thresholds is None else float(rows.thresholds[n])
@@ -143,12 +143,12 @@ def _read_run(file: Path) -> Run:
     _parsed(file, end if end == b'["end"]' else b"")
     for kind, *cells in (_parsed(file, line) for line in rest):
         lines[kind].append(cells)
-    places = defaultdict(list)
-    for digest, *place in lines["thumbnail"]:
-        places[digest].append(place)
+    locations = defaultdict(list)
+    for digest, *location in lines["thumbnail"]:
+        locations[digest].append(location)
 
     def thumbnail(clip: Clip) -> bytes:
-        _, start, size = min(places[clip.video.digest], key=lambda place: abs(place[0] - _middle_of(clip)))
+        _, start, size = min(locations[clip.video.digest], key=lambda location: abs(location[0] - _middle_of(clip)))
         with suppress(FileNotFoundError), file.with_suffix(".jpegs").open("rb") as jpegs:
             jpegs.seek(start)
             return jpegs.read(size)

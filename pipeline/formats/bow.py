@@ -147,12 +147,12 @@ def _takes_of(entries: Sequence[Entry]) -> list[str]:
     """A range that was left out as too near a test range joins its take, so that it stays out of training."""
     tested = [entry for entry in entries if entry.span and entry.label and entry.split == TEST]
 
-    def leader(entry: Entry) -> Entry:
+    def representative(entry: Entry) -> Entry:
         if isinstance(entry, Clip) and entry.stretch and not entry.split and (span := entry.span):
-            return min(tested, key=lambda own: abs(sum(own.span or ()) - sum(span)), default=entry)
+            return min(tested, key=lambda other: abs(sum(other.span or ()) - sum(span)), default=entry)
         return entry
 
-    return [_take_of(leader(entry)) for entry in entries]
+    return [_take_of(representative(entry)) for entry in entries]
 
 
 def _take_of(entry: Entry) -> str:
@@ -180,6 +180,6 @@ def _read_rows(table: Any, indices: np.ndarray, out: np.ndarray) -> None:
     """Rows of one chunk are read together, in whatever order they are asked for."""
     step = np.clip((table.chunks or [1])[0], _CHUNK_ROWS, _MOST_ROWS_AT_ONCE)
     order = np.argsort(indices)
-    for places in filter(len, np.split(order, np.flatnonzero(np.diff(indices[order] // step)) + 1)):
-        rows = indices[places]
-        out[places] = table[rows[0] : rows[-1] + 1][rows - rows[0]]
+    for positions in filter(len, np.split(order, np.flatnonzero(np.diff(indices[order] // step)) + 1)):
+        rows = indices[positions]
+        out[positions] = table[rows[0] : rows[-1] + 1][rows - rows[0]]

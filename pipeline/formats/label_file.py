@@ -59,7 +59,7 @@ class LabelFile:
 
     @property
     def has_tags(self) -> bool:
-        return "tags" in self._places
+        return "tags" in self._columns
 
     def refresh(self) -> bool:
         """Read it again if someone else has changed it, and say whether they have."""
@@ -129,16 +129,16 @@ class LabelFile:
 
     def _is_spent(self, row: _Row) -> bool:
         """A range is a row only for its label's sake, unless the user has noted more beside its path and times."""
-        own = {self._places.get(role) for role in ("path", "start", "end", CONTENT_COLUMN)}
-        return bool(row.key.span) and not any(cell for place, cell in enumerate(row.cells) if place not in own)
+        identifying = {self._columns.get(role) for role in ("path", "start", "end", CONTENT_COLUMN)}
+        return bool(row.key.span) and not any(cell for index, cell in enumerate(row.cells) if index not in identifying)
 
     def _rename_label_column(self) -> None:
         if "tags" in as_header(self._table.header):
             raise PipelineError(f"{self.path} has a column of its own named tags; rename that first")
-        if "label" not in self._places:
+        if "label" not in self._columns:
             self._add_column("label")
-        self._table.header[place := self._places.pop("label")] = "tags"
-        self._places["tags"] = place
+        self._table.header[index := self._columns.pop("label")] = "tags"
+        self._columns["tags"] = index
 
     def _append(self, key: Key, label: str) -> _Row:
         self._rows.append(row := _Row([], key, label))
@@ -178,8 +178,8 @@ class LabelFile:
             raise PipelineError(f"{self.path} is read-only; make it writable, or give a copy of it as --labels")
 
     def _mark_in(self, row: _Row) -> Mark:
-        place = self._places.get(SPOT_CHECK_COLUMN, len(row.cells))
-        number, guess = _SPOT_CHECK.findall(row.cells[place])[0] if place < len(row.cells) else ("", "")
+        index = self._columns.get(SPOT_CHECK_COLUMN, len(row.cells))
+        number, guess = _SPOT_CHECK.findall(row.cells[index])[0] if index < len(row.cells) else ("", "")
         return Mark(row.label, unescape(guess), int(number or 0))
 
     def _set_mark(self, row: _Row, mark: Mark) -> None:
@@ -188,16 +188,16 @@ class LabelFile:
         self._set(row, SPOT_CHECK_COLUMN, mark.spot_check and f"#{mark.check_number} {mark.spot_check}")
 
     def _set(self, row: _Row, role: str, text: str) -> None:
-        if role not in self._places and text:
+        if role not in self._columns and text:
             self._add_column(role)
-        if role in self._places:
+        if role in self._columns:
             row.cells += [""] * (len(self._table.header) - len(row.cells))
             cell = escape_cell(text)  # a class folder's name may hold what parts tags
-            row.cells[self._places[role]] = cell.replace(TAG_SEPARATOR, r"\x3b") if role == "label" else cell
+            row.cells[self._columns[role]] = cell.replace(TAG_SEPARATOR, r"\x3b") if role == "label" else cell
 
     def _add_column(self, role: str) -> None:
         for name in ("start", "end") if role in ("start", "end") else (role,):
-            self._places[name] = len(self._table.header)
+            self._columns[name] = len(self._table.header)
             self._table.header.append(name)
 
     @contextmanager
@@ -226,10 +226,10 @@ class LabelFile:
         if not table.header:
             raise PipelineError(f"{self.path} has no header; add a first line such as path,label")
         listing, cells = read_rows(self.path, table), dict(table.rows)
-        self._table, self._places, self._rows = replace(table, rows=[]), listing.places, []
+        self._table, self._columns, self._rows = replace(table, rows=[]), listing.columns, []
         self._decimal_mark = listing.decimal_mark
         if SPOT_CHECK_COLUMN in (names := as_header(table.header)):
-            self._places[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
+            self._columns[SPOT_CHECK_COLUMN] = names.index(SPOT_CHECK_COLUMN)
         self._pile.claim(listing.collection.entries)
         for entry in listing.collection.entries:
             if entry.row in listing.pasted:

@@ -44,9 +44,9 @@ class State(BaseModel):
     turned_down: dict[int, list[str]] = {}
 
     def turned_down_as(self, keys: Collection[str]) -> list[int]:
-        return [version for version, own in self.turned_down.items() if not set(own).isdisjoint(keys)]
+        return [version for version, known in self.turned_down.items() if not set(known).isdisjoint(keys)]
 
-    def expect(self, sizes: Counter[str], *, afresh: bool) -> None:
+    def update_sizes(self, sizes: Counter[str], *, afresh: bool) -> None:
         self.class_sizes = dict(sizes if afresh else sizes | Counter(self.class_sizes))
         self.most_labelled = max(sizes.total(), 0 if afresh else self.most_labelled)
 
@@ -68,7 +68,7 @@ class Record(BaseModel):
     def keys_of(self, model: Model | None) -> list[str]:
         """A candidate with one of these is the same model, under the same rules."""
         rules = [self.settings["retraining"].get(name) for name in RULES]
-        return [key_of(own, rules) for own in (self.training, model and model.checksum) if own]
+        return [key_of(identity, rules) for identity in (self.training, model and model.checksum) if identity]
 
     @property
     def tested_accuracy(self) -> float | None:
@@ -181,7 +181,7 @@ class Registry:
         state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
         state.inputs, state.last_version = inputs, (version := max([state.last_version, *self._versions()]) + 1)
         if accept_loss or record.outcome == PROMOTED:
-            state.expect(class_sizes(record.videos), afresh=accept_loss)
+            state.update_sizes(class_sizes(record.videos), afresh=accept_loss)
         if record.outcome == PROMOTED:
             state.promoted.append(version)
             state.rivals = {old: state.rivals[old] for old in sorted(unmatched)} | {version: record.tested_accuracy}
@@ -215,7 +215,7 @@ class Registry:
         self.model(version).features  # noqa: B018 - this release must be able to run it
         self._set_aside_edited_file()
         state.rivals = {version: self.record(version).tested_accuracy}
-        state.expect(class_sizes(self.record(version).videos), afresh=True)
+        state.update_sizes(class_sizes(self.record(version).videos), afresh=True)
         state.never_current = [other for other in state.never_current if other != version]
         if self.current and (is_step_back or version < self.current):
             state.turned_down[self.current] = self._keys_of(self.current)
@@ -259,7 +259,7 @@ class Registry:
             accuracy = (record := self.record(version)).tested_accuracy
             ahead = {old: own for old, own in state.rivals.items() if (own or 0) > (accuracy or 0) and old != version}
             state.rivals = ahead | {version: accuracy}
-            state.expect(class_sizes(record.videos), afresh=True)
+            state.update_sizes(class_sizes(record.videos), afresh=True)
 
     def _recall_turned_down(self) -> None:
         """A registry that did not note them still has their records, and the latest of their models."""

@@ -22,7 +22,7 @@ class Clock:
         self._now = 0.0
         self.offset = -media.origin  # from a timestamp to its time, until the next jump
 
-    def place(self, timestamp: float | None, duration: float) -> float:
+    def advance(self, timestamp: float | None, duration: float) -> float:
         """The time of the stream's next frame."""
         if timestamp is None:
             self._now = self.end
@@ -45,7 +45,7 @@ def timed_packets(media: Media) -> Iterator[TimedPacket | None]:
     """As `read_packets`, for both streams. The jumps of a broadcast format are taken out of their timestamps."""
     clocks = {stream: _PacketClock(media, stream) for stream in media.streams}
     for packet in read_packets(media.container, media.streams):
-        yield None if packet is None else clocks[packet.stream].place(packet, clocks.values())
+        yield None if packet is None else clocks[packet.stream].retime(packet, clocks.values())
 
 
 class _PacketClock:
@@ -58,7 +58,7 @@ class _PacketClock:
         self._frame_seconds = media.frame_seconds if stream is media.picture else None
         self._reached, self._end, self._shift = -math.inf, 0.0, 0.0
 
-    def place(self, packet: Any, clocks: Collection[Self]) -> TimedPacket:
+    def retime(self, packet: Any, clocks: Collection[Self]) -> TimedPacket:
         pts, dts, unit = packet.pts, packet.dts, self._unit
         duration = self._frame_seconds or (packet.duration or 0) * unit
         if dts is None and pts is not None:  # it says nothing of the packets to come
@@ -76,7 +76,7 @@ class _PacketClock:
                 self._reached = stamp + self._shift
                 self._end = self._reached + duration
         if ticks := self._shift and round(self._shift / unit):
-            packet.pts, packet.dts = (None if own is None else own + ticks for own in (pts, dts))
+            packet.pts, packet.dts = (None if value is None else value + ticks for value in (pts, dts))
         return TimedPacket(packet, time, self._reached)
 
     def _shift_for(self, stamp: float, delay: float, clocks: Collection[Self]) -> float:

@@ -69,7 +69,7 @@ def _frames(media: Media, packets: Iterator[TimedPacket]) -> Iterator[tuple[Any,
             yield (
                 stream,
                 frame,
-                clocks[stream].place(None if ticks is None else float(ticks * stream.time_base), seconds),
+                clocks[stream].advance(None if ticks is None else float(ticks * stream.time_base), seconds),
             )
 
     for packet, time, _ in packets:

@@ -10,7 +10,7 @@ from pipeline.media.bars import BarCropper
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
 from pipeline.media.picture import Picture
 
-type Print = dict[str, np.ndarray]  # empty where there is too little to go by
+type Fingerprint = dict[str, np.ndarray]  # empty where there is too little to go by
 
 _FRAMES = 6
 _MOMENT_SECONDS, _MOST_MOMENTS = 2.0, 1800  # most shots last longer than that step
@@ -31,7 +31,7 @@ _BANDS = np.unique(np.geomspace(3, 470, 41).astype(int))  # their edges, in bins
 _FINE_BINS = np.s_[4:440]  # codecs cut off what lies above
 
 
-class PicturePrinter(PictureConsumer):
+class PictureFingerprinter(PictureConsumer):
     """It keeps a few frames whole, and the colours and miniature of every moment that it sees."""
 
     def __init__(self, stated_seconds: float) -> None:
@@ -52,7 +52,7 @@ class PicturePrinter(PictureConsumer):
             self._frames += [frame] * (self._count % self._stride == 0)
         self._count += 1
 
-    def finish(self) -> Print:
+    def finish(self) -> Fingerprint:
         if not (frames := self._frames):
             return {}
         greys = [np.ascontiguousarray(frame[..., 0]) for frame in frames[len(frames) > 1 :: 3]]
@@ -76,7 +76,7 @@ def _miniature(frame: np.ndarray) -> np.ndarray:
     return cv2.resize(frame[..., 0], _MINIATURE, interpolation=cv2.INTER_AREA)
 
 
-def _corners(greys: list[np.ndarray]) -> Print:
+def _corners(greys: list[np.ndarray]) -> Fingerprint:
     orb = cv2.ORB.create(_KEYPOINTS, scaleFactor=1.25, nlevels=4, edgeThreshold=8, patchSize=19, fastThreshold=7)
     found = [pair for grey in greys if (pair := orb.detectAndCompute(grey, None))[0]]  # type: ignore[call-overload]
     return {
@@ -97,21 +97,21 @@ def _hash(width: int) -> tuple[np.ndarray, np.ndarray]:
     return rng.integers(_SKETCH_WIDTH, size=width), rng.choice([-1, 1], width)
 
 
-def mirror_image(own: Print) -> Print:
+def mirror_image(fingerprint: Fingerprint) -> Fingerprint:
     """As of the video with left and right swapped, which has the same colours in each stripe."""
-    flipped = {name: own[name][..., ::-1] for name in ("miniatures", "moment_miniatures")}
-    return own | flipped | {name: own[f"mirrored_{name}"] for name in ("places", "corners")}
+    flipped = {name: fingerprint[name][..., ::-1] for name in ("miniatures", "moment_miniatures")}
+    return fingerprint | flipped | {name: fingerprint[f"mirrored_{name}"] for name in ("places", "corners")}
 
 
-def picture_sketch(own: Print) -> np.ndarray:
-    """A short vector whose inner products put like pictures first, mirrored or not. Layout serves without colour."""
-    left, right = np.split(own["miniatures"].mean(axis=0)[::2], 2, axis=1)
+def picture_sketch(fingerprint: Fingerprint) -> np.ndarray:
+    """A short vector whose inner products rank pictures by similarity, mirrored or not. Layout needs no colour."""
+    left, right = np.split(fingerprint["miniatures"].mean(axis=0)[::2], 2, axis=1)
     both, apart = (left + right[:, ::-1])[:, ::2], np.abs(left - right[:, ::-1])[:, ::2]
     layout = np.concatenate([both - both.mean(), apart - apart.mean()], axis=None)
-    return np.concatenate([_hashed(own["colours"].astype(np.float32)), 0.4 * _unit(layout)])
+    return np.concatenate([_hashed(fingerprint["colours"].astype(np.float32)), 0.4 * _unit(layout)])
 
 
-def moment_similarities(one: Print, other: Print) -> np.ndarray:
+def moment_similarities(one: Fingerprint, other: Fingerprint) -> np.ndarray:
     """Up to 1, (moments of one, moments of the other). Colours count double: a crop or a pan changes them less."""
     colours = one["moment_colours"].astype(np.float32) @ other["moment_colours"].astype(np.float32).T
     return (2 * colours + _layouts(one["moment_miniatures"]) @ _layouts(other["moment_miniatures"]).T) / 3
@@ -123,7 +123,7 @@ def _layouts(miniatures: np.ndarray) -> np.ndarray:
     return np.stack([_unit(row - row.mean()) for row in rows])
 
 
-def scene_likeness(one: Print, other: Print) -> float:
+def scene_similarity(one: Fingerprint, other: Fingerprint) -> float:
     """How many corners match under one shift, turn and zoom, discounted as the colours differ."""
     colour = float(one["colours"].astype(np.float32) @ other["colours"].astype(np.float32))
     if colour < _LEAST_COLOUR or min(len(one["corners"]), len(other["corners"])) == 0:
@@ -132,18 +132,18 @@ def scene_likeness(one: Print, other: Print) -> float:
     pairs = np.array([(match.queryIdx, match.trainIdx) for match in matches if match.distance < _SAME_CORNER])
     if len(pairs) < 4:
         return 0.0
-    places = one["places"][pairs[:, 0]], other["places"][pairs[:, 1]]
-    _, agreeing = cv2.estimateAffinePartial2D(*places, ransacReprojThreshold=2.5, maxIters=200, refineIters=0)
+    points = one["places"][pairs[:, 0]], other["places"][pairs[:, 1]]
+    _, agreeing = cv2.estimateAffinePartial2D(*points, ransacReprojThreshold=2.5, maxIters=200, refineIters=0)
     return float(agreeing.sum()) * colour**2
 
 
-def action_likeness(one: Print, other: Print) -> float:
+def action_similarity(one: Fingerprint, other: Fingerprint) -> float:
     """The cosine of what changes in two videos, frame for frame. A background that they share has no part in it."""
     if one["miniatures"].shape != other["miniatures"].shape:
         return 0.0
 
     def cosine(frames: np.ndarray | slice) -> float:
-        first, second = (own["miniatures"][frames] for own in (one, other))
+        first, second = (video["miniatures"][frames] for video in (one, other))
         return float(_unit(np.ravel(first - first.mean(axis=0))) @ _unit(np.ravel(second - second.mean(axis=0))))
 
     # The cut from an intro outweighs all other change, so the middle shot must agree too.
@@ -152,7 +152,7 @@ def action_likeness(one: Print, other: Print) -> float:
     return min(cosine(np.s_[:]), cosine(shot) if shot.sum() >= _FRAMES / 2 else 1)
 
 
-class SoundPrinter(SoundConsumer):
+class SoundFingerprinter(SoundConsumer):
     def __init__(self, stated_seconds: float) -> None:
         self._stride = 1 + int(stated_seconds * self.sample_rate / _WINDOW / _MOST_WINDOWS)
         self._held, self._count = np.zeros(0, np.float32), 0
@@ -165,7 +165,7 @@ class SoundPrinter(SoundConsumer):
         self._windows += list(taken[taken.std(axis=1) > _AUDIBLE][: _MOST_WINDOWS - len(self._windows)])
         self._count += len(windows)
 
-    def finish(self) -> Print:
+    def finish(self) -> Fingerprint:
         """The spectrum's quiet, usual and loud levels in wide bands, and the ripple that room and microphone add."""
         if len(self._windows) < _FEWEST_WINDOWS:
             return {}
@@ -177,11 +177,11 @@ class SoundPrinter(SoundConsumer):
         return {name: values.astype(np.float32) for name, values in arrays.items()}
 
 
-def sound_sketch(own: Print) -> np.ndarray:
-    return own["ripple"]
+def sound_sketch(fingerprint: Fingerprint) -> np.ndarray:
+    return fingerprint["ripple"]
 
 
-def sound_likeness(one: Print, other: Print) -> float:
+def sound_similarity(one: Fingerprint, other: Fingerprint) -> float:
     """Up to 4.2, for the same sound. Unrelated sounds get under 0."""
     decibels_apart = np.sqrt(np.square(one["levels"] - other["levels"]).mean())
     return float(one["ripple"] @ other["ripple"] - np.log(decibels_apart + 0.3))

@@ -52,7 +52,7 @@ class PictureTrack:
 
     def add(self, frame: av.VideoFrame) -> None:
         ticks = frame.best_effort_timestamp
-        time = self.clock.place(None if ticks is None else ticks * self._time_base, self._frame_seconds)
+        time = self.clock.advance(None if ticks is None else ticks * self._time_base, self._frame_seconds)
         if self._shown and time - self._shown.since > _LONGEST_HOLD:
             self.flush()
         if self._shown is None:
@@ -72,10 +72,10 @@ class PictureTrack:
 
     def _show(self, picture: Picture, until: float) -> None:
         elapsed = until - (self._first_tick + _ROUNDING)
-        for place, consumer in enumerate(self._consumers):
-            while self._due[place] < elapsed * consumer.rate:
-                consumer.see(self._first_tick + self._due[place] / consumer.rate, picture)
-                self._due[place] += 1
+        for index, consumer in enumerate(self._consumers):
+            while self._due[index] < elapsed * consumer.rate:
+                consumer.see(self._first_tick + self._due[index] / consumer.rate, picture)
+                self._due[index] += 1
 
     def _ticks(self, rate: float, start: float, end: float) -> range:
         origin = self._first_tick + _ROUNDING
@@ -102,11 +102,11 @@ class SoundTrack:
 
     def add(self, frame: av.AudioFrame) -> None:
         seconds = frame.samples / frame.sample_rate
-        time = self.clock.place(frame.time, seconds)
+        time = self.clock.advance(frame.time, seconds)
         sound_format = frame.format.name, frame.layout.name, frame.sample_rate
         if sound_format != self._format or time - self._expected > _LONGEST_SOUND_GAP:
             self.flush()
-            self._format, self._feeds = sound_format, [_Feed(own, time) for own in self._by_rate.values()]
+            self._format, self._feeds = sound_format, [_Feed(consumers, time) for consumers in self._by_rate.values()]
             self._expected = time
         self._expected += seconds
         frame.pts = None
@@ -155,7 +155,7 @@ def _mix(channels: np.ndarray) -> np.ndarray:
 
 @cache
 def can_mix(layout: str) -> bool:
-    """FFmpeg has no mix for ambisonics, or for many channels that have no stated places."""
+    """FFmpeg has no mix for ambisonics, or for many channels that have no stated positions."""
     try:
         probe = av.AudioFrame("s16", layout, 1)
         probe.sample_rate = SoundConsumer.sample_rate

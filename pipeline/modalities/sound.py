@@ -52,8 +52,8 @@ class SpanListener(SoundConsumer):
 
 def band_powers(frames: np.ndarray, bands: int) -> np.ndarray:
     """The mel spectrum of each frame of samples, (frames, bands)."""
-    own = filters(frames.shape[1], bands)
-    return np.square(np.abs(np.fft.rfft(frames * own["window"]))) @ own["mel"]
+    bank = filters(frames.shape[1], bands)
+    return np.square(np.abs(np.fft.rfft(frames * bank["window"]))) @ bank["mel"]
 
 
 def decibels(power: np.ndarray) -> np.ndarray:

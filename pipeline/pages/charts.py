@@ -19,7 +19,7 @@ class Series:
     y: Sequence[float]
     spread: Sequence[float] | None = None  # drawn above and below each point
     dashed: bool = False  # a reference line, without dots
-    colour: int | None = None  # an index into the palette; by default, the series' place in the chart
+    colour: int | None = None  # an index into the palette; by default, the series' position in the chart
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Axis:
 def line_chart(series: Sequence[Series], *, x: Axis, y: Axis) -> Markup:
     """A figure for a page that extends `base.html`. It has a legend if there are several series."""
     lines = [(line, _finite_points(line)) for line in series]
-    points = [point for _, own in lines for point in own]
+    points = [point for _, line_points in lines for point in line_points]
     across = _Scale(x, [at for at, _, _ in points])
     up = _Scale(y, [value + side * spread for _, value, spread in points for side in (-1, 1)])
     return Markup(render("line_chart.html", lines=lines, across=across, up=up, most_dots=_MOST_DOTS))

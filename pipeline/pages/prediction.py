@@ -37,7 +37,7 @@ def write_prediction_page(
     pictures: Pictures,
 ) -> None:
     """`predictions` has each run's, and `spans` those of each video, or its one answer."""
-    answers, by_class = [span for own in spans for span in own], defaultdict(list)
+    answers, by_class = [span for video_spans in spans for span in video_spans], defaultdict(list)
     for answer in sorted(spans_by_class(answers), key=lambda answer: -answer.confidence):
         by_class[answer.predicted].append(answer)
     galleries = [Gallery(name, by_class[name]) for name in sorted(by_class, key=lambda n: (-len(by_class[n]), n))]
@@ -45,15 +45,15 @@ def write_prediction_page(
         DECLINED.capitalize(), sorted((a for a in answers if a.note == DECLINED), key=lambda a: -a.familiarity)
     )
     card_count = sum(len(gallery.answers) for gallery in (*galleries, declined))
-    for place, gallery in enumerate([declined, *galleries]):
-        if place > _MOST_CLASSES_SHOWN or (card_count > _MOST_CARDS and len(gallery.answers) > _CARDS_IN_VIEW):
-            _write_pages(path.parent, gallery, place, pictures)
+    for index, gallery in enumerate([declined, *galleries]):
+        if index > _MOST_CLASSES_SHOWN or (card_count > _MOST_CARDS and len(gallery.answers) > _CARDS_IN_VIEW):
+            _write_pages(path.parent, gallery, index, pictures)
     write_page(
         path,
         "prediction.html",
         title=title,
         video_count=len({(answer.clip.name, answer.clip.video) for answer in answers}),
-        class_count=len({name for own in predictions for name in own.classes}),
+        class_count=len({name for run in predictions for name in run.classes}),
         card_count=card_count,
         galleries=galleries,
         most_shown=_MOST_CLASSES_SHOWN,
@@ -62,18 +62,25 @@ def write_prediction_page(
         most_spans=_MOST_SPANS,
         suggestions=suggested[:SUGGESTIONS] if len(answers) > 1 else [],
         declined=declined,
-        unanswered=[own[0].clip for own in spans if all(not span.predicted and span.note != DECLINED for span in own)],
-        skipped=[{"path": note.entry.name, "reason": note.reason} for own in predictions for note in own.skipped],
+        unanswered=[
+            parts[0].clip for parts in spans if all(not span.predicted and span.note != DECLINED for span in parts)
+        ],
+        skipped=[{"path": note.entry.name, "reason": note.reason} for run in predictions for note in run.skipped],
         pictures=pictures,
     )
 
 
-def _write_pages(folder: Path, gallery: Gallery, place: int, pictures: Pictures) -> None:
+def _write_pages(folder: Path, gallery: Gallery, index: int, pictures: Pictures) -> None:
     starts = range(0, len(gallery.answers), _CARDS_PER_PAGE)
-    gallery.pages.extend(f"{GALLERY}/{place}-{number + 1}.html" for number in range(len(starts)))
+    gallery.pages.extend(f"{GALLERY}/{index}-{number + 1}.html" for number in range(len(starts)))
     (folder / GALLERY).mkdir(exist_ok=True)
     for number, start in enumerate(starts):
-        own = {"answers": gallery.answers[start : start + _CARDS_PER_PAGE], "pictures": pictures.for_page_in(GALLERY)}
+        cards = {"answers": gallery.answers[start : start + _CARDS_PER_PAGE], "pictures": pictures.for_page_in(GALLERY)}
         write_page(
-            folder / gallery.pages[number], "gallery.html", name=gallery.name, pages=gallery.pages, number=number, **own
+            folder / gallery.pages[number],
+            "gallery.html",
+            name=gallery.name,
+            pages=gallery.pages,
+            number=number,
+            **cards,
         )

@@ -35,7 +35,7 @@ class Timeline:
 
 def timelines_of(spans: Sequence[Sequence[Answer]]) -> list[Timeline]:
     """Of the first videos, given the spans of each. A video that was judged whole has none."""
-    shown = list(islice((own for own in spans if len(own) > 1), MOST_TIMELINES))
+    shown = list(islice((video_spans for video_spans in spans if len(video_spans) > 1), MOST_TIMELINES))
     most_bars = min(_MOST_BARS_PER_LANE, _MOST_BARS_PER_PAGE // (len(shown) * (_MOST_LANES + 1) or 1))
     return [_timeline(answers, most_bars) for answers in shown]
 

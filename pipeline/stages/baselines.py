@@ -25,7 +25,7 @@ MOST_TRAINED, MOST_TESTED = 3000, 2000
 
 
 def baselines_file(workspace: Workspace, rows: Rows, split: Split) -> Path:
-    """It has the places of the test clips that were `asked`, and a label for each, or "" for none.
+    """It has the indices of the test clips that were `asked`, and a label for each, or "" for none.
 
     The labels are under each baseline's name, and under `alone` by each block.
     """
@@ -91,7 +91,7 @@ def _answer(rows: Rows, split: Split) -> Arrays:
 
 
 def _shuffled(clips: Sequence[Clip]) -> list[int]:
-    """Their places, in an order that their content decides."""
+    """Their indices, in an order that their content decides."""
     return sorted(range(len(clips)), key=lambda row: key_of(clips[row].key))
 
 

@@ -44,7 +44,7 @@ def fit_codebooks(
     parts = sorted({(c.video.digest, *c.span) for c in train if c.stretch and c.span and c.video.digest in spans_of})
     for digest, start, end in parts:
         spans_of[digest].append(Span(start, end))
-    spans = [own or [ALL_TIME] for own in spans_of.values()]
+    spans = [training_spans or [ALL_TIME] for training_spans in spans_of.values()]
     codebooks = {
         name: workspace.cache.file(
             "codebooks",
@@ -94,12 +94,12 @@ def sample_descriptors(
 ) -> np.ndarray:
     """`spans` are those of each file that may be drawn from."""
     spans = spans or [[ALL_TIME]] * len(files)
-    counts = np.array([count_descriptors(file, own) for file, own in zip(files, spans, strict=True)], int)
+    counts = np.array([count_descriptors(file, file_spans) for file, file_spans in zip(files, spans, strict=True)], int)
     picked = []
-    for file, own, count, quota in zip(files, spans, counts, fair_quotas(counts, size, rng), strict=True):
+    for file, file_spans, count, quota in zip(files, spans, counts, fair_quotas(counts, size, rng), strict=True):
         rows = np.sort(rng.choice(count, quota, replace=False))
         with reading_descriptors(file) as between:
-            for batch in (batch for span in own if quota for batch in between(*span)):
+            for batch in (batch for span in file_spans if quota for batch in between(*span)):
                 picked.append(batch[rows[(rows >= 0) & (rows < len(batch))]])
                 rows -= len(batch)
     return np.concatenate(picked) if picked else np.zeros((0, 0))

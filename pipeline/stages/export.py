@@ -37,23 +37,23 @@ def export(workspace: Workspace, wanted: Mapping[str, Sequence[Judged]], folder:
     exports, warnings = Exports(), []
     for kind, judged in wanted.items():
         (top := folder / FOLDERS[kind]).mkdir()
-        classes = safe_names({span.predicted: span.predicted for own in judged for span in own.spans})
-        stems = safe_names({own.clip.path: own.clip.path.stem for own in judged})
+        classes = safe_names({span.predicted: span.predicted for item in judged for span in item.spans})
+        stems = safe_names({item.clip.path: item.clip.path.stem for item in judged})
         spans = [
-            span._replace(clip=replace(own.clip, span=span.clip.span or Span(0.0, own.seconds)))
-            for own in judged
-            for span in own.spans
+            span._replace(clip=replace(item.clip, span=span.clip.span or Span(0.0, item.seconds)))
+            for item in judged
+            for span in item.spans
         ]
-        renewed = exports.renewed[top.name] = {own.clip.video.digest for own in judged}
+        renewed = exports.renewed[top.name] = {item.clip.video.digest for item in judged}
         if kind == "folders":
             made = {
                 top / classes[s.predicted] / (stems[s.clip.path] + _safe_suffix(s.clip.path)): s.clip for s in spans
             }
             for link, clip in made.items():
                 _link(link, clip.path)
-            renewed.update(str(own.clip.path) for own in judged)  # an earlier link to one now leads to this video
+            renewed.update(str(item.clip.path) for item in judged)  # an earlier link to one now leads to this video
         elif kind == "subtitles":
-            made = {top / f"{stems[own.clip.path]}.vtt": own.clip for own in judged}
+            made = {top / f"{stems[item.clip.path]}.vtt": item.clip for item in judged}
             _write_subtitles(made, spans)
         else:
             made = {top / classes[s.predicted] / f"{stems[s.clip.path]}_{_times(s.clip)}.mp4": s.clip for s in spans}

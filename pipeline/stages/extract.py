@@ -129,7 +129,10 @@ def _measured(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
         with workspace.working(Stage.Extract):
             write_value(file, [read_value(descriptors.summary_file(video)) for video in videos])
     facts = list(zip(videos, read_value(file), strict=True))
-    lengths, damage = {v: own["seconds"] for v, own in facts}, {v: own["damage"] for v, own in facts if own["damage"]}
+    lengths, damage = (
+        {v: summary["seconds"] for v, summary in facts},
+        {v: summary["damage"] for v, summary in facts if summary["damage"]},
+    )
     clips = within_videos(clip_set.collection.source, clip_set.clips, lengths)
     return replace(descriptors, clip_set=replace(clip_set, clips=clips), lengths=lengths, damage=damage)
 
@@ -160,14 +163,14 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
     """Decode once, and write each modality's descriptors to its file. Nothing is written if the video changes."""
     from pipeline.media.container import open_media
     from pipeline.media.decoding import decode
-    from pipeline.media.fingerprints import PicturePrinter, SoundPrinter
+    from pipeline.media.fingerprints import PictureFingerprinter, SoundFingerprinter
     from pipeline.media.shots import ShotFinder
 
     with open_media(video.path) as media, ExitStack() as files:
         consumers: list[Consumer] = [
             modality.consumer(files.enter_context(writing_descriptors(file))) for modality, file in targets
         ]
-        kinds = {"picture": PicturePrinter, "sound": SoundPrinter, "shots": ShotFinder}
+        kinds = {"picture": PictureFingerprinter, "sound": SoundFingerprinter, "shots": ShotFinder}
         summarisers: dict[str, Any] = {name: kind(media.stated_seconds) for name, kind in kinds.items()}
         consumers += summarisers.values() if summary_file else []
         # A summary covers both streams, whichever of them these modalities want.
@@ -178,7 +181,9 @@ def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summar
             if decoded.seconds == 0:
                 raise UnreadableVideoError("none of its frames could be decoded")
             arrays = {
-                f"{name}.{key}": values for name, own in summarisers.items() for key, values in own.finish().items()
+                f"{name}.{key}": values
+                for name, summariser in summarisers.items()
+                for key, values in summariser.finish().items()
             }
             write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **arrays)
 

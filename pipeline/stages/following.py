@@ -30,12 +30,14 @@ def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Vid
     kept = [clip for clip in clip_set.clips if clip.row not in rows]
     # A row that was copied in a spreadsheet, and given another path, must not be turned back.
     labelled = {(clip.video.content, clip.span) for clip in kept if clip.label}
-    copied = {own.row for own in displaced if isinstance(own, Clip) and (own.content, own.span) in labelled}
+    copied = {entry.row for entry in displaced if isinstance(entry, Clip) and (entry.content, entry.span) in labelled}
     lost = [entry for entry in displaced if entry.content not in found or entry.row in copied]
     followed = [moved(e, found[e.content]) for e in displaced if e.content in found and e.row not in copied]
     # Each file has a row, or else is one unlabelled video, also one that has taken a row's name.
     clips = sorted([*(clip for clip in kept if clip.row), *followed], key=lambda clip: clip.row or 0)
-    others = {own.path: Clip(own.name, own.path, video=own.video) for own in displaced if isinstance(own, Clip)}
+    others = {
+        entry.path: Clip(entry.name, entry.path, video=entry.video) for entry in displaced if isinstance(entry, Clip)
+    }
     others |= {clip.path: clip for clip in kept if not clip.row}
     listed = {os.path.normpath(clip.path) for clip in clips}
     clips += [clip for path, clip in others.items() if os.path.normpath(path) not in listed]
@@ -53,7 +55,7 @@ def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Vid
         "{} label(s) are back to what they were before they were changed on the page: {}; if an older copy was "
         "saved over it, Label puts them back": _reverted(history, clips),
     }
-    warnings = [f"{source}: {text.format(len(own), name_some(own))}" for text, own in notes.items() if own]
+    warnings = [f"{source}: {text.format(len(items), name_some(items))}" for text, items in notes.items() if items]
     return ClipSet(
         replace(clip_set.collection, warnings=clip_set.collection.warnings + warnings),
         clips,
@@ -65,7 +67,9 @@ def _reverted(history: LabelHistory, clips: list[Clip]) -> list[str]:
     names = {clip.video.content: clip.name for clip in clips}
     labels = {(clip.video.content, clip.span): clip.label for clip in sorted(clips, key=lambda clip: clip.label)}
     return [
-        names[own[0]] for own in history.latest if own[0] in names and history.is_reverted(own, labels.get(own, ""))
+        names[subject[0]]
+        for subject in history.latest
+        if subject[0] in names and history.is_reverted(subject, labels.get(subject, ""))
     ]
 
 

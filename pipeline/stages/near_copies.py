@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.collection.clips import Link
 from pipeline.collection.near_copies import can_be_tested, join_takes
-from pipeline.collection.splitting import Partition
+from pipeline.collection.splitting import DisjointSets
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
 from pipeline.stages.extract import Descriptors
@@ -25,12 +25,12 @@ from pipeline.storage.releases import SEARCHING, releases
 LINKS_VERSION = 2  # raise it when the same fingerprints would give other links
 _NEIGHBOURS = {"picture": 3, "sound": 10}
 _VIDEOS_PER_CALL = 100
-_PRINTS_KEPT = 64  # that of a long video takes megabytes
+_FINGERPRINTS_KEPT = 64  # that of a long video takes megabytes
 _SAME_SCENE = 9.0
 _SAME_ACTION = 0.9
 _SAME_SOUND = 2.4
 # Rain is much like other rain, so another cut of one take must also stand out from the sounds that come next.
-_LIKE_SOUND, _SOUND_LEAD, _UNRELATED_SOUND = 0.4, 1.1, -0.5
+_SIMILAR_SOUND, _SOUND_LEAD, _UNRELATED_SOUND = 0.4, 1.1, -0.5
 _RELATED = 0.75  # a similarity of moments, which copies reach and one in 200 other videos of a class
 _STANDS_OUT = 0.2  # a difference between two such similarities
 _ANOTHER_SCENE = 0.5  # likewise
@@ -38,7 +38,7 @@ _MOST_COPIES = 4  # a sound that more other videos have is taken for a soundtrac
 type Pair = tuple[int, int]  # of indices of videos
 
 
-class _Found(NamedTuple):
+class _ScoredLink(NamedTuple):
     """A link. The best is the greatest."""
 
     is_copy: bool
@@ -47,7 +47,7 @@ class _Found(NamedTuple):
     pair: Pair
 
 
-class _Pictures(NamedTuple):
+class _PictureMatch(NamedTuple):
     """The similarities of two videos' pictures."""
 
     scene: float
@@ -96,7 +96,7 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
     return replace(descriptors, clip_set=replace(clip_set, clips=clips, links=links))
 
 
-def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_Found]:
+def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_ScoredLink]:
     """The links, best first."""
     run = partial(workspace.workers.run_all, "Find near-copies")
     nearest = run(nearest_videos, {sense: Call((folder, digests, sense)) for sense in _NEIGHBOURS})
@@ -107,7 +107,7 @@ def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_Fou
     def comparison(start: int) -> Call:
         return Call((folder, [(digests[one], digests[other]) for one, other in pairs[start : start + size]]))
 
-    pictures, parts = dict[Pair, _Pictures](), dict[Pair, int]()
+    pictures, parts = dict[Pair, _PictureMatch](), dict[Pair, int]()
     for start, results in run(compare_pictures, Calls(range(0, len(pairs), size), comparison)).items():
         for pair, (have_more, compared) in zip(pairs[start : start + size], results, strict=True):
             if compared:
@@ -115,17 +115,20 @@ def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_Fou
             if sum(have_more) == 1:
                 parts[pair] = pair[have_more.index(False)]
     found = [
-        _Found(own.action > _SAME_ACTION, own.scene / _SAME_SCENE, "picture", pair)
-        for pair, own in pictures.items()
+        _ScoredLink(match.action > _SAME_ACTION, match.scene / _SAME_SCENE, "picture", pair)
+        for pair, match in pictures.items()
         # If both have more, they share only an intro, an advert or the credits.
-        if (own.scene > _SAME_SCENE or own.action > _SAME_ACTION) and (own.same_shots or not all(own.have_more))
+        if (match.scene > _SAME_SCENE or match.action > _SAME_ACTION) and (match.same_shots or not all(match.have_more))
     ]
-    found += [_Found(sounds[pair] > _SAME_SOUND, sounds[pair], "sound", pair) for pair in _borne_out(sounds, pictures)]
+    found += [
+        _ScoredLink(sounds[pair] > _SAME_SOUND, sounds[pair], "sound", pair)
+        for pair in _confirmed_by_pictures(sounds, pictures)
+    ]
     return _without_bridges(sorted(found, reverse=True), parts)
 
 
-def _borne_out(sounds: Mapping[Pair, float], pictures: Mapping[Pair, _Pictures]) -> list[Pair]:
-    """The pairs of like sound that their pictures, if both have one, agree with.
+def _confirmed_by_pictures(sounds: Mapping[Pair, float], pictures: Mapping[Pair, _PictureMatch]) -> list[Pair]:
+    """The pairs of similar sound that their pictures, if both have one, agree with.
 
     A soundtrack is common, or goes mostly with unrelated pictures. Of its many pairs, some look alike by chance.
     """
@@ -141,46 +144,46 @@ def _borne_out(sounds: Mapping[Pair, float], pictures: Mapping[Pair, _Pictures])
     return [pair for pair in sounds if pair not in compared or agree(pair)]
 
 
-def _without_bridges(links: list[_Found], parts: Mapping[Pair, int]) -> list[_Found]:
-    """A video that is only a part of others, as the song or the intro itself is, joins just the likest of them."""
-    takes, wholes = Partition(), dict[str, Pair]()
+def _without_bridges(links: list[_ScoredLink], parts: Mapping[Pair, int]) -> list[_ScoredLink]:
+    """A video that is only a part of others, as the song or the intro itself is, joins only the most similar."""
+    takes, wholes = DisjointSets(), dict[str, Pair]()
     for link in links:
         if link.pair not in parts:
             takes.join(*map(str, link.pair))
     return [
         link
         for link in links
-        if link.pair not in parts or wholes.setdefault(takes.leader(str(parts[link.pair])), link.pair) == link.pair
+        if link.pair not in parts or wholes.setdefault(takes.root(str(parts[link.pair])), link.pair) == link.pair
     ]
 
 
 def nearest_videos(folder: Path, digests: Sequence[str], sense: str) -> tuple[np.ndarray, np.ndarray]:
-    """The places of like videos, (pairs, 2). Sounds are compared here too: only links are left, with their likeness."""
+    """Indices of similar videos, (pairs, 2). Sounds are compared here too, leaving only links and their similarity."""
     from pipeline.media import fingerprints
 
     sketch = fingerprints.sound_sketch if sense == "sound" else fingerprints.picture_sketch
-    places, levels = [], []
+    indices, levels = [], []
     # The index copies the sketches, and another graph would come of adding them in parts, so ours stay on disk.
     with write_errors(folder), tempfile.TemporaryFile(dir=folder) as file:
-        for place, digest in enumerate(digests):
-            if own := _read_print(entry_in(folder, digest), sense):
-                file.write(sketch(own).astype(np.float32).tobytes())
-                places.append(place)
-                levels += [own["levels"]] if sense == "sound" else []
-        if len(places) < 2:
+        for index, digest in enumerate(digests):
+            if fingerprint := _read_fingerprint(entry_in(folder, digest), sense):
+                file.write(sketch(fingerprint).astype(np.float32).tobytes())
+                indices.append(index)
+                levels += [fingerprint["levels"]] if sense == "sound" else []
+        if len(indices) < 2:
             return np.zeros((0, 2), int), np.zeros(0)
         file.flush()
-        sketches = np.asarray(np.memmap(file, np.float32, "r")).reshape(len(places), -1)
+        sketches = np.asarray(np.memmap(file, np.float32, "r")).reshape(len(indices), -1)
     rows = _nearest_rows(sketches, _NEIGHBOURS[sense])
-    kept, likeness = rows >= 0, np.zeros(rows.shape)
+    kept, similarity = rows >= 0, np.zeros(rows.shape)
     if sense == "sound":
-        prints = [{"ripple": ripple, "levels": own} for ripple, own in zip(sketches, levels, strict=True)]
+        sounds = [{"ripple": ripple, "levels": bands} for ripple, bands in zip(sketches, levels, strict=True)]
         usual = np.zeros(len(rows))
         for one, others in enumerate(rows):
-            found = [fingerprints.sound_likeness(prints[one], prints[other]) for other in others[kept[one]]]
-            likeness[one, kept[one]], usual[one] = found, _usual_likeness(found)
-        kept &= likeness > np.clip(_SOUND_LEAD + (usual[:, None] + usual[rows]) / 2, _LIKE_SOUND, _SAME_SOUND)
-    return np.array(places)[np.column_stack([kept.nonzero()[0], rows[kept]])], likeness[kept]
+            found = [fingerprints.sound_similarity(sounds[one], sounds[other]) for other in others[kept[one]]]
+            similarity[one, kept[one]], usual[one] = found, _usual_similarity(found)
+        kept &= similarity > np.clip(_SOUND_LEAD + (usual[:, None] + usual[rows]) / 2, _SIMILAR_SOUND, _SAME_SOUND)
+    return np.array(indices)[np.column_stack([kept.nonzero()[0], rows[kept]])], similarity[kept]
 
 
 def _nearest_rows(vectors: np.ndarray, count: int) -> np.ndarray:
@@ -195,37 +198,40 @@ def _nearest_rows(vectors: np.ndarray, count: int) -> np.ndarray:
     return rows
 
 
-def _usual_likeness(likenesses: list[float]) -> float:
+def _usual_similarity(similarities: list[float]) -> float:
     """Of a video's neighbours after the nearest two."""
-    return float(np.mean(sorted(likenesses)[:-2] or _UNRELATED_SOUND))
+    return float(np.mean(sorted(similarities)[:-2] or _UNRELATED_SOUND))
 
 
-def compare_pictures(folder: Path, pairs: Sequence[tuple[str, str]]) -> list[tuple[list[bool], _Pictures | None]]:
+def compare_pictures(folder: Path, pairs: Sequence[tuple[str, str]]) -> list[tuple[list[bool], _PictureMatch | None]]:
     """For each pair: which of the two shows what the other lacks and, if both have a picture, their similarities."""
-    read, results = lru_cache(_PRINTS_KEPT)(lambda digest: _read_print(entry_in(folder, digest), "picture")), []
+    read, results = (
+        lru_cache(_FINGERPRINTS_KEPT)(lambda digest: _read_fingerprint(entry_in(folder, digest), "picture")),
+        [],
+    )
     for one, other in (map(read, pair) for pair in pairs):
         compared = _compare(one, other) if one and other else None
         results.append((compared.have_more if compared else [bool(one), bool(other)], compared))
     return results
 
 
-def _compare(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> _Pictures:
-    from pipeline.media.fingerprints import action_likeness, mirror_image, moment_similarities, scene_likeness
+def _compare(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> _PictureMatch:
+    from pipeline.media.fingerprints import action_similarity, mirror_image, moment_similarities, scene_similarity
 
-    def by_moments(view: dict[str, np.ndarray]) -> _Pictures:
+    def by_moments(view: dict[str, np.ndarray]) -> _PictureMatch:
         moments = moment_similarities(one, view)
         one_side, other_side = (np.quantile(moments.max(axis), [0.25, 0.1], method="lower").tolist() for axis in (1, 0))
         covered, least = zip(one_side, other_side, strict=True)
-        return _Pictures(0, 0, covered, least, float(moments.max()), float(np.quantile(moments, 0.75)))
+        return _PictureMatch(0, 0, covered, least, float(moments.max()), float(np.quantile(moments, 0.75)))
 
     views, found = [other], by_moments(other)
     mirrored = by_moments(image := mirror_image(other))
     if mirrored.are_related and max(mirrored.covered) > max(found.covered):
         views, found = [other, image], mirrored
-    scene, action = (max(measure(one, view) for view in views) for measure in (scene_likeness, action_likeness))
+    scene, action = (max(measure(one, view) for view in views) for measure in (scene_similarity, action_similarity))
     return found._replace(scene=scene, action=action)
 
 
-def _read_print(file: Path, sense: str) -> dict[str, np.ndarray]:
+def _read_fingerprint(file: Path, sense: str) -> dict[str, np.ndarray]:
     with Archive(file) as archive:
         return {name.removeprefix(f"{sense}."): archive[name] for name in archive.names if name.startswith(f"{sense}.")}

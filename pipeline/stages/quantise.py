@@ -75,10 +75,10 @@ class Quantised:
         tables = [blocks.block(name).matrix for name in widths]
         for row, clip in enumerate(clips):
             spans = self.spans[clip.video]
-            place = bisect_left(spans, _in_time(clip.span), key=_in_time)
+            index = bisect_left(spans, _in_time(clip.span), key=_in_time)
             for table, entries in zip(tables, self._readers[len(spans) > 1](clip.video), strict=True):
-                own = entries[bisect_left(entries["row"], place) : bisect_left(entries["row"], place + 1)]
-                table[row, own["column"]] = own["value"]
+                cells = entries[bisect_left(entries["row"], index) : bisect_left(entries["row"], index + 1)]
+                table[row, cells["column"]] = cells["value"]
         return blocks
 
     def places(self, clips: Sequence[Clip]) -> None:
@@ -114,22 +114,22 @@ def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebook
     wanted = defaultdict(list)
     for clip in clips:
         wanted[clip.video].append(clip.span)
-    spans = {video: tuple(sorted(set(own), key=_in_time)) for video, own in wanted.items()}
+    spans = {video: tuple(sorted(set(video_spans), key=_in_time)) for video, video_spans in wanted.items()}
     missing = defaultdict(list)
     for recipe in recipes.values():
         done = digests_in(recipe.blocks)
-        for video, own in spans.items():
-            if own == _WHOLE:
+        for video, video_spans in spans.items():
+            if video_spans == _WHOLE:
                 is_there = video.digest in done
             else:
-                is_there = cache.file("counts", recipe.target(video.digest, own).stem).exists()
+                is_there = cache.file("counts", recipe.target(video.digest, video_spans).stem).exists()
             if not is_there:
                 # One long video would otherwise leave all cores but one idle.
-                missing[_Work(video, recipe.blocks if len(own) > 1 else None)].append(recipe)
+                missing[_Work(video, recipe.blocks if len(video_spans) > 1 else None)].append(recipe)
 
     def call(work: _Work) -> Call:
-        video, own = work.video, missing[work]
-        return Call((own, video.digest, spans[video]), cost=_megabytes(own, video))
+        video, due = work.video, missing[work]
+        return Call((due, video.digest, spans[video]), cost=_megabytes(due, video))
 
     if missing:
         with workspace.working(Stage.Quantise):
@@ -181,9 +181,9 @@ def _count_once(encode: Encode, between: Callable[..., Any], spans: Sequence[Spa
         return words, counts[words]
 
     for span in spans:
-        own = edges[bisect_left(edges, span.start) : bisect_left(edges, span.end) + 1]
+        span_edges = edges[bisect_left(edges, span.start) : bisect_left(edges, span.end) + 1]
         total = np.zeros(width)
-        for words, counts in (piece(*pair) for pair in pairwise(own)):
+        for words, counts in (piece(*pair) for pair in pairwise(span_edges)):
             total[words] += counts
         yield total
 

@@ -101,7 +101,7 @@ def _read_each(
     settled = {}
     with suppress(DamagedCacheError):
         settled = read_value(file)
-    results = {path: settled[own] for path in signatures if (own := key(path)) in settled}
+    results = {path: settled[path_key] for path in signatures if (path_key := key(path)) in settled}
     if len(results) == len(signatures):
         return results
     settled.clear()  # of files that have changed or gone

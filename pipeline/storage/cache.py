@@ -19,8 +19,8 @@ from pipeline.storage.lookup import exists, files_under, names_in
 FOLDER_NAME = "rtm-cache"
 _KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
 # A cached file, or the temporary sibling that a killed run left of one. Nothing else is ever removed.
-_OURS = re.compile(rf"[a-z]+/({_KEY}/)?([0-9a-f]{{2}}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
-_own_runs: set[str] = set()  # the names of this process's locks
+_CACHE_FILE = re.compile(rf"[a-z]+/({_KEY}/)?([0-9a-f]{{2}}/)?({_KEY}\.npz|\.{_KEY}\.npz\.{_KEY}\.tmp)")
+_held_runs: set[str] = set()  # the names of this process's locks
 
 
 class Cache:
@@ -50,8 +50,8 @@ class Cache:
             with write_errors(self.root), self.lock("gate"):
                 held.callback((self.root / "locks" / name).unlink, missing_ok=True)
                 held.enter_context(self.lock(name))
-                _own_runs.add(name)
-                held.callback(_own_runs.remove, name)
+                _held_runs.add(name)
+                held.callback(_held_runs.remove, name)
             yield
 
     @contextmanager
@@ -64,7 +64,7 @@ class Cache:
     def trim(self, kind: str, keep: int) -> None:
         """Of the files that were not asked for, keep only the newest few, unless another run may need them."""
         with suppress(OSError), self.lock("gate"):
-            if any(self._is_alive(run, patience=0) for run in self._runs() - _own_runs):
+            if any(self._is_alive(run, patience=0) for run in self._runs() - _held_runs):
                 return
             spare = [file for file in self.all_files(kind) if file.suffix == ".npz" and file not in self._files]
             for file in sorted(spare, key=lambda file: file.stat().st_mtime_ns, reverse=True)[keep:]:
@@ -88,7 +88,7 @@ class Cache:
 
     def all_files(self, kind: str = "") -> Iterator[Path]:
         for file in files_under(self.root / kind):
-            if _OURS.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
+            if _CACHE_FILE.fullmatch(file.relative_to(self.root).as_posix()) and not file.is_symlink():
                 yield file
 
     def needed_files(self) -> Iterator[Path]:

@@ -59,6 +59,6 @@ def reading_descriptors(path: Path) -> Iterator[Callable[..., Iterator[np.ndarra
 
     with Archive(path) as archive:
         times = [archive[f"times{batch}"] for batch in range(len(archive["sizes"]))]
-        firsts, lasts = (np.array([own[end] for own in times]) for end in (0, -1))
+        firsts, lasts = (np.array([batch_times[end] for batch_times in times]) for end in (0, -1))
         read = lru_cache(maxsize=2)(archive.__getitem__)  # neighbouring spans share a batch
         yield between

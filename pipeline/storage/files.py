@@ -94,9 +94,9 @@ def make_shared_folder(folder: Path) -> None:
 
 def share(path: Path) -> None:
     """Open `path` to the accounts that may write its folder, whatever the umask. They could replace it anyway."""
-    folder, own = path.parent.stat(), path.stat().st_mode
+    folder, mode = path.parent.stat(), path.stat().st_mode
     writers = stat.S_IRWXG * bool(folder.st_mode & stat.S_IWGRP) | stat.S_IRWXO * bool(folder.st_mode & stat.S_IWOTH)
     if writers and not folder.st_mode & stat.S_ISVTX:  # in a sticky folder such as /tmp, they could not
         with suppress(OSError):  # exFAT and SMB set owners and modes when they are mounted
-            path.chmod(own | (writers if stat.S_ISDIR(own) else writers & 0o666))
+            path.chmod(mode | (writers if stat.S_ISDIR(mode) else writers & 0o666))
             os.chown(path, -1, folder.st_gid)

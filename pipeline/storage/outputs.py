@@ -86,9 +86,9 @@ class OutputFolder:
         """Refuse a folder in which writing `names` would replace someone else's file, or follow a link out of it."""
         if exists(self.path) and not is_folder(self.path):
             raise PipelineError(f"{self.path} is a file; --output-dir needs a folder")
-        ours, names = self._record().digests, list(names)
+        recorded, names = self._record().digests, list(names)
         folders = {self.path / folder for name in (*names, *exports) for folder in Path(name).parents[:-1]}
-        strangers = [self.path / name for name in names if name not in ours and self._is_taken(name)]
+        strangers = [self.path / name for name in names if name not in recorded and self._is_taken(name)]
         for path in strangers + [folder for folder in folders if folder.is_symlink() or folder.is_file()]:
             raise PipelineError(f"{path} was not made by this program; move it or use another --output-dir")
 
@@ -138,7 +138,7 @@ class OutputFolder:
             outdated.remove(name)
         targets = {}
         for name, content in fresh.items():
-            targets[name] = target = self._place(name, content, record, outdated) if name in sources else name
+            targets[name] = target = self._export_name(name, content, record, outdated) if name in sources else name
             earlier = self._make_room(target, content, record)
             sharing = record.tasks.get(target, []) if name in sources and earlier == [content] else []
             # Both versions count as ours until the move is over, so that a kill half-way leaves no stranger behind.
@@ -154,8 +154,8 @@ class OutputFolder:
                 (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, target)
                 record.digests[targets[name]] = [fresh[name]]
             # Where letter case does not count, an outdated name may be that of a file which has just come.
-            placed = {targets[name].casefold(): (self.path / targets[name]).lstat().st_ino for name in names}
-            self._remove(superseded, record, placed)
+            inodes = {targets[name].casefold(): (self.path / targets[name]).lstat().st_ino for name in names}
+            self._remove(superseded, record, inodes)
 
         # Exports come first and hidden files next, so that after a kill nothing tells of what is not there.
         move(sources, outdated & record.sources.keys())
@@ -169,7 +169,7 @@ class OutputFolder:
         is_answered = _top_of(name) in replaces or not renewed.isdisjoint(record.sources.get(name, ()))
         return is_answered and self.task in record.tasks.get(name, [self.task])
 
-    def _place(self, name: str, content: str, record: _Record, outdated: set[str]) -> str:
+    def _export_name(self, name: str, content: str, record: _Record, outdated: set[str]) -> str:
         """An export takes another name if its own is that of another video's, as when a camera counts from 1 again."""
         if name in outdated or not self._is_taken(name) or _content_of(self.path / name) == content:
             return name
@@ -194,13 +194,13 @@ class OutputFolder:
         say(f"{self.path / name} {cause}; it is kept as {PurePosixPath(kept).name}")
         return []
 
-    def _remove(self, names: Iterable[str], record: _Record, placed: dict[str, int]) -> None:
+    def _remove(self, names: Iterable[str], record: _Record, inodes: dict[str, int]) -> None:
         """A file that was changed is the user's now, and so is a folder that holds anything else."""
         root, emptied = self.path.resolve(), set[Path]()
         for name in names:
             file = root / name
-            is_ours = file.parent.resolve() == file.parent and self._is_as_written(name, record)
-            if is_ours and placed.get(name.casefold()) != file.lstat().st_ino:
+            is_removable = file.parent.resolve() == file.parent and self._is_as_written(name, record)
+            if is_removable and inodes.get(name.casefold()) != file.lstat().st_ino:
                 file.unlink()
                 emptied.update(Path(name).parents[:-2])
             record.forget(name)

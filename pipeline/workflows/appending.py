@@ -19,23 +19,23 @@ _UNFILLED_BYTES = 2048  # of zeros at the end. Windows gives a copy its full siz
 class Earlier:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
-        self._clips = [own.clip for run in runs for own in run.judged]
+        self._clips = [item.clip for run in runs for item in run.judged]
         self.keys = {clip.key for clip in self._clips}
 
     def followed_by(self, run: Run, present: ClipSet, *, afresh: bool) -> Run:
         """It replaces the answer for a file that was still being copied and, `afresh`, those that it gives again."""
         run = run if afresh else run.without(self.keys)
         unfinished = self.unfinished(present)
-        replaced = {own.clip.key for own in run.judged} & self.keys
+        replaced = {item.clip.key for item in run.judged} & self.keys
         replaced.update(clip.key for clip in self._clips if clip.video in unfinished)
-        videos = {own.clip.video for own in run.judged}
+        videos = {item.clip.video for item in run.judged}
         beginnings = {video.digest: beginning for video in videos if (beginning := _before_zeros(video))}
         return replace(run, replaces=sorted(replaced), beginnings=beginnings)
 
     def unfinished(self, present: ClipSet) -> set[Video]:
         """Those that have since grown into the video that is now at their path."""
         last_at = {clip.path: clip.video for clip in self._clips}
-        beginnings = {digest: own for run in self.runs for digest, own in run.beginnings.items()}
+        beginnings = {digest: beginning for run in self.runs for digest, beginning in run.beginnings.items()}
         changed = {(c.path, old) for c in present.clips if (old := last_at.get(c.path, c.video)) != c.video}
         return {
             old
@@ -46,29 +46,34 @@ class Earlier:
 
     def lacks(self, run: Run) -> bool:
         """Whether it has anything to record."""
-        known = {(note.entry.path, note.reason) for own in self.runs for note in own.predictions.skipped}
+        known = {(note.entry.path, note.reason) for earlier in self.runs for note in earlier.predictions.skipped}
         skipped = {(note.entry.path, note.reason) for note in run.predictions.skipped}
-        is_first = not any(own.is_appended for own in self.runs)
+        is_first = not any(earlier.is_appended for earlier in self.runs)
         return bool(is_first or run.judged or run.replaces or any(run.exported.values()) or skipped - known)
 
 
 def due_for_export(runs: Sequence[Run], kind: str, present: ClipSet) -> list[Judged]:
     """All answers for each video of the collection that lacks some of that export. A link must follow its video."""
-    places = defaultdict[Video, dict[Path, Clip]](dict)
+    clips_by_path = defaultdict[Video, dict[Path, Clip]](dict)
     for clip in present.clips:
-        places[clip.video][clip.path] = clip
+        clips_by_path[clip.video][clip.path] = clip
 
-    def in_place(clip: Clip) -> Clip:
-        now = places[clip.video].get(clip.path) or next(iter(places[clip.video].values()))
+    def at_present_path(clip: Clip) -> Clip:
+        now = clips_by_path[clip.video].get(clip.path) or next(iter(clips_by_path[clip.video].values()))
         return replace(now, span=clip.span)
 
     def is_exported(clip: Clip) -> bool:
         return clip.key in exported and (kind != "folders" or str(clip.path) in exported[clip.key])
 
-    judged = [own._replace(clip=in_place(own.clip)) for run in runs for own in run.judged if own.clip.video in places]
+    judged = [
+        item._replace(clip=at_present_path(item.clip))
+        for run in runs
+        for item in run.judged
+        if item.clip.video in clips_by_path
+    ]
     exported = {key: paths for run in runs for key, paths in run.exported.get(kind, {}).items()}
-    due = {own.clip.video for own in judged if not is_exported(own.clip)}
-    return [own for own in judged if own.clip.video in due]
+    due = {item.clip.video for item in judged if not is_exported(item.clip)}
+    return [item for item in judged if item.clip.video in due]
 
 
 def _before_zeros(video: Video) -> tuple[int, str] | None:

@@ -40,8 +40,8 @@ class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
         folds = [(~held_out, held_out & (labels != UNLABELLED)) for held_out in masks]
 
         def fitted(settings: dict[str, Any], train: Array) -> Any:
-            own = {name: values[train] for name, values in per_row.items()}
-            return fit_with(clone(self.estimator).set_params(**settings), rows[train], labels[train], **own)
+            fit_params = {name: values[train] for name, values in per_row.items()}
+            return fit_with(clone(self.estimator).set_params(**settings), rows[train], labels[train], **fit_params)
 
         def hits(settings: dict[str, Any]) -> int:
             return sum(np.sum(fitted(settings, train).predict(rows[held]) == labels[held]) for train, held in folds)

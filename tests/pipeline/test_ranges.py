@@ -126,13 +126,13 @@ def test_spans_are_a_manifest_however_brief_some_are(tmp_path):
 
 
 def test_a_range_must_lie_within_its_video():
-    def placed(start, end):
+    def checked(start, end):
         return within_videos(Path("m.csv"), [make_clip("a", span=Span(start, end), row=7)], {Video("a"): 60})[0].span
 
-    assert placed(50, 60.4) == placed(50, math.inf) == (50, 60)
+    assert checked(50, 60.4) == checked(50, math.inf) == (50, 60)
     for span, said in (((60, math.inf), "starts at 1:00"), ((0, 5400), "ends at 1:30:00")):
         with pytest.raises(PipelineError, match=rf"row 7 \(a\) {said}, but the video is 1:00 long"):
-            placed(*span)
+            checked(*span)
 
 
 def tape(name, count, length=4.0):

@@ -55,8 +55,8 @@ def _in_between(first: np.ndarray, last: np.ndarray, shares: list[float]) -> Ite
         yield cv2.addWeighted(ahead, 1 - share, behind, share, 0)
 
 
-def _read_at(frame: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(frame, places[..., 0], places[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def _read_at(frame: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    return cv2.remap(frame, coordinates[..., 0], coordinates[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def even_contrast(frames: np.ndarray) -> np.ndarray:
