@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.collection.dividing import divide, shots_of
 from pipeline.collection.entries import ALL_TIME, TAG_SEPARATOR, Span
 from pipeline.collection.labels import other_of
 from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Answer, Predictions
 
 _CELLS_PER_WINDOW = 3
-_SHORTEST_SHOT = 1.0  # seconds, or half a window if that is less
 # What a change of answer costs, in nats for a whole window's evidence.
 _CHANGE, _CHANGE_AT_A_CUT = 2.0, 0.1
 _LEAST_PROBABILITY = 1e-3
@@ -27,24 +27,16 @@ class Cell(NamedTuple):
     follows_a_cut: bool
 
 
-def shots_of(span: Span, cuts: Sequence[float], window: float) -> list[Span]:
-    edges, shortest = [span.start], min(_SHORTEST_SHOT, window / 2)
-    for cut in cuts:
-        if edges[-1] + shortest <= cut <= span.end - shortest:
-            edges.append(round(float(cut), 3))
-    return list(map(Span, edges, [*edges[1:], span.end], strict=True))
-
-
 def cells_of(span: Span, cuts: Sequence[float], window: float) -> list[Cell]:
     """No window reaches across a cut."""
     cells = []
     for shot in shots_of(span, cuts, window):
-        count = round((shot.end - shot.start) / window * _CELLS_PER_WINDOW)
-        count, size = (count, _CELLS_PER_WINDOW) if count > _CELLS_PER_WINDOW + 1 else (1, 1)
-        edges = [shot.start, *np.linspace(*shot, count + 1)[1:-1].round(3).tolist(), shot.end]
-        for index, own in enumerate(pairwise(edges)):
-            first = min(max(index - size // 2, 0), count - size)
-            cells.append(Cell(Span(*own), Span(edges[first], edges[first + size]), index == 0))
+        parts, size = divide(shot, window, steps=_CELLS_PER_WINDOW), _CELLS_PER_WINDOW
+        if len(parts) <= size + 1:  # a window could hardly move in it
+            parts, size = [shot], 1
+        for index, part in enumerate(parts):
+            first = min(max(index - size // 2, 0), len(parts) - size)
+            cells.append(Cell(part, Span(parts[first].start, parts[first + size - 1].end), index == 0))
     return cells
 
 

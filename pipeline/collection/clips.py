@@ -5,8 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from pipeline.collection.dividing import divide
 from pipeline.collection.entries import Collection, Entry, Note, Span
 from pipeline.storage.files import size_in
+
+MOMENT_SECONDS = 6.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +98,14 @@ def distinct(clips: Iterable[Clip]) -> list[Clip]:
 
 
 def windows_of(clip: Clip, seconds: float, window: float) -> list[Clip]:
-    """Cut a clip of a video of that many `seconds`. A remainder of under half a window joins the last one."""
-    first, last = clip.span or (0, seconds)
-    starts = [first + index * window for index in range(max(1, int((last - first) / window + 0.5)))]
-    return [replace(clip, span=span) for span in map(Span, starts, [*starts[1:], last], strict=True)]
+    """A clip of a video of that many `seconds`, in windows that take no notice of cuts."""
+    return [replace(clip, span=span) for span in divide(clip.span or Span(0, seconds), window)]
+
+
+def moments_of(clip: Clip, seconds: float, cuts: Sequence[float]) -> list[Clip]:
+    """A clip of a long video of that many `seconds`, in parts of about `MOMENT_SECONDS` that end at its `cuts`.
+
+    Times are rounded as a labels file rounds them, so that a moment that is read back from one is the same clip.
+    """
+    spans = divide(clip.span or Span(0.0, round(seconds, 3)), MOMENT_SECONDS, cuts)
+    return [replace(clip, span=Span(round(start, 3), round(end, 3))) for start, end in spans]

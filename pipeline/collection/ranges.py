@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from pipeline.collection.clips import Clip, Video, windows_of
+from pipeline.collection.clips import Clip, Video
+from pipeline.collection.dividing import divide
 from pipeline.collection.entries import TEST, TRAIN, Span
 from pipeline.collection.sites import group_column_of
 from pipeline.collection.times import SPREADSHEET_HINT, clock
@@ -58,12 +59,12 @@ def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float]) -> li
     window, windows = max(median(lengths), _SHORTEST_BACKGROUND), []
     owners = {clip.video: clip for clip in clips} | wholes
     for video, clip in sorted(owners.items(), key=lambda item: item[0].digest):
-        rest = replace(clip, label="", tags=None, row=None, span=None, split=clip.split if clip.split == TEST else "")
+        rest = replace(clip, label="", tags=None, row=None, split=clip.split if clip.split == TEST else "")
         if video not in taken and seconds[video] < 2 * window:
             kept.append(clip)
             continue
         gaps = [gap for gap in gaps_in(Span(0, seconds[video]), taken[video]) if gap.end - gap.start >= window / 2]
-        windows += [part for gap in gaps for part in windows_of(replace(rest, span=gap), seconds[video], window)]
+        windows += [replace(rest, span=span) for gap in gaps for span in divide(gap, window)]
     return kept + windows[:: 1 + len(windows) // (_MOST_BACKGROUND + 1)]
 
 

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.analysis.spans import _best_paths, cells_of, join_cells, spans_by_class
+from pipeline.collection.clips import moments_of
+from pipeline.collection.dividing import divide
 from pipeline.collection.entries import Span
 from pipeline.media.shots import cuts_among
 from tests.support import make_clip, predictions_of
@@ -21,6 +23,26 @@ def spans_of(probabilities, **changes):
 
 def said(spans):
     return [(*span.clip.span, span.predicted or span.note) for span in spans]
+
+
+@pytest.mark.parametrize(
+    ("end", "options", "starts"),
+    [
+        (1, {}, [0]),
+        (12.4, {}, [0, 5]),
+        (12.5, {}, [0, 5, 10]),
+        (16, {"cuts": [0.5, 3, 3.5, 15.5]}, [0, 3, 8, 13]),
+        (9, {"steps": 2}, [0, 2.25, 4.5, 6.75]),
+    ],
+    ids=["short", "remainder joins", "remainder stands", "cuts", "steps"],
+)
+def test_a_span_is_divided_into_parts_of_about_a_length(end, options, starts):
+    assert divide(Span(0, end), 5, **options) == list(pairwise([*starts, end]))
+
+
+def test_moments_end_at_cuts_and_at_whole_milliseconds():
+    moments = moments_of(make_clip("tape"), 20.00049, [7.12345])
+    assert [moment.span for moment in moments] == [(0, 7.123), (7.123, 13.123), (13.123, 20)]
 
 
 @given(st.floats(0.3, 200), st.floats(0.25, 30), st.lists(st.floats(0, 200), max_size=8))
