@@ -4,10 +4,9 @@
 """
 
 import json
-import re
 import shutil
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +18,7 @@ from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, TRAIN, Span
 from pipeline.collection.labels import OTHER, other_of
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
+from pipeline.formats.registry_migration import migrate_record, migrate_state
 from pipeline.storage.files import digest_of, key_of, write_bytes, write_errors, write_json, writing
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, names_in
@@ -62,8 +62,8 @@ class Record(BaseModel):
     videos: list[dict[str, str]]
     codebook_videos: list[str]  # digests
     seen: list[str]  # the digests and groups that its codebooks or its training saw
-    training: str = ""  # a key of what it was trained from, in which no library's release has a part
-    links_version: int = 1  # of the near-copies that its sides went by
+    training: str  # a key of what it was trained from, in which no library's release has a part
+    links_version: int  # of the near-copies that its sides went by
 
     def keys_of(self, model: Model | None) -> list[str]:
         """A candidate with one of these is the same model, under the same rules."""
@@ -73,6 +73,10 @@ class Record(BaseModel):
     @property
     def tested_accuracy(self) -> float | None:
         return self.metrics["accuracy"] if "chance_p_value" in self.metrics else None
+
+    @property
+    def class_sizes(self) -> Counter[str]:
+        return class_sizes(self.videos)
 
     def has_learnt(self, digest: str, span: Span) -> bool:
         """Whether any of that span of the video was labelled for its training."""
@@ -134,20 +138,17 @@ class Registry:
         self.folder = folder
         self.current_file = folder / "current.h5"
         self.state_file = folder / "registry.json"
+        self.history_file = folder / "history.jsonl"
         self.state = State(format_version=VERSION)
         self.committed = ""  # this run's outcome, once nothing can undo it
 
     def load(self) -> None:
         if not exists(self.state_file):
             write_json(self.state_file, self.state.model_dump())
-        self.state = _read(self.state_file, State)
-        if self.state.format_version > VERSION:
-            raise PipelineError(f"{self.state_file} has format {self.state.format_version}; upgrade video-rtm")
-        if self.state.format_version == 1:
-            self._migrate_format_1()
-        if "turned_down" not in self.state.model_fields_set:
-            self._recall_turned_down()
-        self.state.class_sizes = {_counted_as(name): size for name, size in self.state.class_sizes.items()}
+        stored = _read(self.state_file, State.model_validate)
+        if stored.format_version > VERSION:
+            raise PipelineError(f"{self.state_file} has format {stored.format_version}; upgrade video-rtm")
+        self.state = State.model_validate(migrate_state(stored.model_dump(exclude_unset=True), self))
 
     def restore_current_file(self) -> None:
         """Finish any promotion that was cut short."""
@@ -171,17 +172,30 @@ class Registry:
         return read_model(self._folder_of(version) / "model.h5")
 
     def record(self, version: int) -> Record:
-        return _read(self._folder_of(version) / "record.json", Record)
+        return _read(self._folder_of(version) / "record.json", lambda old: Record.model_validate(migrate_record(old)))
+
+    def keys_of(self, version: int) -> list[str]:
+        """As far as its files are left and whole."""
+        model = None
+        with suppress(PipelineError):
+            model = self.model(version)
+        with suppress(PipelineError, OSError):
+            return self.record(version).keys_of(model)
+        return []
+
+    def versions(self) -> list[int]:
+        """Those that have a folder, the latest first."""
+        return sorted(map(int, filter(str.isdecimal, names_in(self.folder / "versions"))), reverse=True)
 
     def is_current(self, model: Model, record: Record) -> bool:
         """Whether a candidate is the current model once more."""
-        return bool(self.current and set(self._keys_of(self.current)).intersection(record.keys_of(model)))
+        return bool(self.current and set(self.keys_of(self.current)).intersection(record.keys_of(model)))
 
     def add(self, model: Model, record: Record, inputs: str, *, unmatched: Collection[int], accept_loss: bool) -> int:
         state, staging = self.state.model_copy(deep=True), self.folder / "versions" / ".staging"
-        state.inputs, state.last_version = inputs, (version := max([state.last_version, *self._versions()]) + 1)
+        state.inputs, state.last_version = inputs, (version := max([state.last_version, *self.versions()]) + 1)
         if accept_loss or record.outcome == PROMOTED:
-            state.update_sizes(class_sizes(record.videos), afresh=accept_loss)
+            state.update_sizes(record.class_sizes, afresh=accept_loss)
         if record.outcome == PROMOTED:
             state.promoted.append(version)
             state.rivals = {old: state.rivals[old] for old in sorted(unmatched)} | {version: record.tested_accuracy}
@@ -215,18 +229,18 @@ class Registry:
         self.model(version).features  # noqa: B018 - this release must be able to run it
         self._set_aside_edited_file()
         state.rivals = {version: self.record(version).tested_accuracy}
-        state.update_sizes(class_sizes(self.record(version).videos), afresh=True)
+        state.update_sizes(self.record(version).class_sizes, afresh=True)
         state.never_current = [other for other in state.never_current if other != version]
         if self.current and (is_step_back or version < self.current):
-            state.turned_down[self.current] = self._keys_of(self.current)
-        for chosen in state.turned_down_as(self._keys_of(version)):
+            state.turned_down[self.current] = self.keys_of(self.current)
+        for chosen in state.turned_down_as(self.keys_of(version)):
             del state.turned_down[chosen]
         self._commit(state, "rolled back", f"from version {self.current}", version)
 
     def log(self, outcome: str, reason: str, version: int | None = None) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
         entry = {"time": time, "outcome": outcome, "reason": reason, "version": version}
-        with write_errors(file := self.folder / "history.jsonl"), file.open("a", encoding="ascii") as history:
+        with write_errors(self.history_file), self.history_file.open("a", encoding="ascii") as history:
             history.write(json.dumps(entry) + "\n")
 
     def _commit(self, state: State, outcome: str, reason: str, version: int) -> None:
@@ -246,49 +260,16 @@ class Registry:
     def _set_aside_edited_file(self) -> None:
         if exists(self.current_file):
             found = digest_of(self.current_file)
-            if found not in (digest_of(self._folder_of(v) / "model.h5") for v in self._versions() if self.has_model(v)):
+            if found not in (digest_of(self._folder_of(v) / "model.h5") for v in self.versions() if self.has_model(v)):
                 kept = self.current_file.copy(self.folder / f"current.edited-{found[:8]}.h5")
                 say(f"{self.current_file} is none of the registry's versions; it is kept as {kept.name}")
-
-    def _migrate_format_1(self) -> None:
-        """It did not note which versions were ever current, so all of its models are kept."""
-        state, history = self.state, self.folder / "history.jsonl"
-        logged = re.findall(rb'"version": (\d+)', history.read_bytes()) if exists(history) else []
-        state.format_version, state.last_version = VERSION, max([0, *state.promoted, *map(int, logged)])
-        for version in filter(self.has_model, state.promoted):
-            accuracy = (record := self.record(version)).tested_accuracy
-            ahead = {old: own for old, own in state.rivals.items() if (own or 0) > (accuracy or 0) and old != version}
-            state.rivals = ahead | {version: accuracy}
-            state.update_sizes(class_sizes(record.videos), afresh=True)
-
-    def _recall_turned_down(self) -> None:
-        """A registry that did not note them still has their records, and the latest of their models."""
-        for version in set(self._versions()) - set(self.state.promoted):
-            with suppress(PipelineError, OSError):
-                if self.record(version).outcome in (REJECTED, PROMOTED):
-                    self.state.turned_down[version] = self._keys_of(version)
-        for chosen in self.state.turned_down_as(self._keys_of(self.current)) if self.current else ():
-            del self.state.turned_down[chosen]
-
-    def _keys_of(self, version: int) -> list[str]:
-        """As far as its files are left and whole."""
-        model = None
-        with suppress(PipelineError):
-            model = self.model(version)
-        with suppress(PipelineError, OSError):
-            return self.record(version).keys_of(model)
-        return []
-
-    def _versions(self) -> list[int]:
-        """Those that have a folder, the latest first."""
-        return sorted(map(int, filter(str.isdecimal, names_in(self.folder / "versions"))), reverse=True)
 
     def _folder_of(self, version: int) -> Path:
         return self.folder / "versions" / f"{version:04}"
 
 
-def _read[Stored: BaseModel](path: Path, kind: type[Stored]) -> Stored:
+def _read[Stored](path: Path, parse: Callable[[Any], Stored]) -> Stored:
     try:
-        return kind.model_validate(json.loads(path.read_bytes()))
-    except ValueError:
+        return parse(json.loads(path.read_bytes()))
+    except ValueError, TypeError:
         raise PipelineError(f"{path} is damaged or was not made by Retrain; restore it from a backup") from None

@@ -16,11 +16,11 @@ from pipeline.errors import PipelineError
 from pipeline.storage.files import digest_of, key_of, make_shared_folder, replace_durably, write_errors, write_json
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, files_under, is_file, is_folder
+from pipeline.storage.outputs_migration import migrate_record
 from pipeline.storage.text import say
 
 MODEL = "model.h5"
 _RECORD = ".rtm-results.json"
-_TELLING_FILES = {"metrics.json": "Evaluate", "skipped.csv": "Predict", "matches.csv": "Search"}
 _CLAIMS_TO_MODEL = "Evaluate", "Label", "Train"  # the weakest first, since scripts read the model by its name
 
 
@@ -219,13 +219,9 @@ class OutputFolder:
 
     def _record(self) -> _Record:
         try:
-            record = _Record(**json.loads((self.path / _RECORD).read_bytes()))
+            return _Record(**migrate_record(dict(json.loads((self.path / _RECORD).read_bytes()))))
         except FileNotFoundError, ValueError, TypeError:
             return _Record()
-        if not record.tasks:  # it is from before they were noted
-            last = [task for name, task in _TELLING_FILES.items() if name in record.current]
-            record.tasks = {MODEL: ["Train"]} | dict.fromkeys(record.current if last else (), last)
-        return record
 
 
 def _named_for(name: str, maker: str) -> str:
