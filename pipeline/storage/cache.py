@@ -143,8 +143,6 @@ def _is_closed_to_us(folder: Path) -> bool:
 
 def _is_gone(path: str) -> bool:
     """A file that we may not look at is not gone."""
-    try:
-        Path(path).stat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    with suppress(OSError):
+        return not exists(Path(path))
     return False

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from pipeline.errors import PipelineError, forbidden_folder
 from pipeline.storage.lookup import is_folder
 
 KEY_LENGTH = 32
+_CHUNK_BYTES = 2**18
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -25,9 +27,14 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:KEY_LENGTH]
 
 
-def digest_of(path: Path) -> str:
+def digest_of(path: Path, size: int = sys.maxsize) -> str:
+    """Of the whole file, or of its first `size` bytes."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:KEY_LENGTH]
+        while chunk := file.read(min(size, _CHUNK_BYTES)):
+            digest.update(chunk)
+            size -= len(chunk)
+    return digest.hexdigest()[:KEY_LENGTH]
 
 
 def signature_of(status: os.stat_result) -> str:

@@ -1,6 +1,5 @@
 """How a run of `Predict` follows earlier ones: what is new in it, what it replaces, and what is still to export."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,9 +9,8 @@ from pathlib import Path
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.formats.answers import Run
 from pipeline.formats.predictions import Judged
-from pipeline.storage.files import KEY_LENGTH, size_in
+from pipeline.storage.files import digest_of, size_in
 
-_CHUNK_BYTES = 2**20
 _UNFILLED_BYTES = 2048  # of zeros at the end. Windows gives a copy its full size, and then fills it.
 
 
@@ -41,7 +39,7 @@ class Earlier:
             old
             for path, old in changed
             for size, digest in [beginnings.get(old.digest, (size_in(old.signature), old.digest))]
-            if _digest_of_first(size, path) == digest
+            if _begins_with(path, size, digest)
         }
 
     def lacks(self, run: Run) -> bool:
@@ -83,14 +81,11 @@ def _before_zeros(video: Video) -> tuple[int, str] | None:
             file.seek(start)
             if (end := start + len(file.read(_UNFILLED_BYTES).rstrip(b"\0"))) > start:
                 break
-        return (end, _digest_of_first(end, video.path)) if 0 < end <= size - _UNFILLED_BYTES else None
+        return (end, digest_of(video.path, end)) if 0 < end <= size - _UNFILLED_BYTES else None
     return None
 
 
-def _digest_of_first(size: int, path: Path) -> str:
-    digest = hashlib.sha256()
-    with suppress(OSError), path.open("rb") as file:
-        while chunk := file.read(min(size, _CHUNK_BYTES)):
-            digest.update(chunk)
-            size -= len(chunk)
-    return digest.hexdigest()[:KEY_LENGTH]
+def _begins_with(path: Path, size: int, digest: str) -> bool:
+    with suppress(OSError):
+        return digest_of(path, size) == digest
+    return False
