@@ -21,7 +21,7 @@ from pipeline.storage.files import key_of
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
-COMPARISON_VERSION = 3  # raise it when the same counts and settings would give a comparison model other answers
+COMPARISON_VERSION = 4  # raise it when the same counts and settings would give a comparison model other answers
 _TUNING_COST = 10  # fits, roughly
 
 

@@ -1,21 +1,24 @@
 """Choosing settings by cross-validation within the training rows."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.model_selection import ParameterGrid
+from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from rtm.folds import held_out_masks
 from rtm.validation import UNLABELLED, Array, Matrix, PartlyLabelledMixin, check_groups, check_labels
+
+_FOLDS = 3
+_ENOUGH_ROWS = 600  # labelled rows held out, after which further folds would add time and little else
 
 
 class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
-    """An estimator with the settings from `grid` that get most held-out rows right, in RTM's kind of folds.
+    """An estimator with the settings from `grid` that get most held-out rows right, in folds of whole groups.
 
     Unlike in `GridSearchCV`, rows with y == -1 are trained on and never scored, and too few labels are no error:
     then, as in a tie, the first settings stand.
@@ -36,8 +39,7 @@ class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
         self.classes_, labels = check_labels(y, rows)
         extras = {"groups": groups, "attributes": attributes}
         per_row = {name: np.asarray(values) for name, values in extras.items() if values is not None}
-        masks = held_out_masks(labels, check_groups(groups, rows), np.random.default_rng(0))
-        folds = [(~held_out, held_out & (labels != UNLABELLED)) for held_out in masks]
+        folds = list(_folds(labels, check_groups(groups, rows)))
 
         def fitted(settings: dict[str, Any], train: Array) -> Any:
             fit_params = {name: values[train] for name, values in per_row.items()}
@@ -58,6 +60,28 @@ class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+
+def _folds(labels: Array, groups: Array) -> Iterator[tuple[Array, Array]]:
+    """Masks of the rows to train on and to score. A group's unlabelled rows are held out with it."""
+    labelled, n_scored = labels != UNLABELLED, 0
+    for held_groups in _held_out_groups(labels[labelled], groups[labelled]):
+        held_out = np.isin(groups, held_groups)
+        untrained = labelled & ~np.isin(labels, labels[~held_out])  # every class must keep something to train on
+        held_out &= ~np.isin(groups, groups[untrained])
+        if held_out.any() and n_scored < _ENOUGH_ROWS:
+            n_scored += int(np.count_nonzero(held_out & labelled))
+            yield ~held_out, held_out & labelled
+
+
+def _held_out_groups(labels: Array, groups: Array) -> list[Array]:
+    n_splits = min(_FOLDS, len(np.unique(groups)), int(np.bincount(labels).max()))
+    if n_splits < 2:
+        return []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # about classes with few rows, which are usual here
+        splitter = StratifiedGroupKFold(n_splits, shuffle=True, random_state=0)
+        return [groups[test] for _, test in splitter.split(labels, labels, groups)]
 
 
 def fit_with(estimator: Any, X: Matrix, y: Array, **per_row: ArrayLike | None) -> Any:
