@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.analysis.learner import Example, Learner
-from pipeline.analysis.spans import shots_of
-from pipeline.collection.clips import Clip, Video, windows_of
+from pipeline.collection.clips import Clip, Video, moments_of
 from pipeline.collection.entries import Span
 from pipeline.errors import MAX_CLIPS_TO_LABEL, DamagedCacheError, PipelineError, explain
 from pipeline.execution.sandbox import Call, Sandboxes
@@ -26,7 +25,6 @@ from pipeline.storage.cache import entry_in
 from pipeline.storage.files import key_of
 
 LONGEST_PREVIEW = 20.0  # seconds
-_MOMENT_SECONDS = 6.0
 _PREVIEW_SIDE = 360
 _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
@@ -44,8 +42,8 @@ class Pile:
         self.clips: list[Clip] = []
         self._rows: dict[Video, range] = {}
         for video, whole in wholes.items():
-            first = len(self.clips)
-            self.clips += self._moments(whole) if descriptors.lengths[video] > tape_seconds else [whole]
+            first, seconds = len(self.clips), descriptors.lengths[video]
+            self.clips += moments_of(whole, seconds, descriptors.cuts(video)) if seconds > tape_seconds else [whole]
             self._rows[video] = range(first, len(self.clips))
         if len(self.clips) > MAX_CLIPS_TO_LABEL:
             raise PipelineError(
@@ -101,12 +99,6 @@ class Pile:
 
     def close(self) -> None:
         self._sandboxes.close()
-
-    def _moments(self, whole: Clip) -> list[Clip]:
-        seconds, cuts = round(self.descriptors.lengths[whole.video], 3), self.descriptors.cuts(whole.video)
-        shots = (replace(whole, span=shot) for shot in shots_of(Span(0.0, seconds), cuts, _MOMENT_SECONDS))
-        parts = (part.span for shot in shots for part in windows_of(shot, seconds, _MOMENT_SECONDS))
-        return [replace(whole, span=Span(round(span.start, 3), round(span.end, 3))) for span in parts if span]
 
     def _read_embeddings(self) -> np.ndarray:
         model = NameModel.of(self._workspace, [""], ["a video"])
