@@ -23,7 +23,8 @@ from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
 from pipeline.workflows.answering import Answers, answer
 from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
-from pipeline.workflows.running import Options, list_videos, open_workspace, run, warnings_of
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import list_videos, open_workspace, run, warnings_of
 from pipeline.workflows.search import Match, find_matches
 from pipeline.workflows.train import prepare_training
 

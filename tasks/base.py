@@ -1,93 +1,88 @@
-"""What the tasks share: their flags, and how Luigi's `complete`, `requires` and `run` map to a workflow."""
+"""How Luigi's `complete`, `requires` and `run` map to a workflow."""
 
-from abc import abstractmethod
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields, replace
+from functools import cache
 from multiprocessing import parent_process
-from pathlib import Path
 from typing import Any, ClassVar
 
 import luigi
-from luigi.task import flatten
 
-from pipeline.formats.registry import Registry
-from pipeline.stages.workspace import Pending, Stage, Workspace
-from pipeline.storage.cache import Cache
-from pipeline.storage.files import absolute
-from pipeline.storage.outputs import Outcome, OutputFolder
+from pipeline.command.catalogue import TASKS, Task, member
+from pipeline.command.telling import FAILED, USER_ERRORS, tell, tell_error
+from pipeline.errors import PipelineError
+from pipeline.stages.workspace import Stage, Workspace
+from pipeline.storage.outputs import OutputFolder
 from pipeline.storage.text import say
-from pipeline.workflows import demo
-from pipeline.workflows.evaluate import evaluate
-from pipeline.workflows.features import features
-from pipeline.workflows.running import Options, first_pending, open_workspace, run
-from tasks.builds import ProgramId, current_build, has_run, note_run
-from tasks.children import take_flags_from_parent
-from tasks.command_line import (
-    USER_ERRORS,
-    Flag,
-    asked_for,
-    pass_status_to_parent,
-    take_over,
-    take_status_from_child,
-    tell,
-    user_boundary,
-)
-
-_PATHS = ("collection", "workdir", "output_dir", "model", "like", "labels", "registry")
+from pipeline.workflows.options import FLAGS, Options
+from pipeline.workflows.running import first_pending, open_workspace
+from tasks.arguments import check_flags, flags_for, is_luigi
+from tasks.builds import current_build, has_run, note_run
+from tasks.command_line import fail_with, is_taken_over, take_over, take_over_process
+from tasks.parameters import ProgramId, parameter_for
 
 
 class BaseTask(luigi.Task):
-    example: ClassVar[str] = "--collection videos"
-    own_flags: ClassVar[tuple[str, ...]] = ()  # for --help, if it has no use for the others
-    _has_demo: ClassVar[bool] = False
+    """It runs once in each build that asks for it."""
 
-    collection = Flag(Path, "A folder of videos, or a CSV manifest")
-    workdir = Flag(Path, "The cache. Default: your user cache folder")
-    output_dir = Flag(Path, "Where results go. Default: a folder of their own under ./rtm-results")
-    config = Flag(str, "A TOML settings file, or a preset's name")
-    jobs = Flag(int, "Cores to use. Default: all", significant=False)
-    cluster = Flag(str, "The address of a Dask scheduler", significant=False)
-    program_id = ProgramId(default="")
+    _task: ClassVar[Task]
+    program_id = ProgramId(default="", positional=False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._root = self  # the task whose workflow this one takes part in
         self._workspace: Workspace | None = None
         self._build = ""  # Luigi reuses a task in later builds, which must look afresh
-        if asked_for() is type(self):
-            self._take_over()
+        self._is_in_our_command = False  # for a child process, which cannot tell
+        self._status = FAILED  # if it fails
 
     @classmethod
-    def get_param_values(cls, *args: Any) -> Any:
-        take_flags_from_parent()
-        return super().get_param_values(*args)
+    def get_param_values(cls, parameters: Any, args: Any, kwargs: Any) -> Any:
+        """The first that Luigi asks of a task. Before any build, the command makes only the task that it names."""
+        family = cls.get_task_family()
+        if parent_process():
+            kwargs = flags_for(parameters[len(args) :], family) | kwargs
+        elif is_luigi() and family in sys.argv and not current_build() and not is_taken_over():
+            check_flags(parameters, family)
+            take_over(has_other_tasks=cls.requires not in (luigi.Task.requires, ChainTask.requires))
+        return super().get_param_values(parameters, args, kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         """For a child process, which opens a workspace of its own."""
-        return vars(self) | {"_workspace": None}
+        return vars(self) | {"_workspace": None, "_is_in_our_command": is_taken_over()}
 
-    def on_failure(self, exception: BaseException) -> Any:
-        pass_status_to_parent()
-        return super().on_failure(exception)
-
-    @classmethod
-    def _take_over(cls) -> None:
-        take_over(has_other_tasks=cls.requires not in (luigi.Task.requires, ChainTask.requires))
-
-    @abstractmethod
-    def _workflow(self, workspace: Workspace, options: Options) -> Outcome: ...
+    def complete(self) -> bool:
+        return has_run(self)
 
     def output(self) -> Any:
-        return luigi.LocalTarget(Cache(self._options().workdir).root)
+        """The one file, or else each by its name."""
+        if not self._task.files:
+            return luigi.LocalTarget(member(self._task.target)(self._options()))
+        targets = {name: luigi.LocalTarget(path) for name, path in self._task.results(self._options()).items()}
+        return targets if len(targets) > 1 else targets.popitem()[1]
+
+    def run(self) -> None:
+        root = self._root
+        with self._running() as workspace:
+            if self is not root:
+                self._task.perform_stage_of(root._task, workspace, root._options())
+                status = 0
+            else:
+                status = tell(self._task.perform(workspace, self._options()))
+        if status:
+            self._status = status
+            raise PipelineError(f"{self.task_family} ended with status {status}")
+        note_run(self)
+
+    def on_failure(self, exception: BaseException) -> Any:
+        fail_with(self._status)
+        return super().on_failure(exception)
 
     def _options(self) -> Options:
         """A subclass may give any of them as a parameter, a constant or a property."""
-        given: dict[str, Any] = {field.name: getattr(self, field.name, field.default) for field in fields(Options)[1:]}
-        given |= {name: absolute(given[name]) for name in _PATHS if given[name]}
-        if self._has_demo and not given["collection"]:
-            given["collection"] = demo.folder_in(Cache(given["workdir"]))
-        return Options(self.task_family, **given)
+        given = {flag.name: getattr(self, flag.name, getattr(Options, flag.name)) for flag in FLAGS}
+        return self._task.options(given, name=self.task_family)
 
     def _shared_workspace(self) -> Workspace:
         """One for the root and its stages, so that they share worker processes and see the same files."""
@@ -104,54 +99,32 @@ class BaseTask(luigi.Task):
 
     @contextmanager
     def _running(self) -> Iterator[Workspace]:
-        take_flags_from_parent()
-        if parent_process() and issubclass(root := asked_for(), BaseTask):
-            root._take_over()
+        if parent_process() and (self._is_in_our_command or is_taken_over()):
+            take_over_process()
         if self._foreign_requirements() or not self.deps():
             self._release()  # the collection may have changed since `complete` looked
         try:
-            with user_boundary():
-                yield self._shared_workspace()
-        except BaseException:
+            yield self._shared_workspace()
+        except BaseException as error:
+            self._status = tell_error(error) if isinstance(error, USER_ERRORS) else FAILED
             self._release()
             raise
         if self is self._root or parent_process():  # under --workers, each task has a process of its own
             self._release()
-        note_run(self)
 
     def _foreign_requirements(self) -> list[luigi.Task]:
         """Those that a subclass adds."""
-        return [task for task in self.deps() if not (isinstance(task, StageTask) and task._root is self._root)]
-
-
-class Command(BaseTask):
-    """It runs once in each build that asks for it."""
-
-    def complete(self) -> bool:
-        return has_run(self)
-
-    def run(self) -> None:
-        with self._running() as workspace:
-            tell(self._workflow(workspace, self._options()))
-
-
-class RegistryCommand(Command):
-    registry = Flag(Path, "The folder that keeps every version and current.h5")
-
-    def output(self) -> luigi.LocalTarget:
-        return luigi.LocalTarget(Registry(self._options().registry_folder).current_file)
+        return [task for task in self.deps() if not (isinstance(task, BaseTask) and task._root is self._root)]
 
 
 class ChainTask(BaseTask):
-    """It takes its root's workflow as far as its own stage."""
+    """It takes its root's workflow as far as its own stage, unless that is cached."""
 
-    _stage: ClassVar[Stage] = Stage.Results
-    _follows: ClassVar[type[StageTask] | None] = None
-
-    def requires(self) -> list[StageTask]:
-        if self._follows is None:
+    def requires(self) -> list[BaseTask]:
+        if not self._task.follows:
             return []
-        earlier = self.clone(self._follows, needed_by=self._root.task_id)
+        stage = next(task for task in TASKS if task.name == self._task.follows)
+        earlier = self.clone(task_class(stage), needed_by=self._root.task_id)
         earlier._root = self._root
         return [earlier]
 
@@ -161,53 +134,28 @@ class ChainTask(BaseTask):
         if not all(task.complete() for task in self._foreign_requirements()):  # they may change its inputs
             return False
         with suppress(*USER_ERRORS):  # `run` meets it again, and tells the user
-            pending = first_pending(self._root._workflow, self._shared_workspace(), self._root._options())
-            if pending is None and self is self._root:
+            root = self._root
+            pending = first_pending(member(root._task.workflow), self._shared_workspace(), root._options())
+            if pending is None and self is root:
                 self._release()
-            return pending is None or pending > self._stage
+            return pending is None or (self._task.is_stage and pending > Stage[self._task.name])
         return False
 
 
-class StageTask(ChainTask):
-    """Asked for by name, it does its part of `Features`, which needs no labels, or else of `Evaluate`."""
-
-    _has_demo = True
-    needed_by = luigi.Parameter(default="")  # keeps the stages of different workflows apart
-
-    def _workflow(self, workspace: Workspace, options: Options) -> Outcome:
-        return (features if self.collection and self._stage < Stage.Fit else evaluate)(workspace, options)
-
-    def run(self) -> None:
-        with self._running() as workspace, suppress(Pending):
-            run(self._root._workflow, replace(workspace, until=self._stage), self._root._options())
-
-
-class ResultTask(ChainTask):
-    _files: ClassVar[tuple[str, ...]]
-
-    def output(self) -> luigi.LocalTarget | dict[str, luigi.LocalTarget]:
-        """The one file, or else each by its name."""
-        targets = {name: luigi.LocalTarget(self._result_path(name)) for name in self._result_files()}
-        return targets if len(targets) > 1 else targets[self._files[0]]
-
-    def _result_files(self) -> tuple[str, ...]:
-        return self._files
-
-    def _result_path(self, name: str) -> Path:
-        return self._options().results_folder / name
-
-    def run(self) -> None:
-        with self._running() as workspace:
-            self._tell(run(self._workflow, workspace, self._options()))
-
-    def _tell(self, outcome: Outcome) -> None:
-        paths = [target.path for target in flatten(ResultTask.output(self)) if target.exists()]
-        tell(replace(outcome, lines=outcome.lines + paths))
+@cache
+def task_class(task: Task) -> type[BaseTask]:
+    """Each takes the shared flags, so that a pipeline can give one set of them to all."""
+    helps = {flag: flag.shared for flag in FLAGS if flag.shared} | task.flags
+    members: dict[str, Any] = {flag.name: parameter_for(flag, text) for flag, text in helps.items()}
+    if task.is_stage:
+        members["needed_by"] = luigi.Parameter(default="")  # keeps the stages of different workflows apart
+    base = ChainTask if task.files or task.is_stage else BaseTask
+    return type(task.name, (base,), members | {"__module__": "tasks", "__doc__": task.summary, "_task": task})
 
 
 @BaseTask.event_handler(luigi.Event.PROCESS_FAILURE)
 def _exit_as_the_child_did(_: BaseTask, message: str) -> None:
-    take_status_from_child(message)
+    fail_with(int(message.rpartition(" ")[2]))  # "… died unexpectedly with exit code 3"
 
 
 @BaseTask.event_handler(luigi.Event.TIMEOUT)
@@ -215,6 +163,8 @@ def _tell_of_the_time_limit(task: BaseTask, _: str) -> None:
     say(f"error: {task.task_family} outlasted Luigi's [worker] timeout; raise that, or run again to resume")
 
 
-@ResultTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)
-def _repeat_the_result(task: ResultTask) -> None:
-    task._tell(OutputFolder(task._options().results_folder, task.task_family).last_outcome())
+@ChainTask.event_handler(luigi.Event.DEPENDENCY_PRESENT)
+def _repeat_the_result(task: ChainTask) -> None:
+    if task._task.files:
+        options = task._options()
+        tell(task._task.with_paths(OutputFolder(options.results_folder, options.task).last_outcome(), options))

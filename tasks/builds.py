@@ -6,33 +6,27 @@ and, under `--workers`, is a copy in a child process. So each run leaves an empt
 
 import atexit
 import shutil
-import socket
 import tempfile
-import traceback
+import threading
 from functools import cache
 from multiprocessing import current_process, parent_process
 from pathlib import Path
 
-from luigi import Parameter, Task
-from luigi.worker import TaskProcess, Worker
+from luigi import Task
+from luigi.worker import KeepAliveThread, TaskProcess
 
 from pipeline.storage.files import key_of
 
 
-class ProgramId(Parameter):
-    """Makes a task a new one in each program, or luigid would hold an earlier success, failure or kill against it."""
-
-    def task_value(self, task_name: str, param_name: str) -> str:
-        return f"{socket.gethostname()}-{(parent_process() or current_process()).pid}"
-
-
 def current_build() -> str:
-    """Luigi tells a task nothing of its build, but calls it from a worker that has a random id. Empty outside one."""
-    for frame, _ in traceback.walk_stack(None):
-        caller = frame.f_locals.get("self")
-        if isinstance(caller, Worker | TaskProcess):
-            return caller._id if isinstance(caller, Worker) else caller.worker_id
-    return ""
+    """The random id of the build's worker, or "" outside a build.
+
+    Luigi gives it to a child process. In the parent, only the thread that lasts as long as the build has it.
+    """
+    for thread in reversed(threading.enumerate()):  # a task may start a build of its own
+        if isinstance(thread, KeepAliveThread):
+            return thread._worker_id
+    return process.worker_id if isinstance(process := current_process(), TaskProcess) else ""
 
 
 def has_run(task: Task) -> bool:

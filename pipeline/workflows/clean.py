@@ -7,9 +7,10 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 from pipeline.stages.workspace import Workspace
+from pipeline.storage.cache import Cache
 from pipeline.storage.lookup import is_folder
 from pipeline.storage.outputs import Outcome
-from pipeline.workflows.running import Options
+from pipeline.workflows.options import Options
 
 
 @dataclass
@@ -23,6 +24,10 @@ class _Amount:
 
     def __str__(self) -> str:
         return f"{self.size / 1e6:,.1f} MB in {self.files:,} files"
+
+
+def cache_folder(options: Options) -> Path:
+    return Cache(options.workdir).root
 
 
 def clean(workspace: Workspace, options: Options) -> Outcome:

@@ -16,7 +16,8 @@ from pipeline.stages.needs import check_room_to_compare
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows.evaluate import prepare_folds
-from pipeline.workflows.running import Options, open_results, publish, warnings_of
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import open_results, publish, warnings_of
 
 FILES = ("comparison.csv", "comparison.html")
 

@@ -30,7 +30,8 @@ from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows import demo
-from pipeline.workflows.running import Options, list_videos, open_results, publish, published, warnings_of
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import list_videos, open_results, publish, published, warnings_of
 from pipeline.workflows.train import as_training_rows
 
 FILES = ("metrics.json", "predictions.csv", "copies.csv", "doubts.csv", "bow.h5", "model.h5", "report.html")
@@ -46,6 +47,10 @@ class Folds:
 
 
 type RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # given the blocks' widths
+
+
+def files_of(options: Options) -> tuple[str, ...]:
+    return FILES
 
 
 def evaluate(workspace: Workspace, options: Options) -> Outcome:

@@ -19,7 +19,10 @@ from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Outcome
-from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
+from pipeline.workflows import demo
+from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import list_videos, open_results, partly_done, publish, warnings_of
 from pipeline.workflows.train import as_training_rows
 
 FILES = ("bow.h5",)
@@ -55,14 +58,17 @@ def features(workspace: Workspace, options: Options) -> Outcome:
     return publish(workspace, results, [FILES, descriptors.clip_set.identity(), rows.key, bool(model)], write)
 
 
+def first_stages(workspace: Workspace, options: Options) -> Outcome:
+    """What a stage before Fit is part of, when it is asked for by name. `Features` needs no labels."""
+    return (evaluate if options.source == demo.folder_in(workspace.cache) else features)(workspace, options)
+
+
 def _centres(rows: Quantised, train: Sequence[Clip]) -> Arrays:
     """The training mean of each block that depends on its clip alone. A classifier does better without it."""
     names = [name for name, recipe in rows.recipes.items() if recipe.encoder.standalone()]
     sample = rows.read(train[:: 1 + len(train) // _CENTRED_ON] if names else [])
-    blocks = {name: sample.block(name) for name in names}
-    return {
-        name: own.matrix[present].mean(axis=0) for name, own in blocks.items() if (present := own.has_evidence()).any()
-    }
+    blocks = {name: block for name in names if (block := sample.block(name)).has_evidence().any()}
+    return {name: block.matrix[block.has_evidence()].mean(axis=0) for name, block in blocks.items()}
 
 
 def _divide(clip_set: ClipSet, settings: Settings) -> Split:

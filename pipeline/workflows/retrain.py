@@ -35,7 +35,8 @@ from pipeline.storage.files import key_of, write_json
 from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.workflows.answering import answer
-from pipeline.workflows.running import Options, list_videos, open_results, run, warnings_of
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import list_videos, open_results, run, warnings_of
 from pipeline.workflows.train import extract_for_training
 
 FILES = ("retrain.json",)
@@ -49,6 +50,10 @@ class _Version:
     model: Model
     features: Features
     record: Record
+
+
+def current_model(options: Options) -> Path:
+    return Registry(options.registry_folder).current_file
 
 
 def retrain(workspace: Workspace, options: Options) -> Outcome:

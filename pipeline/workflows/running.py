@@ -1,18 +1,13 @@
-"""What all workflows share: their options, and how one is run and published."""
+"""What all workflows share: how one is run and published."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from platformdirs import user_data_path
 
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
-from pipeline.collection.reading import is_manifest
-from pipeline.errors import SHORTEST_WINDOW, DamagedCacheError, PipelineError
+from pipeline.errors import DamagedCacheError, PipelineError
 from pipeline.execution.process import place_kernels
 from pipeline.execution.workers import Workers
 from pipeline.settings import load_settings
@@ -23,76 +18,14 @@ from pipeline.stages.scan import list_collection
 from pipeline.stages.workspace import Pending, Stage, Workspace
 from pipeline.storage.cache import Cache
 from pipeline.storage.files import key_of
-from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
+from pipeline.workflows.options import Options
 
 RESULTS_VERSION = 6  # raise it when the same model and blocks would give other result files
 SOME_SKIPPED = 8  # an exit status
 _OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user asked for. Paths are absolute."""
-
-    task: str
-    collection: Path | None = None
-    workdir: Path | None = None
-    output_dir: Path | None = None
-    config: str | None = None
-    jobs: int | None = None
-    cluster: str | None = None
-    model: Path | None = None
-    window: float | None = None
-    classes: str | None = None
-    export: str | None = None
-    like: Path | None = None
-    text: str | None = None
-    labels: Path | None = None
-    port: int | None = None
-    registry: Path | None = None
-    version: int | None = None
-    accept_loss: bool = False
-    dry_run: bool = False
-    append: bool = False
-    list_key: str = ""  # of the videos under `collection` that a program listed
-
-    def __post_init__(self) -> None:
-        if self.jobs is not None and self.jobs < 1:
-            raise PipelineError(f"--jobs is {self.jobs}; give 1 or more, or leave it out to use every core")
-        if self.port is not None and not 0 <= self.port < 2**16:
-            raise PipelineError(f"--port is {self.port}; give 1024 to 65535, or leave it out")
-        if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):
-            raise PipelineError(f"--window is {self.window}; give {SHORTEST_WINDOW} seconds or more")
-
-    @property
-    def source(self) -> Path:
-        if self.collection is None:
-            raise PipelineError(f"{self.task} needs --collection: a folder of videos or a CSV manifest")
-        return self.collection
-
-    @property
-    def registry_folder(self) -> Path:
-        if self.registry is None:
-            raise PipelineError("--registry is missing; give the folder that keeps the model's versions")
-        return self.registry
-
-    @property
-    def results_folder(self) -> Path:
-        if self.output_dir:
-            return self.output_dir
-        inside = Path.cwd().is_relative_to((self.source.parent if is_manifest(self.source) else self.source).resolve())
-        name = re.sub(r"[^\w.-]+", "-", f"{self.task.lower()}-{self.source.stem[:40]}", flags=re.ASCII)
-        parent = user_data_path("video-rtm") if inside else Path.cwd()  # never inside the collection
-        # By its relative path, so that labels and appended rows are still found when both have been moved.
-        relative = self.source.relative_to(parent) if self.source.is_relative_to(parent) else self.source
-        by_place, by_relative = (
-            parent / "rtm-results" / f"{name}-{key_of(str(p))[:6]}" for p in (self.source, relative)
-        )
-        return by_place if exists(by_place) else by_relative
-
 
 type Workflow[Result] = Callable[[Workspace, Options], Result]
 
@@ -119,11 +52,9 @@ def run[Result](workflow: Workflow[Result], workspace: Workspace, options: Optio
         finally:
             if has_its_models:
                 workspace.cache.trim(MODELS, keep=_OTHER_MODELS_KEPT)
-            passing: dict[str, Any] = dict.fromkeys(("output_dir", "jobs", "cluster", "export", "like", "port"))
-            user = replace(options, **passing, accept_loss=False, append=False, text=options.text and "any")
             if options.collection and (workspace.cache.sources or holds_ready_counts(options.collection)):
                 with suppress(PipelineError):  # a full disk must not turn a finished run into a failure
-                    workspace.cache.record_use(key_of(repr(user)), options.collection)
+                    workspace.cache.record_use(options.cache_user, options.collection)
 
 
 def _with_repairs[Result](workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:

@@ -24,7 +24,8 @@ from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace, once
 from pipeline.storage.outputs import Outcome
-from pipeline.workflows.running import Options, list_videos, open_results, publish, published, warnings_of
+from pipeline.workflows.options import Options
+from pipeline.workflows.running import list_videos, open_results, publish, published, warnings_of
 
 FILES = ("model.h5",)
 

@@ -3,10 +3,7 @@
 import atexit
 import signal
 import sys
-from collections.abc import Sequence
-from itertools import pairwise
 from multiprocessing import current_process, parent_process
-from pathlib import Path
 from types import TracebackType
 
 from pipeline.storage.text import say
@@ -18,14 +15,9 @@ class _Stopped(SystemExit, KeyboardInterrupt):
     """Luigi lets a `KeyboardInterrupt` through, and its child processes end quietly on a `SystemExit`."""
 
 
-def is_our_command(program: str, words: Sequence[str]) -> bool:
-    is_luigi = "luigi" in (Path(program).stem, Path(program).parent.name)  # the command, or `python -m luigi`
-    return is_luigi and ("--module=tasks" in words or ("--module", "tasks") in pairwise(words))
-
-
 def stop_on_signals() -> None:
     """A child leaves Ctrl-C to its parent, which ends it with SIGTERM."""
-    is_starting = hasattr(current_process(), "_inheriting")  # a child that does not know its parent yet
+    is_starting = current_process().name != "MainProcess" and not parent_process()  # a child learns its name first
     signal.signal(signal.SIGINT, signal.SIG_IGN if is_starting or parent_process() else _stop)
     signal.signal(signal.SIGTERM, signal.SIG_DFL if is_starting else _stop)
 

@@ -1,0 +1,1 @@
+"""The `video-rtm` command, and what the Luigi tasks share with it."""
