@@ -82,6 +82,17 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
     return publish(workspace, results, [FILES, *asked, model.checksum, options.window, kinds], write, replaced)
 
 
+def answer_collection(
+    workspace: Workspace, model: Model, collection: Path | Collection, window: float | None, *, with_spans: bool
+) -> Answers:
+    """As `predict`, but it writes no results."""
+    answers = answer(
+        workspace, model, scan(workspace, list_videos(workspace, collection)), window, with_spans=with_spans
+    )
+    check_readable(answers.descriptors.clip_set, allowed=1)
+    return answers
+
+
 def _not_yet_judged(results: Path, clip_set: ClipSet) -> ClipSet:
     judged = Earlier(stored.read_runs(results)).keys
     return replace(clip_set, clips=[clip for clip in clip_set.clips if clip.key not in judged])
