@@ -16,17 +16,16 @@ from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Answer, Predictions
 from pipeline.settings import Prediction
-from pipeline.stages.extract import check_readable
-from pipeline.stages.fit import fit, read_fitted
-from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
-from pipeline.workflows.answering import Answers, answer
-from pipeline.workflows.evaluate import fit_folds, prepare_folds, score_folds
+from pipeline.workflows.answering import Answers
+from pipeline.workflows.evaluate import fit_and_score
 from pipeline.workflows.options import Options
+from pipeline.workflows.predict import answer_collection
 from pipeline.workflows.running import list_videos, open_workspace, run, warnings_of
+from pipeline.workflows.scoring import score_model
 from pipeline.workflows.search import Match, find_matches
-from pipeline.workflows.train import prepare_training
+from pipeline.workflows.train import fit_model
 
 type PathLike = str | os.PathLike[str]
 type Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
@@ -100,9 +99,7 @@ class VideoClassifier:
         self, videos: Videos, window: float | None, read: Callable[[Answers], Result], *, with_spans: bool
     ) -> Result:
         def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
-            clip_set = scan(workspace, list_videos(workspace, collection))
-            answers = answer(workspace, self.model, clip_set, window, with_spans=with_spans)
-            check_readable(answers.descriptors.clip_set, allowed=1)
+            answers = answer_collection(workspace, self.model, collection, window, with_spans=with_spans)
             return read(answers), warnings_of(answers.descriptors)
 
         collection = _collection(videos)
@@ -123,7 +120,7 @@ class VideoClassifier:
 class Evaluation:
     metrics: dict[str, Any]  # as in metrics.json
     predictions: Predictions  # of the test videos
-    classifier: VideoClassifier  # fitted on the training side, of the first fold if there are several
+    classifier: VideoClassifier  # the given one, or that of the training side, of the first fold if there are several
 
     @property
     def accuracy(self) -> float:
@@ -145,11 +142,8 @@ def train(
     """
 
     def workflow(workspace: Workspace) -> tuple[VideoClassifier, list[str]]:
-        rows, clips = prepare_training(workspace, list_videos(workspace, collection))
-        least = workspace.settings.prediction.min_familiarity
-        return VideoClassifier(read_fitted(fit(workspace, rows, clips)), workdir, jobs, least), warnings_of(
-            rows.descriptors
-        )
+        model, messages = fit_model(workspace, collection)
+        return VideoClassifier(model, workdir, jobs, workspace.settings.prediction.min_familiarity), messages
 
     collection = _collection(videos, labels, groups)
     return _run(workflow, _options("Train", collection, config, workdir, jobs))
@@ -160,22 +154,30 @@ def evaluate(
     labels: Column = None,
     *,
     groups: Column = None,
+    model: PathLike | VideoClassifier | None = None,
     config: PathLike | None = None,
     workdir: PathLike | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Train on one part and score on the rest, as the `Evaluate` task does. It also takes ready counts."""
+    """Train on one part and score on the rest, as the `Evaluate` task does. It also takes ready counts.
+
+    With a `model`, score that on the labelled videos, or on those marked test, and fit nothing.
+    """
 
     def workflow(workspace: Workspace) -> tuple[Evaluation, list[str]]:
-        folds = prepare_folds(workspace, collection)
-        notes = warnings_of(folds.source) + fit_folds(workspace, folds)
-        assessment, least = score_folds(workspace, folds), workspace.settings.prediction.min_familiarity
-        predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
-        classifier = VideoClassifier(assessment.first.model, workdir, jobs, least)
-        return Evaluation(assessment.metrics, predictions, classifier), notes
+        least = (model if isinstance(model, VideoClassifier) else workspace.settings.prediction).min_familiarity
+        done = score_model(workspace, given, collection, least) if given else fit_and_score(workspace, collection)
+        classifier = VideoClassifier(done.model, workdir, jobs, least)
+        return Evaluation(done.metrics, done.predictions, classifier), done.warnings
 
+    given: Model | None
+    if isinstance(model, VideoClassifier):
+        given, workdir, jobs = model.model, workdir or model.workdir, jobs or model.jobs
+    else:
+        given = None if model is None else read_model(absolute(model))
     collection = _collection(videos, labels, groups)
-    return _run(workflow, _options("Evaluate", collection, config, workdir, jobs))
+    options = _options("Evaluate", collection, config, workdir, jobs)
+    return _run(workflow, replace(options, model=given.path if given else None))
 
 
 def search(

@@ -1,4 +1,4 @@
-"""Scoring fitted models on their test clips, beside the baselines."""
+"""Scoring models on their test clips, beside the baselines if they were fitted in this run."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,31 +53,21 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
     for fold in chain([first], map(answer, folds[1:])):
         tested.append(fold.predictions)
         svms.append(fold.baselines)
-        for method, own in fold.hits():
-            hits[method] += own
+        for method, correct in fold.hits():
+            hits[method] += correct
     predictions = Predictions.joined(tested, classes)
-    cautious = replace(predictions, min_familiarity=rules.min_familiarity)
     labelled = [clip for clip in distinct(clips) if clip.classes]
     with one_thread():
         doubts = review_labels(labelled, first.topics(labelled), first.model.classifier.modality_weights_)
-    copies, by_class = list_copies(clips, clip_set.links), score_classes(predictions)
+    copies, figures = list_copies(clips, clip_set.links), figures_of(predictions, rules)
     for name, count in recordings_by_class(clips).items():
-        by_class["per_class"].get(name, {})["n_recordings"] = count
-    scored = [clip for clip in predictions.clips if clip.classes]
-    commonest = max(own["n_test"] for own in by_class["per_class"].values()) / len(scored)
-    headline = "balanced_accuracy" if round(commonest - 1 / len(classes), 9) >= _VERY_UNEQUAL else "accuracy"
+        figures["per_class"].get(name, {})["n_recordings"] = count
     metrics = {
-        "headline": "mean_average_precision" if "micro_f1" in by_class else headline,
-        "accuracy": float(np.mean(hits["rtm"])),
-        "accuracy_interval": accuracy_interval(np.array(hits["rtm"]), group_numbers(scored)),
-        "commonest_class_accuracy": commonest,
+        **figures,
         "grouped_by": group_column_of(clips) or None,
         "shared_sites": shared_sites([fold.split for fold in folds]),
         "n_train": sum(bool(clip.label) for clip in split.train),
         "n_unlabelled": sum(not clip.label for clip in split.train),
-        "n_test": len(predictions),
-        "n_no_evidence": predictions.likeliest.count(""),
-        "n_declined": sum(one != other for one, other in zip(cautious.predicted, predictions.predicted, strict=True)),
         "n_copies": len(copies),
         "n_left_out": sum(not clip.split for clip in distinct(clips) if clip.label or not clip.stretch),
         "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in doubts),
@@ -87,8 +77,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
         "folds": len(folds),
         "baselines": {name: _share(hits[name]) for name in BASELINES},
         "baselines_n_train": int(svms[0].get("n_train", 0)),
-        "baselines_n_test": sum(len(own.get("asked", ())) for own in svms),
-        **by_class,
+        "baselines_n_test": sum(len(svm.get("asked", ())) for svm in svms),
         "modalities": {
             name: _block_figures(present, class_numbers(clips, classes), hits["svm", name], hits["rtm", name])
             for name, present in zip(first.blocks, first.present.T, strict=True)
@@ -97,13 +86,41 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
     return Assessment(metrics, predictions, first, copies, doubts)
 
 
+def figures_of(predictions: Predictions, rules: Prediction) -> dict[str, Any]:
+    """Those that need nothing but the predictions of labelled clips."""
+    by_class, cautious = score_classes(predictions), replace(predictions, min_familiarity=rules.min_familiarity)
+    scored = [(clip, name) for clip, name in zip(predictions.clips, predictions.likeliest, strict=True) if clip.classes]
+    correct = np.array([name in clip.classes for clip, name in scored])
+    commonest = max(figures["n_test"] for figures in by_class["per_class"].values()) / len(scored)
+    headline = "balanced_accuracy" if round(commonest - balanced_chance(by_class), 9) >= _VERY_UNEQUAL else "accuracy"
+    return {
+        "headline": "mean_average_precision" if "micro_f1" in by_class else headline,
+        "accuracy": float(correct.mean()),
+        "accuracy_interval": accuracy_interval(correct, group_numbers([clip for clip, _ in scored])),
+        "commonest_class_accuracy": commonest,
+        "n_test": len(predictions),
+        "n_no_evidence": predictions.likeliest.count(""),
+        "n_declined": sum(one != other for one, other in zip(cautious.predicted, predictions.predicted, strict=True)),
+        **by_class,
+    }
+
+
 def describe(metrics: dict[str, Any]) -> list[str]:
-    low, high = metrics["accuracy_interval"]
     how = (
         f"{metrics['folds']}-fold cross-validation"
         if metrics["folds"] > 1
         else f"{metrics['n_train']} labelled for training"
     )
+    return _summary(metrics, how) + cautions(metrics)
+
+
+def describe_scoring(metrics: dict[str, Any]) -> list[str]:
+    """Of a model that was given."""
+    return _summary(metrics, f"by {metrics['model']}") + scoring_cautions(metrics)
+
+
+def _summary(metrics: dict[str, Any], how: str) -> list[str]:
+    low, high = metrics["accuracy_interval"]
     tested = f"{metrics['n_test']} test videos of {len(metrics['classes'])}"
     lines = [f"Accuracy on {tested} classes ({how}):"]
     if "micro_f1" in metrics:
@@ -126,22 +143,23 @@ def describe(metrics: dict[str, Any]) -> list[str]:
         "n_declined": "Predict would have declined {} of them, as unlike every class.",
         "n_copies": "{} video(s) repeat another or come from the same take; copies.csv names them.",
     }
-    return lines + [text.format(metrics[key]) for key, text in notes.items() if metrics[key]] + cautions(metrics)
+    return lines + [text.format(metrics[key]) for key, text in notes.items() if metrics.get(key)]
 
 
 def balanced_chance(metrics: dict[str, Any]) -> float:
     """The balanced accuracy of always giving one answer."""
-    return 1 / sum(own["n_test"] > 0 for own in metrics["per_class"].values())
+    return 1 / sum(figures["n_test"] > 0 for figures in metrics["per_class"].values())
 
 
 def baselines_of(metrics: dict[str, Any]) -> dict[str, float]:
     """By title, the accuracy of those that did not fail."""
-    return {BASELINES[name]: accuracy for name, accuracy in metrics["baselines"].items() if accuracy is not None}
+    baselines = metrics.get("baselines", {})
+    return {BASELINES[name]: accuracy for name, accuracy in baselines.items() if accuracy is not None}
 
 
 def cautions(metrics: dict[str, Any]) -> list[str]:
     is_sampled = any(0 < metrics[f"baselines_{size}"] < metrics[size] for size in ("n_train", "n_test"))
-    untested = [name for name, own in metrics["per_class"].items() if own["n_recordings"] == 1 and not own["n_test"]]
+    untested = [name for name in _untested(metrics) if metrics["per_class"][name]["n_recordings"] == 1]
     cases = {
         "The manifest gives no group, so its column {0} is used: videos of one {0} stay on one side of the "
         "split.": metrics["grouped_by"],
@@ -169,6 +187,25 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
             if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]
         ),
     ]
+
+
+def scoring_cautions(metrics: dict[str, Any]) -> list[str]:
+    unknown = name_some([f"{name} ({count})" for name, count in metrics["unknown_labels"].items()])
+    cases = {
+        "Only the rows that the collection marks test were scored.": metrics["test_split"],
+        "Every labelled video was scored, as none is marked test. If the model was trained on any of them, "
+        "the accuracy is too high.": not metrics["test_split"],
+        "Caution: the model does not know the tags {}, so they were ignored."
+        if "micro_f1" in metrics
+        else "Caution: the model does not know the labels {}, so those videos were left out.": unknown,
+        "Not tested, as no video has them: {}.": name_some(_untested(metrics)),
+        f"{{}} test video(s) had {NO_EVIDENCE}, and count as wrong.": metrics["n_no_evidence"],
+    }
+    return [text.format(value) for text, value in cases.items() if value]
+
+
+def _untested(metrics: dict[str, Any]) -> list[str]:
+    return [name for name, figures in metrics["per_class"].items() if not figures["n_test"]]
 
 
 def _share(hits: list[bool]) -> float | None:

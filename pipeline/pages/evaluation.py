@@ -11,9 +11,10 @@ import numpy as np
 from markupsafe import Markup
 
 from pipeline.analysis.advice import next_steps
-from pipeline.analysis.evaluation import Assessment, balanced_chance, baselines_of, cautions
+from pipeline.analysis.evaluation import Assessment, balanced_chance, baselines_of, cautions, scoring_cautions
 from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
 from pipeline.collection.clips import Clip
+from pipeline.formats.predictions import Predictions
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
 from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.topics import class_topics
@@ -21,6 +22,8 @@ from pipeline.pages.topics import class_topics
 _MOST_CLASSES_WITH_TOPICS = 40
 _MOST_DOUBTS = 12
 _GREY = 9
+_SCORING_SECTIONS = "result", "classes", "mistakes", "calibration", "run"
+_SECTIONS = "next", "result", "classes", "mistakes", "doubts", "copies", "calibration", "modalities", "topics", "run"
 
 
 def write_evaluation_page(
@@ -28,31 +31,54 @@ def write_evaluation_page(
 ) -> None:
     metrics, first = assessment.metrics, assessment.first
     model, clips, train = first.model, first.split.clips, first.split.train
-    calibration, per_class = calibration_of(assessment.predictions), metrics["per_class"]
-    largest_classes = sorted(model.classes, key=lambda name: -per_class[name]["n_test"])[:_MOST_CLASSES_WITH_TOPICS]
+    by_size = sorted(model.classes, key=lambda name: -metrics["per_class"][name]["n_test"])
     write_page(
         path,
         "evaluation.html",
-        title=title,
-        metrics=metrics,
-        balanced_chance=balanced_chance(metrics),
+        **_about_predictions(title, metrics, assessment.predictions, pictures),
+        sections=_SECTIONS,
         cautions=notices + cautions(metrics),
-        baselines=baselines_of(metrics),
-        confusion=confusion_of(metrics) if "confusion" in metrics else None,
-        weakest_first=sorted(per_class.items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
-        mistakes=confident_mistakes(assessment.predictions),
         next_steps=next_steps(metrics),
         doubts=[doubt for doubt in assessment.doubts[:_MOST_DOUBTS] if doubt.doubt > 0.5],
         copies=assessment.copies,
-        calibration=calibration,
-        calibration_chart=calibration and _calibration_chart(calibration),
         lacking={name: _lacking(clips, present) for name, present in zip(first.blocks, first.present.T, strict=True)},
-        class_topics=class_topics(model, train, first.topics(train), sorted(largest_classes)),
+        class_topics=class_topics(model, train, first.topics(train), sorted(by_size[:_MOST_CLASSES_WITH_TOPICS])),
         model=model.classifier,
         bound_chart=_bound_chart(model.classifier.bound_history_),
-        settings=_flattened(metrics["settings"]),
-        pictures=pictures,
     )
+
+
+def write_scoring_page(
+    path: Path, title: str, metrics: dict[str, Any], predictions: Predictions, notices: list[str], pictures: Pictures
+) -> None:
+    """Of a model that was given, and so without the sections on its training."""
+    write_page(
+        path,
+        "evaluation.html",
+        **_about_predictions(title, metrics, predictions, pictures),
+        sections=_SCORING_SECTIONS,
+        cautions=notices + scoring_cautions(metrics),
+        model_name=Path(metrics["model"]).name,
+    )
+
+
+def _about_predictions(
+    title: str, metrics: dict[str, Any], predictions: Predictions, pictures: Pictures
+) -> dict[str, Any]:
+    calibration = calibration_of(predictions)
+    return {
+        "title": title,
+        "metrics": metrics,
+        "balanced_chance": balanced_chance(metrics),
+        "baselines": baselines_of(metrics),
+        "confusion": confusion_of(metrics) if "confusion" in metrics else None,
+        "weakest_first": sorted(metrics["per_class"].items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
+        "mistakes": confident_mistakes(predictions),
+        "calibration": calibration,
+        "calibration_chart": calibration and _calibration_chart(calibration),
+        "settings": _flattened(metrics["settings"]),
+        "pictures": pictures,
+    }
 
 
 def _lacking(clips: Sequence[Clip], present: np.ndarray) -> dict[str, Any]:

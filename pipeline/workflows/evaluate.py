@@ -1,4 +1,4 @@
-"""Evaluate: train on one part of a collection and score on the rest."""
+"""Evaluate: train on one part of a collection and score on the rest, or score a given model."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
-from pipeline.workflows import demo
+from pipeline.workflows import demo, scoring
 from pipeline.workflows.options import Options
 from pipeline.workflows.running import list_videos, open_results, publish, published, warnings_of
 from pipeline.workflows.train import as_training_rows
@@ -50,26 +50,29 @@ type RoomCheck = Callable[[Collection, Mapping[str, int], Workspace], None]  # g
 
 
 def files_of(options: Options) -> tuple[str, ...]:
-    return FILES
+    return scoring.FILES if options.model else FILES
 
 
 def evaluate(workspace: Workspace, options: Options) -> Outcome:
+    is_demo = options.source == demo.folder_in(workspace.cache)
+    if options.model:
+        return scoring.score(workspace, options, options.model, is_demo=is_demo)
     results = open_results(options, "Evaluate", FILES)
-    if is_demo := options.source == demo.folder_in(workspace.cache):
+    if is_demo:
         demo.generate(workspace)
     folds = prepare_folds(workspace, options.source)
     source, planned = folds.source, _plan(workspace, folds)
     inputs = [FILES, source.clip_set.identity(), [fold.model.name for fold in planned]]
     if outcome := published(workspace, results, inputs):  # its models may have left the cache since
         return outcome
-    failures = fit_folds(workspace, folds)
+    failures = _fit_folds(workspace, folds)
 
     def write(folder: Path) -> Outcome:
         (folder / results.model_name).write_bytes(read_fitted(planned[0].model).content)
         notices, clips, lost = [demo.NOTICE] if is_demo else [], folds.splits[0].clips, list[str]()
         lines = ["The model was fitted, but could not be scored."]
         with _dispensable(folder, ["metrics.json", "predictions.csv", "copies.csv", "doubts.csv"], lost):
-            assessment = score_folds(workspace, folds, synthetic=is_demo)
+            assessment = _score_folds(workspace, folds, synthetic=is_demo)
             lines = describe(assessment.metrics)
             _write_tables(folder, assessment)
             with _dispensable(folder, ["report.html"], lost):
@@ -83,6 +86,15 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
 
     replaced = [name for name in FILES if (results.path / name).resolve() != options.source.resolve()]
     return publish(workspace, results, inputs, write, replaced)
+
+
+def fit_and_score(workspace: Workspace, collection: Path | Collection) -> scoring.Evaluated:
+    """As `evaluate`, but it writes no results."""
+    folds = prepare_folds(workspace, collection)
+    warnings = warnings_of(folds.source) + _fit_folds(workspace, folds)
+    assessment = _score_folds(workspace, folds, synthetic=False)
+    predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
+    return scoring.Evaluated(assessment.metrics, predictions, assessment.first.model, warnings)
 
 
 @once
@@ -109,26 +121,20 @@ def prepare_folds(
     descriptors = as_training_rows(workspace, descriptors)
     splits = _divide(workspace, descriptors.clip_set)
     codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
-    return Folds(descriptors, splits, [quantise(workspace, descriptors, own, splits[0].clips) for own in codebooks])
+    return Folds(descriptors, splits, [quantise(workspace, descriptors, books, splits[0].clips) for books in codebooks])
 
 
-def fit_folds(workspace: Workspace, folds: Folds) -> list[str]:
+def _fit_folds(workspace: Workspace, folds: Folds) -> list[str]:
     """Returns a warning for baselines that failed."""
     planned = _plan(workspace, folds)
     return sorted({line for fold in planned for line in fit_with_baselines(workspace, fold.rows, fold.split)})
 
 
-def score_folds(workspace: Workspace, folds: Folds, *, synthetic: bool = False) -> Assessment:
+def _score_folds(workspace: Workspace, folds: Folds, *, synthetic: bool) -> Assessment:
     with workspace.working(Stage.Results, "Evaluate"):
         assessment = assess(folds.source.clip_set, _plan(workspace, folds), workspace.settings.prediction)
-    notes = {"skipped": folds.source.clip_set.skipped, "partial": folds.source.partial}
-    about_the_run = {
-        "synthetic": synthetic,
-        **{kind: [{"path": note.entry.name, "reason": note.reason} for note in own] for kind, own in notes.items()},
-        "seconds": {stage: round(seconds, 2) for stage, seconds in workspace.seconds.items()},
-        "settings": workspace.settings.model_dump(mode="json"),
-    }
-    return replace(assessment, metrics=assessment.metrics | about_the_run)
+    about = scoring.about_the_run(workspace, folds.source, synthetic=synthetic)
+    return replace(assessment, metrics=assessment.metrics | about)
 
 
 @once

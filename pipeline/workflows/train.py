@@ -15,6 +15,7 @@ from pipeline.collection.labels import (
 )
 from pipeline.collection.overlaps import settle_overlaps
 from pipeline.collection.ranges import in_stretches, with_background
+from pipeline.formats.model import Model
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.fit import fit, model_file, read_fitted
@@ -49,6 +50,12 @@ def train(workspace: Workspace, options: Options, task: str = "Train") -> Outcom
         return Outcome([line], warnings_of(rows.descriptors) + results.warnings_on_model())
 
     return publish(workspace, results, inputs, write)
+
+
+def fit_model(workspace: Workspace, collection: Path | Collection) -> tuple[Model, list[str]]:
+    """As `train`, but it writes no results. It gives the warnings too."""
+    rows, clips = prepare_training(workspace, list_videos(workspace, collection))
+    return read_fitted(fit(workspace, rows, clips)), warnings_of(rows.descriptors)
 
 
 @once

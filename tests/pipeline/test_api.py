@@ -14,13 +14,17 @@ def options(sounds):
     return {"config": sounds.flags["config"], "workdir": sounds.flags["workdir"], "jobs": 1}
 
 
-def test_evaluate_gives_the_results_of_the_task(project):
-    evaluation = pipeline.evaluate(project.collection, config=project.flags["config"], workdir=project.flags["workdir"])
+def test_evaluate_gives_the_results_of_the_task_and_scores_a_given_model(project):
+    options = {"config": project.flags["config"], "workdir": project.flags["workdir"], "jobs": 1}
+    evaluation = pipeline.evaluate(project.collection, **options)
     stored = read_json(project.results / "metrics.json")
     assert (evaluation.accuracy, evaluation.metrics["modalities"]) == (stored["accuracy"], stored["modalities"])
     answers = [(answer.clip.name, answer.predicted) for answer in evaluation.predictions]
     assert answers == [(row["path"], row["predicted"]) for row in read_rows(project.results / "predictions.csv")]
     assert evaluation.classifier.model.content == project.model.read_bytes()
+    for model in project.model, evaluation.classifier:
+        scored = pipeline.evaluate(project.collection, model=model, **options)
+        np.testing.assert_allclose(scored.predictions.probabilities, evaluation.predictions.probabilities, atol=1e-6)
 
 
 def test_a_list_trains_the_model_of_its_folder_and_a_saved_one_labels_a_folder(sounds, options):
