@@ -42,7 +42,8 @@ class BaseTask(luigi.Task):
         """The first that Luigi asks of a task. Before any build, the command makes only the task that it names."""
         family = cls.get_task_family()
         if parent_process():
-            kwargs = flags_for(parameters[len(args) :], family) | kwargs
+            given = [name for name, parameter in parameters if parameter.positional][: len(args)]
+            kwargs = flags_for([pair for pair in parameters if pair[0] not in given], family) | kwargs
         elif is_luigi() and family in sys.argv and not current_build() and not is_taken_over():
             check_flags(parameters, family)
             take_over(has_other_tasks=cls.requires not in (luigi.Task.requires, ChainTask.requires))
