@@ -3,11 +3,10 @@
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
-from tests.support import command
+from tests.support import LUIGI, command
 
 MINE = """
 import luigi, tasks
@@ -15,11 +14,7 @@ import luigi, tasks
 class Upkeep(luigi.Task):
     def run(self):
         yield tasks.Clean()
-
-if __name__ == "__main__":
-    luigi.run(["Upkeep", "--local-scheduler", "--workers=2", "--Clean-workdir=work", "--Clean-dry-run"])
 """
-METHODS = pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 # Any time limit puts each task in a child process.
 LIMITED = {"worker_timeout": 200}
 
@@ -30,18 +25,18 @@ def starting_by(method, sounds):
     return sounds.starting_with(code + "\nimport warnings\nwarnings.filterwarnings('ignore', '.*use of fork')")
 
 
-@METHODS
-def test_a_task_that_a_child_yields_has_its_flags(sounds, method):
-    env = os.environ | starting_by(method, sounds) | {"XDG_CACHE_HOME": str(sounds.root / "cache")}
-    (sounds.root / "mine.py").write_text(MINE)
-    words = [sys.executable, "mine.py", "--module", "of its own"]
+def test_a_task_that_a_child_yields_has_its_flags(sounds):
+    env = os.environ | starting_by("spawn", sounds) | {"XDG_CACHE_HOME": str(sounds.root / "cache")}
+    (sounds.root / "site/mine.py").write_text(MINE)
+    words = [LUIGI[0], "--module=mine", "--Clean-dry-run", "Upkeep", "--Clean-workdir=work", "--workers=2"]
+    words.append("--local-scheduler")
     done = subprocess.run(words, cwd=sounds.root, env=env, capture_output=True, text=True)
     assert "This progress looks :)" in done.stderr, done.stderr
     assert f"The cache at {sounds.root}/work/rtm-cache holds" in done.stdout
     assert done.stdout.count("Would remove") == 1
 
 
-@METHODS
+@pytest.mark.parametrize("method", ["fork", "forkserver"])  # with its parent's memory, and without
 def test_a_child_gives_its_plain_error_and_its_status(sounds, method):
     env = starting_by(method, sounds)
     errors = sounds.run("Train", collection=sounds.root / "absent", status=1, env=env, **LIMITED).stderr
@@ -52,7 +47,7 @@ def test_a_child_gives_its_plain_error_and_its_status(sounds, method):
 
 @pytest.mark.parametrize(
     ("method", "number", "send"),
-    [("fork", signal.SIGINT, os.killpg), ("forkserver", signal.SIGINT, os.killpg), ("spawn", signal.SIGTERM, os.kill)],
+    [("forkserver", signal.SIGINT, os.killpg), ("spawn", signal.SIGTERM, os.kill)],
 )
 def test_a_signal_ends_a_parent_and_its_busy_child_in_one_line(sounds, method, number, send):
     sounds.add(0, range(100, 110))

@@ -4,6 +4,7 @@ import pytest
 
 from pipeline.storage.cache import Cache
 from pipeline.workflows.evaluate import evaluate
+from tests.commands import video_rtm
 from tests.support import SMALL_SETTINGS, cached, luigi, run_here, watching
 
 
@@ -20,9 +21,9 @@ def test_clean_removes_only_what_is_outdated(project, workdir):
     run_here(evaluate, **project.flags)
     (project.collection / "test/pulsing/5.mp4").unlink()
     before = cached(workdir)
-    assert "Would remove" in luigi("Clean", workdir=workdir, dry_run=True).stdout
+    assert "Would remove" in video_rtm("clean", "--workdir", workdir, "--dry-run").stdout
     assert cached(workdir) == before
-    luigi("Clean", workdir=workdir)
+    video_rtm("clean", "--workdir", workdir)
     removed = sorted(path.parts[0] for path in before.keys() - cached(workdir).keys())
     assert removed == ["counts"] * 5 + ["descriptors"] * 3 + ["models", "summaries"]
     with watching(workdir) as written:
@@ -37,7 +38,7 @@ def test_a_vanished_collection_takes_its_cache_but_no_other_file(project, workdi
         file.touch()
     (workdir / "rtm-cache/link").symlink_to(project.root / "far")
     shutil.rmtree(project.collection)
-    luigi("Clean", workdir=workdir)
+    video_rtm("clean", "--workdir", workdir)
     assert [path.name for path in cached(workdir)] == ["mine.npz"]
     assert all(file.exists() for file in strangers)
 

@@ -1,38 +1,68 @@
+import re
+import shlex
+
 import pytest
 
+from pipeline.command.catalogue import TASKS
+from pipeline.errors import PipelineError
+from tests.commands import VIDEO_RTM
 from tests.launcher import launch
-from tests.support import LUIGI
+from tests.support import LUIGI, workspace_here
+
+PROGRAMS = {"video-rtm": [VIDEO_RTM], "luigi": LUIGI}
 
 
-@pytest.mark.parametrize(
-    ("words", "status", "message"),
-    [
-        ("Evaluate --collection missing", 1, "missing: no such folder or file"),
-        ("Evaluate --collection empty", 1, "empty holds no videos"),
-        ("Evaluate --collection single", 1, "single has only one class, 'cat',"),
-        ("Evaluate --collection pair", 1, "pair has too few labels to train and test on"),
-        ("Evaluate --config typo.toml", 1, "typo.toml: unknown setting sift.wrods; did you mean sift.words?"),
-        ("Evaluate --config quick", 1, "quick: no such settings file"),
-        ("Evaluate --jobs 0", 1, "--jobs is 0"),
-        ("Evaluate --jobs two", 2, "--jobs is 'two'; give a whole number"),
-        ("Evaluate --collection=", 2, "--collection is empty"),
-        ("Evaluate --collection pair --collection single", 2, "--collection is given twice"),
-        ("Train", 1, "Train needs --collection"),
-        ("Train --collection pair --output-dir taken", 1, "model.h5 was not made by this program"),
-        ("Predict --collection pair", 1, "Predict needs either --model"),
-        ("Predict --collection pair --export zip", 1, "--export has 'zip'; choose from folders, clips, subtitles"),
-        ("Predict --collection pair --classes a;b", 1, "put commas between the names"),
-        ("Search --collection pair", 1, "Search needs either --text"),
-        ("Label --collection pair --labels labels.xlsx", 1, "labels are kept in a .csv file"),
-        ("Predict --collection pair --model taken/model.h5", 1, "model.h5 is not a video-rtm model file"),
-        ("Retrain --collection pair", 1, "--registry is missing"),
-    ],
-)
-def test_a_mistake_gets_one_line_and_a_failing_status(tmp_path, words, status, message):
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
     for name in ("empty/notes.txt", "single/cat/a.mp4", "pair/cat/a.mp4", "pair/dog/b.mp4", "taken/model.h5"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
     (tmp_path / "typo.toml").write_text("[sift]\nwrods = 5")
-    done = launch([*LUIGI, *words.split(), "--workdir", "work"], tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("video-rtm evaluate missing", 1, "missing: no such folder or file"),
+        ("video-rtm predcit pair", 2, "Did you mean 'predict'?"),
+        ("video-rtm evaluate ''", 2, "COLLECTION is empty"),
+        ("video-rtm predict pair --output-dir --append", 2, "--output-dir is empty"),
+        ("video-rtm evaluate pair --jobs 1 --jobs 2", 2, "--jobs is given twice"),
+        ("luigi evalute", 2, "there is no task evalute; did you mean Evaluate?"),
+        ("luigi Evaluate --jobs 0", 1, "--jobs is 0"),
+        ("luigi Evaluate --jobs two", 2, "--jobs is 'two'; give a whole number"),
+        ("luigi Evaluate --collection=", 2, "--collection is empty"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failing_status(line, status, message):
+    program, *words = shlex.split(line)
+    done = launch([*PROGRAMS[program], *words, "--workdir", "work"])
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (status, "", 1), done.stderr
-    assert message in done.stderr
+    assert done.stderr.startswith("error: ") and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("Evaluate", {"collection": "empty"}, "empty holds no videos"),
+        ("Evaluate", {"collection": "single"}, "single has only one class, 'cat',"),
+        ("Evaluate", {}, "pair has too few labels to train and test on"),
+        ("Evaluate", {"config": "typo.toml"}, "typo.toml: unknown setting sift.wrods; did you mean sift.words?"),
+        ("Evaluate", {"config": "quick"}, "quick: no such settings file"),
+        ("Train", {"collection": None}, "Train needs --collection"),
+        ("Train", {"output_dir": "taken"}, "model.h5 was not made by this program"),
+        ("Predict", {}, "Predict needs either --model"),
+        ("Predict", {"export": "zip"}, "--export has 'zip'; choose from folders, clips, subtitles"),
+        ("Predict", {"classes": "a;b"}, "put commas between the names"),
+        ("Predict", {"model": "taken/model.h5"}, "model.h5 is not a video-rtm model file"),
+        ("Search", {}, "Search needs either --text"),
+        ("Label", {"labels": "labels.xlsx"}, "labels are kept in a .csv file"),
+        ("Retrain", {}, "--registry is missing"),
+    ],
+)
+def test_a_task_names_what_is_wrong(name, flags, message):
+    task = next(task for task in TASKS if task.name == name)
+    options = task.options({"collection": "pair", "workdir": "work", "jobs": 1} | flags)
+    with pytest.raises(PipelineError, match=re.escape(message)):
+        task.perform(workspace_here(options), options)

@@ -8,11 +8,13 @@ import pytest
 
 from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
+from pipeline.workflows.features import features
+from tests.commands import video_rtm
 from tests.support import SMALL_SETTINGS, luigi, read_counts, read_json, read_rows, run_here, watching, write_clip
 
 
 def test_the_demo_runs_from_any_folder_with_default_settings(tmp_path):
-    done = luigi("Evaluate", cwd=tmp_path, workdir="work")
+    done = video_rtm("evaluate", "--workdir=work", cwd=tmp_path)
     (results,) = (tmp_path / "rtm-results").iterdir()
     metrics = read_json(results / "metrics.json")
     assert "synthetic" in done.stdout
@@ -51,7 +53,7 @@ def test_only_added_and_edited_videos_are_decoded(project):
     write_clip(project.collection / "train/bouncing/new.mp4", 0, seed=77)
     write_clip(project.collection / "train/orbiting/0.mp4", 1, seed=78)
     with watching(project.flags["workdir"]) as written:
-        luigi("Evaluate", **project.flags)
+        run_here(evaluate, **project.flags)
     assert (written["summaries"], written["descriptors"]) == (2, 2 * 3)
     assert read_json(project.results / "metrics.json")["n_train"] == 13
 
@@ -61,7 +63,7 @@ def test_renaming_moving_and_relabelling_decode_nothing(project):
     (moved / "test/bouncing/4.mp4").rename(moved / "test/bouncing/renamed.mp4")
     (moved / "train/bouncing/0.mp4").rename(moved / "train/pulsing/relabelled.mp4")
     with watching(project.flags["workdir"]) as written:
-        luigi("Evaluate", **project.flags | {"collection": moved})
+        run_here(evaluate, **project.flags | {"collection": moved})
     assert written == {"models": 1, "baselines": 1}
     assert "test/bouncing/renamed.mp4" in [row["path"] for row in read_rows(project.results / "predictions.csv")]
 
@@ -76,7 +78,7 @@ def test_renaming_moving_and_relabelling_decode_nothing(project):
 def test_a_setting_recomputes_only_what_it_bears_on(project, table, setting, recomputed):
     project.flags["config"].write_text(SMALL_SETTINGS.replace(f"[{table}]", f"[{table}]\n{setting}"))
     with watching(project.flags["workdir"]) as written:
-        luigi("Evaluate", **project.flags)
+        run_here(evaluate, **project.flags)
     assert written == recomputed
 
 
@@ -86,7 +88,7 @@ def test_the_test_videos_bear_on_neither_codebooks_nor_model(project, evaluated)
         write_clip(project.collection / "test" / name / "other.mp4", 3, seed=90 + kind)
     for kind in ("codebooks", "counts", "models"):
         shutil.rmtree(project.flags["workdir"] / "rtm-cache" / kind)
-    luigi("Evaluate", **project.flags)
+    run_here(evaluate, **project.flags)
     assert read_json(project.results / "metrics.json")["n_test"] == 2
     assert project.model.read_bytes() == evaluated.model.read_bytes()
 
@@ -124,9 +126,10 @@ assert luigi.build([tasks.Extract(**flags)], local_scheduler=True)
     assert written == {"descriptors": 3, "summaries": 1}
 
 
-def test_by_default_nothing_is_written_into_the_collection(project):
+def test_by_default_nothing_is_written_into_the_collection(project, monkeypatch):
     before = set(project.collection.rglob("*"))
-    flags = {"collection": ".", "workdir": project.flags["workdir"], "config": project.flags["config"]}
-    luigi("Features", cwd=project.collection, env={"XDG_DATA_HOME": str(project.root / "data")}, **flags)
+    monkeypatch.chdir(project.collection)
+    monkeypatch.setenv("XDG_DATA_HOME", str(project.root / "data"))
+    run_here(features, **project.flags | {"output_dir": None})
     assert set(project.collection.rglob("*")) == before
     assert len(read_counts(next(project.root.glob("data/**/bow.h5")))) == 18

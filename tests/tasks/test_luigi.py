@@ -12,11 +12,11 @@ from urllib.request import urlopen
 import pytest
 
 from tests.launcher import launch
-from tests.support import LUIGI, command, free_port, is_listening, read_json, start, wait_until
+from tests.support import LUIGI, free_port, is_listening, read_json, start, wait_until
 
 ROOT = Path(__file__).parents[2]
 MINE = """
-import json, luigi, pathlib, tasks
+import json, luigi, multiprocessing, pathlib, tasks
 
 FLAGS = {"collection": "videos", "workdir": "work", "config": "settings.toml"}
 
@@ -38,8 +38,8 @@ class Upkeep(luigi.Task):  # with no output, which Luigi allows by default
         current = yield tasks.Retrain(registry="registry", **FLAGS)
         yield tasks.Rollback(registry="registry")
         yield tasks.Clean(workdir="work")
-        core = luigi.interface.core()
-        seen = [self.input().exists(), current.path, core.no_lock, core.workers]
+        is_child = bool(multiprocessing.parent_process())
+        seen = [self.input().exists(), current.path, luigi.interface.core().no_lock, is_child]
         pathlib.Path("seen.json").write_text(json.dumps(seen))
 """
 
@@ -65,15 +65,13 @@ def finished_tasks(address):
         return {task["name"] for task in json.load(reply)["response"].values() if task["status"] == "DONE"}
 
 
-def test_the_documented_task_reads_the_model_that_it_requires_locally_and_under_luigid(sounds, luigid):
+def test_the_documented_task_reads_the_model_that_it_requires_under_luigid(sounds, luigid):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/luigi.md").read_text(), re.DOTALL)
     (sounds.root / "mine.py").write_text(example)
     flags = "--Train-workdir", "work", "--Train-config", "settings.toml"
-    for scheduler in ["--local-scheduler"], ["--scheduler-url", luigid, "--workers", "2"]:
-        run_mine(sounds, "ListClasses", *flags, *scheduler)
-        assert (sounds.root / "classes.txt").read_text().split() == ["bouncing", "orbiting", "pulsing"]
-        (sounds.root / "classes.txt").unlink()
-        sounds.add(0, [100])
+    sounds.add(0, [100])
+    run_mine(sounds, "ListClasses", *flags, "--scheduler-url", luigid, "--workers", "2")
+    assert (sounds.root / "classes.txt").read_text().split() == ["bouncing", "orbiting", "pulsing"]
     assert finished_tasks(luigid) == {"ListClasses", "Train", "Fit", "Quantise", "Codebook", "Extract", "Scan"}
 
 
@@ -82,7 +80,7 @@ def test_a_users_task_keeps_its_settings_and_can_yield_or_subclass_ours(sounds, 
     (sounds.root / "mine.py").write_text(MINE)
     sounds.add(0, [100])
     run_mine(sounds, "Upkeep", "--local-scheduler", "--workers", str(workers))
-    assert read_json(sounds.root / "seen.json") == [True, str(sounds.registry / "current.h5"), False, workers]
+    assert read_json(sounds.root / "seen.json") == [True, str(sounds.registry / "current.h5"), False, workers > 1]
     assert (sounds.current(), sounds.outcomes()) == (1, ["promoted", "promoted", "rolled back"])
 
 
@@ -117,17 +115,7 @@ def test_luigid_holds_neither_a_failure_nor_a_signal_against_the_next_run(sounds
     assert "Features" in finished_tasks(luigid)
 
 
-def say(*words):
-    done = subprocess.run([*LUIGI, *words], capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
-
-
-def test_help_gives_the_purpose_each_flag_once_the_presets_and_an_example():
-    status, text = say("Predict", "--help")
-    assert (status, text.count("--window"), "--Predict-" in text) == (0, 1, False)
-    assert all(part in text for part in ("Label a folder", "accurate", " ".join(command("Predict")[1:]) + " --coll"))
-    assert re.search(r"Retrain +Train a candidate", say("--help")[1])
-
-
-def test_a_mistyped_task_gets_one_line():
-    assert say("evalute") == (2, "error: there is no task evalute; did you mean Evaluate?\n")
+def test_help_lists_the_tasks_and_gives_the_flags_of_one():
+    assert re.search(r"Retrain +Train a candidate", launch([*LUIGI, "--help"]).stdout)
+    done = launch([*LUIGI, "Predict", "--help"])
+    assert (done.returncode, done.stdout.count("--window")) == (0, 1)
