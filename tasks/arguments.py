@@ -18,13 +18,9 @@ from pipeline.workflows.options import FLAGS, UsageError
 _SAME_FLAGS = "`luigi --module tasks {}` takes the same flags, any collection as --collection, and those of --help-all."
 
 
-def is_luigi() -> bool:
-    """The command, or `python -m luigi`."""
-    return "luigi" in (Path(sys.argv[0]).stem, Path(sys.argv[0]).parent.name)
-
-
 def is_our_command() -> bool:
-    return is_luigi() and ("--module=tasks" in sys.argv or ("--module", "tasks") in pairwise(sys.argv))
+    is_luigi = "luigi" in (Path(sys.argv[0]).stem, Path(sys.argv[0]).parent.name)  # the command, or `python -m luigi`
+    return is_luigi and ("--module=tasks" in sys.argv or ("--module", "tasks") in pairwise(sys.argv))
 
 
 def check_task() -> None:

@@ -1,6 +1,5 @@
 """How Luigi's `complete`, `requires` and `run` map to a workflow."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -17,9 +16,9 @@ from pipeline.storage.outputs import OutputFolder
 from pipeline.storage.text import say
 from pipeline.workflows.options import FLAGS, Options
 from pipeline.workflows.running import first_pending, open_workspace
-from tasks.arguments import check_flags, flags_for, is_luigi
+from tasks.arguments import check_flags, flags_for
 from tasks.builds import current_build, has_run, note_run
-from tasks.command_line import fail_with, is_taken_over, take_over, take_over_process
+from tasks.command_line import fail_with, is_asked_for, is_taken_over, take_over, take_over_process
 from tasks.parameters import ProgramId, parameter_for
 
 
@@ -39,12 +38,12 @@ class BaseTask(luigi.Task):
 
     @classmethod
     def get_param_values(cls, parameters: Any, args: Any, kwargs: Any) -> Any:
-        """The first that Luigi asks of a task. Before any build, the command makes only the task that it names."""
+        """The first that Luigi asks of a task. Its flags are not yet converted, and Luigi has not read its settings."""
         family = cls.get_task_family()
         if parent_process():
             given = [name for name, parameter in parameters if parameter.positional][: len(args)]
             kwargs = flags_for([pair for pair in parameters if pair[0] not in given], family) | kwargs
-        elif is_luigi() and family in sys.argv and not current_build() and not is_taken_over():
+        elif is_asked_for(family) and not is_taken_over():
             check_flags(parameters, family)
             take_over(has_other_tasks=cls.requires not in (luigi.Task.requires, ChainTask.requires))
         return super().get_param_values(parameters, args, kwargs)

@@ -2,10 +2,10 @@
 
 import logging
 import os
-import sys
 from configparser import ConfigParser
 from multiprocessing import parent_process
 
+from luigi.cmdline_parser import CmdlineParser
 from luigi.configuration import get_config
 from luigi.interface import core
 from luigi.retcodes import retcode
@@ -15,8 +15,13 @@ from pipeline.command.telling import BUSY, FAILED, USER_ERRORS
 from pipeline.presets import CONFIG_FOLDER
 
 _KILLED = 128  # statuses from here up tell of a signal
-_SCHEDULER_OPTIONS = ("scheduler-url", "scheduler-host", "scheduler-port")
+_SCHEDULER_OPTIONS = ("scheduler_url", "scheduler_host", "scheduler_port")
 _statuses: retcode | None = None  # those that the command will exit by, once it is taken over
+
+
+def is_asked_for(family: str) -> bool:
+    command = CmdlineParser.get_instance()
+    return command is not None and command.known_args.root_task == family
 
 
 def is_taken_over() -> bool:
@@ -28,9 +33,9 @@ def take_over(*, has_other_tasks: bool) -> None:
     statuses = take_over_process()
     config, shipped = get_config(), ConfigParser()
     shipped.read(CONFIG_FOLDER / "luigi.cfg")
-    flags = {word.partition("=")[0] for word in sys.argv}
-    spellings = [prefix + option for option in _SCHEDULER_OPTIONS for prefix in ("", "default-")]
-    if any(f"--{name}" in flags or config.has_option("core", name) for name in spellings):
+    flags = vars(CmdlineParser.get_instance().known_args)
+    spellings = [prefix + option for option in _SCHEDULER_OPTIONS for prefix in ("", "default_")]
+    if any(flags.get(f"core_{name}") or config.has_option("core", name) for name in spellings):
         shipped.remove_option("core", "local_scheduler")
     for section in shipped.sections():
         for option, value in shipped.items(section):
