@@ -15,6 +15,7 @@ from pipeline.formats.predictions import Predictions, write_predictions
 from pipeline.pages.evaluation import write_scoring_page
 from pipeline.pages.page import Pictures
 from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.needs import check_room_to_predict
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Stage, Workspace, once
@@ -98,6 +99,7 @@ def _prepare(workspace: Workspace, model: Model, source: Path | Collection) -> _
     skipped = collection.skipped + [note for note in clip_set.skipped if note.entry.label]
     clips = [clip for clip in clip_set.clips if clip.label]
     check_copies(collection.source, clips)
+    check_room_to_predict(collection, len(clips), len(model.classes))
     descriptors = extract(workspace, replace(clip_set, clips=clips, skipped=list(dict.fromkeys(skipped))), features)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
     clip_set = as_training_rows(workspace, descriptors).clip_set  # with recordings joined, and overlaps settled
