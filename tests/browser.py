@@ -1,8 +1,9 @@
 """Opening a page in headless Chromium, as its reader would."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -41,16 +42,29 @@ def chromium():
         yield browser
 
 
+@cache
+def _phone_of(browser):
+    """One window for all visits, since opening one costs more than most pages."""
+    return browser.new_page(viewport={"width": PHONE, "height": 800}, offline=True)
+
+
 def visit(path, browser=None):
     """What the page at `path` shows and does. Pass a `chromium()` to share its start-up between pages."""
     if browser is None:
         with chromium() as browser:
             return visit(path, browser)
     address, errors, requests = path.absolute().as_uri(), [], []
-    with browser.new_page(viewport={"width": PHONE, "height": 800}, offline=True) as page:
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: request.url != address and requests.append(request.url))
+    listeners = {
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+        "pageerror": lambda error: errors.append(str(error)),
+        "request": lambda request: request.url != address and requests.append(request.url),
+    }
+    page = _phone_of(browser)
+    with ExitStack() as listening:
+        listening.callback(page.goto, "about:blank")
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            listening.callback(page.remove_listener, event, listener)
         page.goto(address)
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         return Visit(
