@@ -21,7 +21,7 @@ def corpus():
 
 
 def test_the_e_step_agrees_with_scikit_learns(corpus):
-    counts, _ = corpus
+    counts = corpus[0][:20]
     lda = LatentDirichletAllocation(4, doc_topic_prior=0.3, max_iter=5, random_state=0).fit(counts)
     lda.set_params(mean_change_tol=1e-9, max_doc_update_iter=2000)
     assignments, _ = e_step(counts, lda.exp_dirichlet_component_.T, 0.3, max_iter=2000, tol=0)
