@@ -13,9 +13,19 @@ from hypothesis import settings
 from loky import cpu_count
 
 from pipeline.execution.process import one_thread
+from pipeline.execution.workers import Workers
 from pipeline.workflows import demo
 from tests.sounds import SETTINGS, Sounds
-from tests.support import SMALL_SETTINGS, free_port, is_listening, luigi, stop_workers, wait_until, write_clip
+from tests.support import (
+    SMALL_SETTINGS,
+    free_port,
+    is_listening,
+    start,
+    stop_workers,
+    wait_until,
+    workers_here,
+    write_clip,
+)
 
 LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -70,10 +80,16 @@ class Project:
 
 
 @pytest.fixture(scope="session")
-def evaluated(tmp_path_factory, worker_id):
-    """Made once for all test processes. Do not change it: `project` is a copy."""
+def shared_folder(tmp_path_factory, worker_id):
+    """For what is made once for all test processes."""
     base = tmp_path_factory.getbasetemp()
-    project = Project((base if worker_id == "master" else base.parent) / "evaluated")
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def evaluated(shared_folder):
+    """By new interpreters, as a user's run is, and other runs are compared with it. `project` is a copy to change."""
+    project = Project(shared_folder / "evaluated")
     with FileLock(project.root.with_suffix(".lock")):
         if not project.model.exists():
             for kind, name in enumerate(demo.CLASSES[:3]):
@@ -81,7 +97,9 @@ def evaluated(tmp_path_factory, worker_id):
                     side = "train" if index < 4 else "test"
                     write_clip(project.collection / side / name / f"{index}.mp4", kind, seed=10 * kind + index)
             project.flags["config"].write_text(SMALL_SETTINGS)
-            luigi("Evaluate", jobs=2, **project.flags)
+            with start("Evaluate", jobs=2, **project.flags) as run:
+                _, errors = run.communicate()
+            assert (run.returncode, "Traceback" in errors) == (0, False), errors
     return project
 
 
@@ -91,19 +109,28 @@ def project(evaluated, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def retrained(tmp_path_factory):
+def retrained(shared_folder):
     """Three classes of twelve sounds, and a registry with their first model. Do not change it: `sounds` is a copy."""
-    sounds = Sounds(tmp_path_factory.mktemp("retrained"))
-    for kind in range(3):
-        sounds.add(kind, range(12 * kind, 12 * kind + 12))
-    sounds.flags["config"].write_text(SETTINGS)
-    sounds.retrain(output_dir=sounds.root / "first")
+    sounds = Sounds(shared_folder / "retrained")
+    with FileLock(sounds.root.with_suffix(".lock")):
+        if not sounds.model(1).exists():
+            for kind in range(3):
+                sounds.add(kind, range(12 * kind, 12 * kind + 12))
+            sounds.flags["config"].write_text(SETTINGS)
+            sounds.retrain(output_dir=sounds.root / "first")
     return sounds
 
 
 @pytest.fixture
 def sounds(retrained, tmp_path):
     return Sounds(shutil.copytree(retrained.root, tmp_path / "sounds"))
+
+
+@pytest.fixture
+def kept_workers(monkeypatch):
+    """For code that would start workers and close them, as the Python interface does: it gets those of `run_here`."""
+    real = Workers.map
+    monkeypatch.setattr(Workers, "map", lambda _, *arguments, **options: real(workers_here(), *arguments, **options))
 
 
 @pytest.fixture

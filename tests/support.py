@@ -16,10 +16,11 @@ import h5py
 import numpy as np
 
 from pipeline.collection.clips import Clip, Video
+from pipeline.execution.workers import Workers
 from pipeline.formats.predictions import Predictions
 from pipeline.workflows import demo
 from pipeline.workflows.running import Options, open_workspace, run
-from tests.launcher import HEEDED, launch
+from tests.launcher import HEEDED, launch, launched
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 _workers, _environment = {}, {}
@@ -58,8 +59,7 @@ def luigi(task, *, status=0, cwd=None, env=None, **flags):
 
 def unprivileged(task, **flags):
     """Root reads every folder unless it gives that up."""
-    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
-    return subprocess.run([*prefix, *command(task, **flags)], capture_output=True, text=True, timeout=60)
+    return launch(command(task, **flags), privileged=False)
 
 
 def run_here(workflow, **options):
@@ -75,12 +75,15 @@ def run_here(workflow, **options):
 def workspace_here(options):
     """With the workers of earlier runs in the same environment, since starting them takes longer than most runs."""
     workspace = open_workspace(options)
-    if options.cluster:
-        return workspace
+    return workspace if options.cluster else replace(workspace, workers=workers_here(options.jobs))
+
+
+def workers_here(jobs=None):
+    """One process unless more are asked for, since each core has its own test process already."""
     if (environment := os.environ | {"PYTEST_CURRENT_TEST": ""}) != _environment:
         stop_workers()
         _environment.update(environment)
-    return replace(workspace, workers=_workers.setdefault(workspace.workers.jobs, workspace.workers))
+    return _workers.setdefault(jobs or 1, Workers(Path(), jobs or 1))  # only a cluster needs the cache's folder
 
 
 def stop_workers():
@@ -153,8 +156,13 @@ def wait_until(condition, seconds=120, every=0.005):
         time.sleep(every)
 
 
+def running(task, *, env=None, **flags):
+    """The real command, for a `with` block that does something meanwhile. It starts sooner than by `start`."""
+    return launched(command(task, **flags), env=env)
+
+
 def start(task, **flags):
-    """Start the real command in a process group of its own."""
+    """Start the real command in a new interpreter, and a process group of its own."""
     return subprocess.Popen(
         command(task, **flags), start_new_session=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )

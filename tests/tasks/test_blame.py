@@ -13,7 +13,7 @@ import pytest
 
 from tests.comparison.downloads import usaa_variables, write_v73
 from tests.sounds import SETTINGS
-from tests.support import luigi, read_json, start, wait_until, watching
+from tests.support import luigi, read_json, running, wait_until, watching
 from tests.videos import encode, scene
 
 ROOT = Path(__file__).parents[2]
@@ -79,13 +79,13 @@ hashlib.file_digest = slowly
 """
 
 
-def test_a_killed_scan_keeps_its_hashes(sounds, monkeypatch):
+def test_a_killed_scan_keeps_its_hashes(sounds):
     log = sounds.root / "hashed"
     log.touch()
     for path in sounds.collection.glob("*/*"):
         os.utime(path, (0, 0))
-    monkeypatch.setenv("PYTHONPATH", sounds.starting_with(SLOW_DISK.format(log=str(log), seconds=0.1))["PYTHONPATH"])
-    with start("Scan", jobs=1, **sounds.flags) as run:
+    env = sounds.starting_with(SLOW_DISK.format(log=str(log), seconds=0.1))
+    with running("Scan", env=env, jobs=1, **sounds.flags) as run:
         wait_until(lambda: log.read_text().count("\n") >= 25)
         os.killpg(run.pid, signal.SIGKILL)
     log.write_text("")
@@ -105,15 +105,15 @@ decoding.decode = decode
 """
 
 
-def test_sleep_does_not_count_against_the_time_limit(sounds, monkeypatch):
+def test_sleep_does_not_count_against_the_time_limit(sounds):
     sounds.add(0, [100])
-    sounds.flags["config"].write_text("videos.time_limit_seconds = 6\nvideos.time_limit_per_second = 0\n" + SETTINGS)
+    sounds.flags["config"].write_text("videos.time_limit_seconds = 4\nvideos.time_limit_per_second = 0\n" + SETTINGS)
     started = sounds.root / "started"
-    monkeypatch.setenv("PYTHONPATH", sounds.starting_with(BUSY.format(started=str(started)))["PYTHONPATH"])
-    with watching(sounds.flags["workdir"]) as written, start("Extract", jobs=1, **sounds.flags) as run:
+    env = sounds.starting_with(BUSY.format(started=str(started)))
+    with watching(sounds.flags["workdir"]) as written, running("Extract", env=env, jobs=1, **sounds.flags) as run:
         wait_until(started.exists)
         os.killpg(run.pid, signal.SIGSTOP)
-        time.sleep(6.5)
+        time.sleep(4.5)
         os.killpg(run.pid, signal.SIGCONT)
     assert written == {"descriptors": 1, "summaries": 1}
 

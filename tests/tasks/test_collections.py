@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from types import SimpleNamespace
 
 import openpyxl
@@ -12,6 +11,7 @@ from pipeline.errors import PipelineError
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
+from tests.launcher import launch
 from tests.support import command, luigi, read_rows, run_here, unprivileged
 from tests.videos import encode, tune
 
@@ -91,9 +91,9 @@ def test_retrain_sees_a_video_that_labels_csv_does_not_list(run, videos, tmp_pat
     (tmp_path / "settings.toml").write_text(f"{SETTINGS}\n[retraining]\nheld_out_share = 0.01")
     flags = {"collection": videos, "workdir": tmp_path, "registry": tmp_path / "registry", "jobs": 1}
     words = command("Retrain", config=tmp_path / "settings.toml", **flags)
-    assert "Version 1" in subprocess.run(words, capture_output=True, text=True).stdout
+    assert "Version 1" in launch(words).stdout
     encode(videos / "new.mp4", sound=tune(0, 99, seconds=0.6))
-    done = subprocess.run(words, capture_output=True, text=True)
+    done = launch(words)
     assert "Version 2" in done.stdout
     assert done.stderr.count("does not list 1 of") == 1
 

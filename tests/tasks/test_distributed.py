@@ -16,7 +16,7 @@ from pipeline.execution.workers import Workers
 from pipeline.stages.extract import extract_video
 from pipeline.storage.files import digest_of
 from pipeline.workflows.evaluate import evaluate
-from tests.support import assert_same_results, free_port, is_listening, luigi, run_here, start, wait_until
+from tests.support import assert_same_results, free_port, is_listening, luigi, run_here, running, wait_until
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, scheduler):
@@ -28,10 +28,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
     }
     with Client(scheduler.address, timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
-        with start("Evaluate", **flags) as run:
-            wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*/*.npz"))) >= 3)
+        with running("Evaluate", **flags) as run:
+            wait_until(lambda: len(list(tmp_path.glob("work/rtm-cache/summaries/*/*/*.npz"))) >= 3, every=0.05)
             os.killpg(doomed.pid, signal.SIGKILL)
-            assert run.wait(timeout=120) == 0, run.stderr.read()
+        assert run.returncode == 0, run.stderr
         assert len(client.nthreads()) == 1
     assert_same_results(flags["output_dir"], evaluated.results)
 

@@ -20,8 +20,8 @@ from tests.support import (
     read_counts,
     read_json,
     run_here,
+    running,
     start,
-    stop_workers,
     wait_until,
     watching,
     write_clip,
@@ -41,7 +41,7 @@ def test_runs_killed_in_any_stage_resume_to_the_same_result_on_one_core(evaluate
     flags = from_scratch(evaluated, tmp_path) | {"jobs": 1}
     for kind, count in (("summaries", 9), ("codebooks", 1), ("counts", 20), ("models", 1)):
         before = cached(flags["workdir"])
-        with start("Evaluate", **flags) as run:
+        with running("Evaluate", **flags) as run:
             wait_until(lambda kind=kind, count=count: count_cached(flags["workdir"], kind) >= count)
             os.killpg(run.pid, signal.SIGKILL)
         assert before.items() <= cached(flags["workdir"]).items()  # nothing was done twice
@@ -50,17 +50,36 @@ def test_runs_killed_in_any_stage_resume_to_the_same_result_on_one_core(evaluate
     assert_same_results(flags["output_dir"], evaluated.results)
 
 
-@pytest.mark.parametrize(("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill)])
-def test_a_signal_stops_the_run_and_its_workers(evaluated, tmp_path, number, send):
+def test_ctrl_c_stops_the_run_and_its_worker(evaluated, tmp_path):
+    """In new interpreters, since a worker must ignore it from its start."""
     flags = from_scratch(evaluated, tmp_path)
-    with start("Evaluate", **flags) as run:
-        wait_until(lambda: count_cached(flags["workdir"], "summaries"))
-        children = psutil.Process(run.pid).children(recursive=True)
-        send(run.pid, number)
+    with start("Evaluate", jobs=1, **flags) as run:
+        children = children_at_work(run, flags["workdir"])
+        os.killpg(run.pid, signal.SIGINT)
         _, errors = run.communicate(timeout=30)
-    assert (run.returncode, errors.splitlines()[-1][:8]) == (128 + number, "Stopped."), errors
+    assert run.returncode == 128 + signal.SIGINT, errors
+    assert_stopped_early(errors, flags["workdir"], children)
+
+
+def test_sigterm_stops_the_run_and_its_workers(evaluated, tmp_path):
+    flags = from_scratch(evaluated, tmp_path)
+    with running("Evaluate", jobs=2, **flags) as run:
+        children, command = children_at_work(run, flags["workdir"]), psutil.Process(run.pid)
+        command.terminate()
+        wait_until(lambda: not is_alive(command), seconds=30)
+    assert run.returncode == 128 + signal.SIGTERM, run.stderr
+    assert_stopped_early(run.stderr, flags["workdir"], children)
+
+
+def children_at_work(run, workdir):
+    wait_until(lambda: count_cached(workdir, "summaries"))
+    return psutil.Process(run.pid).children(recursive=True)
+
+
+def assert_stopped_early(errors, workdir, children):
+    assert errors.splitlines()[-1].startswith("Stopped."), errors
     assert "Traceback" not in errors
-    assert count_cached(flags["workdir"], "summaries") < 18
+    assert count_cached(workdir, "summaries") < 18
     wait_until(lambda: not any(map(is_alive, children)), seconds=10)
 
 
@@ -72,9 +91,9 @@ def is_alive(process):
 
 def test_two_runs_share_a_work_folder(evaluated, tmp_path):
     flags = from_scratch(evaluated, tmp_path) | {"jobs": 1}
-    with start("Evaluate", **flags) as other:
-        luigi("Evaluate", **flags)
-        assert other.wait() == 0
+    with running("Evaluate", **flags) as other:
+        assert run_here(evaluate, **flags).exit_status == 0
+    assert (other.returncode, "Traceback" in other.stderr) == (0, False), other.stderr
     assert_same_results(flags["output_dir"], evaluated.results)
 
 
@@ -141,8 +160,12 @@ def deny(video, *_):
 
 
 def fill_the_disk(*arguments):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-    extract.extract_video(*arguments)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        extract.extract_video(*arguments)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)  # the worker is kept for other tests
 
 
 def keep_copying(video, *arguments):
@@ -173,7 +196,6 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
             (told,) = run_here(features, **project.flags).warnings
         except PipelineError as error:
             told = str(error)
-    stop_workers()  # a fault may have changed them
     assert message in told
     assert not written
     project.flags["config"].write_text(SMALL_SETTINGS)

@@ -1,9 +1,9 @@
 """What keeps a large evaluation within bounds, and what survives when a part of it fails."""
 
+import os
 import resource
 import signal
-import subprocess
-import sys
+import time
 
 import h5py
 import numpy as np
@@ -21,7 +21,7 @@ from pipeline.workflows.compare import compare
 from pipeline.workflows.evaluate import FILES, evaluate
 from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
-from tests.support import command, read_json, run_here, watching
+from tests.support import read_json, run_here, running, wait_until, watching
 
 COUNTS = np.random.default_rng(0).poisson(3 + 9 * np.eye(3, 24)[np.arange(600) // 200]).astype(np.float32)
 
@@ -78,7 +78,8 @@ def test_baselines_on_a_sample_say_so_and_are_cached(flags, monkeypatch):
 )
 def test_the_model_is_published_whatever_fails_after_it_and_the_next_run_makes_the_rest(flags, monkeypatch, step, lost):
     if lost:  # no file of another model may be left beside the new one
-        run_here(evaluate, **flags | {"config": "fast"})
+        (other := flags["config"].with_name("other.toml")).write_text("model.topics = 2")
+        run_here(evaluate, **flags | {"config": other})
     with monkeypatch.context() as patch:
         patch.setattr(step, fail)
         outcome = run_here(evaluate, **flags)
@@ -98,17 +99,17 @@ def test_a_failure_does_not_remove_the_bow_h5_that_is_being_read(flags, monkeypa
     assert published(flags) == set(FILES)
 
 
-def test_a_signal_does_not_wait_for_the_baselines(flags):
-    slow = (
-        "import sys, time, luigi.cmdline, rtm.baselines as b\n"
-        "b.Chi2SVM.fit = lambda *_: print(flush=True) or time.sleep(100)\n"
-        "luigi.cmdline.luigi_run()"
+def test_a_signal_does_not_wait_for_the_baselines(flags, tmp_path):
+    started = tmp_path / "started"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pathlib, time, rtm.baselines\n"
+        f"rtm.baselines.Chi2SVM.fit = lambda *_: pathlib.Path({str(started)!r}).touch() or time.sleep(100)"
     )
-    words = [sys.executable, "-c", slow, *command("Evaluate", jobs=1, **flags)[1:]]
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as run:
-        run.stdout.readline()
-        run.send_signal(signal.SIGTERM)
-        assert run.wait(timeout=30) == 128 + signal.SIGTERM
+    with running("Evaluate", env={"PYTHONPATH": str(tmp_path)}, jobs=1, **flags) as run:
+        wait_until(started.exists)
+        os.kill(run.pid, signal.SIGTERM)
+        sent = time.monotonic()
+    assert (run.returncode, time.monotonic() - sent < 30) == (128 + signal.SIGTERM, True), run.stderr
 
 
 def test_a_disk_that_fills_up_under_bow_h5_raises_a_plain_error(tmp_path):

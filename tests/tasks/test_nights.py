@@ -22,11 +22,11 @@ from pipeline.workflows import demo, label
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.features import features
 from pipeline.workflows.predict import predict
-from pipeline.workflows.running import Options, list_videos
+from pipeline.workflows.running import Options, list_videos, open_workspace
 from pipeline.workflows.search import search
 from pipeline.workflows.train import train
 from tests.sounds import SETTINGS
-from tests.support import read_rows, run_here, watching, workspace_here
+from tests.support import read_rows, run_here, watching
 from tests.videos import encode, scene
 
 
@@ -61,7 +61,7 @@ class Nights:
     def label(self, names, kinds=None):
         """As the page does: start, label videos of the inbox by their names, and perhaps export."""
         options = Options("Label", self.inbox, self.flags["workdir"], self.out, str(self.flags["config"]))
-        workspace = workspace_here(options)
+        workspace = open_workspace(options)
         file = LabelFile(label.labels_file(options))
         pile = label.open_pile(workspace, options, list_videos(workspace, self.inbox), file)
         labels = Labels(file)
@@ -77,7 +77,7 @@ class Nights:
 
 
 @pytest.fixture
-def nights(sounds):
+def nights(sounds, kept_workers):
     return Nights(sounds)
 
 
@@ -338,7 +338,7 @@ def test_no_sequence_of_tasks_changes_and_kills_loses_a_clip_a_model_a_row_or_a_
             if task == "append":
                 appended.update(present.values())
                 now = Counter(tuple(row.values())[1:] for row in read_rows(nights.out / "predictions.csv"))
-                judged = {own.clip.video for run in read_runs(nights.out) for own in run.judged}
+                judged = {answer.clip.video for run in read_runs(nights.out) for answer in run.judged}
                 assert len(appended) <= now.total() == len(judged)
                 assert rows <= now
                 rows = now

@@ -56,7 +56,7 @@ def test_copies_and_other_cuts_are_found_named_and_kept_on_one_side(tmp_path):
         ("a/4.mp4", "a/sound.mp4", "sound"),
         ("lone/1.mp4", "lone/2.mp4", "picture"),
     }
-    assert {name: own["n_recordings"] for name, own in metrics["per_class"].items()} == {"a": 4, "b": 4, "lone": 1}
+    assert {name: row["n_recordings"] for name, row in metrics["per_class"].items()} == {"a": 4, "b": 4, "lone": 1}
     assert (metrics["folds"], metrics["n_test"], len(read_rows(tmp_path / "out/doubts.csv"))) == (5, 12, 14)
     assert "Not tested, as all their videos come from one recording: lone." in done.stdout
     assert f'href="./../videos/{quote("a/again #1.mp4")}"' in (tmp_path / "out/report.html").read_text()
@@ -97,7 +97,7 @@ def test_a_song_or_an_intro_joins_only_videos_whose_pictures_agree(tmp_path):
     assert not any(names in ({"song"}, {"intro"}) for names in takes.values())
 
 
-def test_a_sound_of_no_class_is_declined_or_taken_for_other(sounds):
+def test_a_sound_of_no_class_is_declined_or_taken_for_other(sounds, kept_workers):
     def answers(**flags):
         run_here(
             predict, **options | {"collection": new, "model": model, "output_dir": sounds.root / "new out"} | flags

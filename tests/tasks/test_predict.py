@@ -36,7 +36,7 @@ def test_train_uses_every_video_and_a_plain_script_can_use_its_model(project):
     assert "17 labelled videos of 3 classes, and 1 unlabelled" in run_here(train, **project.flags).lines[0]
     (project.root / "script.py").write_text(
         "import sys\nfrom pipeline import VideoClassifier\n"
-        "classifier = VideoClassifier.load('results/model.h5', workdir='work')\n"
+        "classifier = VideoClassifier.load('results/model.h5', workdir='work', jobs=1)\n"
         "print(classifier.predict(['new.mp4', 'videos/unlabelled.mp4']), 'luigi' in sys.modules)"
     )
     encode(project.root / "new.mp4", scene(), tune())
@@ -80,7 +80,7 @@ def test_copies_of_a_clip_are_closer_than_any_two_clips_and_get_its_class(projec
     assert [row["predicted"] for row in read_rows(project.root / "out/predictions.csv")] == ["orbiting"] * 5
 
 
-def test_a_video_has_counts_only_for_the_evidence_that_it_holds(project):
+def test_a_video_has_counts_only_for_the_evidence_that_it_holds(project, kept_workers):
     folder = project.root / "odd"
     cases = {
         "mute.mp4": (scene(), None, {"sift", "stip"}),

@@ -33,7 +33,7 @@ def tagged(sounds):
         wavfile.write(path, 16_000, (30_000 * np.hstack(parts)).astype("<i2"))
         tags[path] = [TAGS[kind] for kind in kinds]
     write_csv(
-        sounds.root / "tags.csv", ("path", "tags"), [(p.name, ";".join(own) or "none") for p, own in tags.items()]
+        sounds.root / "tags.csv", ("path", "tags"), [(p.name, ";".join(names) or "none") for p, names in tags.items()]
     )
     return tags
 
@@ -47,7 +47,7 @@ def test_tags_are_evaluated_retrained_and_predicted(sounds, tagged):
     scores = [[float(row[f"p_{tag}"]) for tag in TAGS] for row in rows]
     assert metrics["micro_f1"] == pytest.approx(f1_score(truth, given, average="micro"))
     assert metrics["mean_average_precision"] == pytest.approx(average_precision_score(truth, scores), abs=1e-3)
-    assert min(own[figure] for own in metrics["per_class"].values() for figure in ("f1", "average_precision")) > 0.8
+    assert min(row[figure] for row in metrics["per_class"].values() for figure in ("f1", "average_precision")) > 0.8
     seen = visit(out / "report.html")
     assert (seen.faults, "Average precision" in seen.text) == ([], True)
     commonest = np.sum(truth, axis=0).max() / np.any(truth, axis=1).sum()
@@ -60,22 +60,20 @@ def test_tags_are_evaluated_retrained_and_predicted(sounds, tagged):
     run_here(predict, model=registry / "current.h5", export="folders", window=5, **flags)
     assert "tags" in read_rows(out / "spans.csv")[0]
     links = {(link.resolve(), link.parent.name) for link in out.glob("by-class/*/*")}
-    right = {(path, tag) for path, own in tagged.items() for tag in own}
+    right = {(path, tag) for path, tags in tagged.items() for tag in tags}
     assert len(links & right) > 0.75 * len(links | right)
 
-    shuffled = np.random.default_rng(0).permutation([";".join(own) or "none" for own in tagged.values()])
+    shuffled = np.random.default_rng(0).permutation([";".join(tags) or "none" for tags in tagged.values()])
     write_csv(flags["collection"], ("path", "tags"), zip(map(str, tagged), shuffled, strict=True))
     assert run_here(retrain, registry=registry, accept_loss=True, **flags).exit_status in (3, 5)
 
 
-def test_lists_of_tags_work_from_python(sounds, tagged):
+def test_lists_of_tags_work_from_python(sounds, tagged, kept_workers):
     paths, options = list(tagged), {"config": sounds.flags["config"], "workdir": sounds.flags["workdir"], "jobs": 1}
     classifier = pipeline.train(paths[8:], [*list(tagged.values())[8:-1], None], **options)
     classifier = pipeline.VideoClassifier(classifier.model, options["workdir"], 1, min_familiarity=0)
-    assert (
-        sum(sorted(own) == tagged[path] for path, own in zip(paths, classifier.predict_tags(paths[:8]), strict=False))
-        >= 7
-    )
+    given = classifier.predict_tags(paths[:8])
+    assert sum(sorted(tags) == tagged[path] for path, tags in zip(paths, given, strict=False)) >= 7
 
 
 def test_compare_needs_videos_with_one_tag(tmp_path):

@@ -36,7 +36,7 @@ def film(path, parts, seed):
     return encode(path, frames, np.hstack([tune(kind, seed + n, seconds=s) for n, (kind, s) in enumerate(parts)]))
 
 
-def test_ranges_train_a_model_whose_spans_become_folders_clips_and_subtitles(project):
+def test_ranges_train_a_model_whose_spans_become_folders_clips_and_subtitles(project, kept_workers):
     film(project.root / "old.mp4", [(n % 3, 1.5) for n in range(9)], seed=0)
     rows = [("old.mp4", 1.5 * n, f"0:{1.5 * (n + 1):04.1f}", NAMES[n % 3]) for n in range(9)]
     write_csv(project.root / "ranges.csv", ("path", "start", "end", "label"), rows)
@@ -127,7 +127,7 @@ def test_a_tape_is_never_shown_or_sorted_as_one_class(sounds):
     assert all(float(row["end"]) - float(row["start"]) < 5 for row in read_rows(out / "to_label.csv"))
 
 
-def test_search_by_example_finds_videos_and_moments_and_decodes_once(project):
+def test_search_by_example_finds_videos_and_moments_and_decodes_once(project, kept_workers):
     flags = project.flags | {"output_dir": project.root / "out", "jobs": 1}
     example = shutil.copy(project.collection / "test/orbiting/4.mp4", project.root / "example.mp4")
     with watching(flags["workdir"]) as written:
