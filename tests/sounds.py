@@ -12,7 +12,6 @@ from tests.support import luigi, read_json
 from tests.videos import tune
 
 SETTINGS = """modalities = ["mfcc"]
-videos.find_near_copies = false
 evaluation.folds = 1
 [mfcc]
 words = 40

@@ -25,7 +25,6 @@ from tests.launcher import HEEDED, launch, launched
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 _workers, _environment = {}, {}
 SMALL_SETTINGS = """
-videos.find_near_copies = false
 [sift]
 words = 60
 [stip]

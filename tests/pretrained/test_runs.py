@@ -56,7 +56,7 @@ def test_a_networks_block_depends_on_its_clip_alone_and_is_centred_when_it_is_re
         with h5py.File(tmp_path / "out/bow.h5") as file:
             return file["dense/xclip"][:]
 
-    (config := tmp_path / "settings.toml").write_text('modalities = ["xclip"]\nvideos.find_near_copies = false')
+    (config := tmp_path / "settings.toml").write_text('modalities = ["xclip"]')
     videos = [encode(tmp_path / f"videos/{kind}.mp4", scene(kind, seconds=0.5)) for kind in range(2)]
     encode(tmp_path / "videos/blank.mp4", np.zeros((6, 48, 64, 3), np.uint8))
     (alone,), together = stored(videos[0]), stored(tmp_path / "videos")

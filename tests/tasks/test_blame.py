@@ -115,7 +115,7 @@ def test_sleep_does_not_count_against_the_time_limit(sounds):
         os.killpg(run.pid, signal.SIGSTOP)
         time.sleep(4.5)
         os.killpg(run.pid, signal.SIGCONT)
-    assert written == {"descriptors": 1, "summaries": 1}
+    assert written == {"descriptors": 1, "summaries": 1, "links": 1}
 
 
 def test_a_truncated_matlab_73_file_is_named(tmp_path):

@@ -14,7 +14,6 @@ from pipeline.formats.registry import open_registry
 from pipeline.storage import releases
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.train import train
-from tests.sounds import SETTINGS
 from tests.support import cached, run_here, unprivileged, watching
 
 
@@ -72,11 +71,10 @@ def test_a_file_system_without_locks_is_named_at_once(sounds, monkeypatch, numbe
 
 def test_an_upgrade_redoes_what_its_library_can_change_and_no_more(sounds, monkeypatch, request):
     (sounds.collection / "bouncing/odd.mp4").write_text("not yet a known format")
-    sounds.flags["config"].write_text(SETTINGS.replace("find_near_copies = false", "find_near_copies = true"))
     installed, upgraded = releases.metadata.distributions, set()
 
     def distributions(name):
-        return [SimpleNamespace(version=own.version + ".1" * (name in upgraded)) for own in installed(name=name)]
+        return [SimpleNamespace(version=found.version + ".1" * (name in upgraded)) for found in installed(name=name)]
 
     def redone_after(library):
         upgraded.add(library)

@@ -43,7 +43,7 @@ def test_copies_and_other_cuts_are_found_named_and_kept_on_one_side(tmp_path):
     encode(videos / "a/sound.mp4", sound=room(4, cut=1))
     for name, frames in {"1.mp4": take(9), "2.mp4": take(9)[12:]}.items():
         encode(videos / "lone" / name, frames)
-    (tmp_path / "settings.toml").write_text(SMALL_SETTINGS.replace("videos.find_near_copies = false", ""))
+    (tmp_path / "settings.toml").write_text(SMALL_SETTINGS)
 
     done = luigi("Evaluate", cwd=tmp_path, collection="videos", workdir=".", output_dir="out", config="settings.toml")
 
