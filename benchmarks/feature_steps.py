@@ -117,9 +117,9 @@ def kernels(train, test, modalities):
     sides = [], []
     for name in (name for name in train.widths if name.partition(".")[0] in modalities):
         values = (side.block(name).matrix for side in (train, test))
-        own = [normalize(rows if name in train.dense else np.sqrt(rows)) for rows in values]
-        mean = own[0][own[0].any(axis=1)].mean(axis=0)
-        for side, rows in zip(sides, own, strict=True):
+        normalised = [normalize(rows if name in train.dense else np.sqrt(rows)) for rows in values]
+        mean = normalised[0][normalised[0].any(axis=1)].mean(axis=0)
+        for side, rows in zip(sides, normalised, strict=True):
             side.append(normalize(rows - mean) * rows.any(axis=1, keepdims=True))
     known, tested = (normalize(np.hstack(side)) for side in sides)
     return known @ known.T, tested @ known.T

@@ -3,7 +3,7 @@
     python -m benchmarks.labelling ucf10/labels.csv WORKDIR --labels 60 [--config pretrained]
 
 The pile has no labels and no groups. The user names the classes, and answers each suggestion in turn. The figures are
-for the clips that are left unlabelled: by the page's finds, and by `Predict` with the model that its export trains.
+for the clips that are left unlabelled. `Predict` is then run with the exported model, and wrong labels are planted.
 """
 
 import argparse
@@ -20,6 +20,18 @@ from pipeline.storage.text import write_csv
 from tests.labelling import labelling
 from tests.support import luigi, read_rows
 
+TRIALS = 10
+
+
+def is_doubted(page, left, wanted, rng):
+    """Whether an unwanted clip is brought up once it is given a class. The label is then undone."""
+    cards = (card for offset in range(0, len(left), 24) for card in page.cards("like", id=0, offset=offset))
+    card = rng.choice([card for card in cards if left[card["name"]] not in wanted])
+    undo = page.give(card, [rng.choice(wanted)])["undo"]
+    doubts = page.cards("doubts")
+    page.ask("undo", {"undo": undo})
+    return card["name"] in [doubt["name"] for doubt in doubts]
+
 
 def simulate(truth, wanted, budget, scratch, flags):
     write_csv(scratch / "pile.csv", ["path"], zip(truth))
@@ -32,13 +44,16 @@ def simulate(truth, wanted, budget, scratch, flags):
                 page.give(card, [name for name in [left.pop(card["name"])] if name in wanted])
         finds = {(card["name"], name) for name in wanted for card in page.finds(name)}
         page.export()
+        doubted = [is_doubted(page, left, wanted, random.Random(trial)) for trial in range(TRIALS)]
+        wrongly_doubted = len(page.cards("doubts"))
     luigi(
         "Predict", collection=scratch / "pile.csv", model=scratch / "out/model.h5", output_dir=scratch / "out", **flags
     )
     answers = {(row["path"], row["predicted"]) for row in read_rows(scratch / "out/predictions.csv")}
     right = {(path, name) for path, name in left.items() if name in wanted}
-    offered = finds, {(path, name) for path, name in answers if path in left and name in wanted}
-    return [100 * len(own & right) / max(len(total), 1) for own in offered for total in (right, own)]
+    predicted = {(path, name) for path, name in answers if path in left and name in wanted}
+    shares = [100 * len(finds & right) / max(len(total), 1) for total in (right, finds)]
+    return [*shares, len(finds ^ predicted), sum(doubted), wrongly_doubted]
 
 
 def main():
@@ -56,7 +71,10 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             rows.append((", ".join(wanted), *simulate(truth, wanted, arguments.labels, Path(scratch), flags)))
     mean = ("Mean", *np.mean([row[1:] for row in rows], axis=0))
-    print_table(("Wanted", "Found, %", "Precision, %", "By the model, %", "Precision, %"), [*rows, mean])
+    print_table(
+        ("Wanted", "Found, %", "Precision, %", "Predict differs on", f"Doubted of {TRIALS}", "Right labels doubted"),
+        [*rows, mean],
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How soon `Search` and `Label` answer, for 10,000 videos under the `pretrained` preset.
+"""How soon `Search` and `Label` answer, for 10,000 videos and 5,000 labels under the `pretrained` preset.
 
     python -m benchmarks.large_pile ucf10/labels.csv WORKDIR
 
@@ -21,11 +21,12 @@ from pipeline.stages.extract import extract
 from pipeline.stages.scan import scan
 from pipeline.storage.cache import entry_in
 from pipeline.storage.files import digest_of
+from pipeline.storage.text import write_csv
 from pipeline.workflows.running import Options, list_videos, open_workspace
 from tests.labelling import labelling
 from tests.support import command
 
-VIDEOS = 10_000
+VIDEOS, LABELS = 10_000, 5000
 
 
 def make_pile(manifest, workdir):
@@ -48,9 +49,9 @@ def make_pile(manifest, workdir):
 def time_labels(truth, flags):
     """For each label, the seconds until it is acknowledged, and until suggestions follow from it."""
     wanted, seconds = sorted(set(truth.values()))[::4], []
-    with labelling(wait=3600, **flags) as page:
-        for name in wanted:
-            page.ask("classes", {"new": name})
+    rows = [(flags["collection"] / name, label if label in wanted else "other") for name, label in truth.items()]
+    write_csv(file := flags["output_dir"] / "labels.csv", ["path", "label"], rows[:LABELS])
+    with labelling(wait=3600, labels=file, **flags) as page:
         for _ in range(5):
             acknowledged = []
             for card in page.cards():  # one after another, so that most arrive while the model is being fitted
@@ -58,7 +59,7 @@ def time_labels(truth, flags):
                 page.give(card, [name for name in wanted if name == truth[card["name"]]])
                 acknowledged.append(time.perf_counter() - start)
             assert not page.ask("cards", view="suggested")["learning"]
-            seconds += [(own, time.perf_counter() - start) for own in acknowledged]
+            seconds += [(wait, time.perf_counter() - start) for wait in acknowledged]
     return np.transpose(seconds)
 
 
@@ -74,7 +75,8 @@ def main(manifest, workdir, scratch):
         rows.append((f"A later Search --{kind}", later))
     rows += zip(("A label is acknowledged", "Suggestions follow from it"), time_labels(truth, flags), strict=True)
     print_table(
-        ("Seconds", "Median", "Longest"), [(title, f"{np.median(own):.3f}", f"{max(own):.3f}") for title, own in rows]
+        ("Seconds", "Median", "Longest"),
+        [(title, f"{np.median(seconds):.3f}", f"{max(seconds):.3f}") for title, seconds in rows],
     )
 
 

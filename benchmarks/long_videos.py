@@ -41,7 +41,9 @@ def show_large(folder, scratch):
             piece = ffmpeg("-ss", 5, "-i", path, "-t", seconds, "-vf", scale, *encoding.split(), pieces / path.name)
             ffmpeg("-stream_loop", LOOPS - 1, "-i", piece, "-c", "copy", videos / path.name)
         floor = sum(cpu_seconds(bare_decode, path) for path in videos.iterdir())
-        short, long = (measure_task("Extract", scratch / name, collection=own, jobs=1) for own in (pieces, videos))
+        short, long = (
+            measure_task("Extract", scratch / name, collection=collection, jobs=1) for collection in (pieces, videos)
+        )
         rows.append(
             (name, floor, long.cpu, f"{long.cpu / floor:.2f}", short.largest_process_mb, long.largest_process_mb)
         )

@@ -27,13 +27,13 @@ def generate(source, path, n_rows, n_classes):
         for name, total in zip(modalities, DESCRIPTORS, strict=True):
             clips = real["counts"][name][:]
             clips = clips[clips.any(axis=1)] / clips[clips.any(axis=1)].sum(axis=1, keepdims=True)
-            own, width = rng.integers(len(clips), size=(n_classes, 6)), clips.shape[1]
+            typical, width = rng.integers(len(clips), size=(n_classes, 6)), clips.shape[1]
             table = file.create_dataset(f"counts/{name}", (n_rows, width), "f4", chunks=(32, width), compression="lzf")
             for start in range(0, n_rows, BATCH_ROWS):
                 classes = labels[start : start + BATCH_ROWS]
                 mix, rows = np.zeros((len(classes), len(clips)), "f4"), np.arange(len(classes))[:, None]
                 mix[rows, rng.integers(len(clips), size=(len(classes), 24))] = 1
-                mix[rows, np.take_along_axis(own[classes], rng.integers(6, size=(len(classes), 2)), 1)] += 0.7
+                mix[rows, np.take_along_axis(typical[classes], rng.integers(6, size=(len(classes), 2)), 1)] += 0.7
                 expected = total * (mix / mix.sum(axis=1, keepdims=True)) @ clips
                 table[start : start + BATCH_ROWS] = np.floor(expected + rng.random(expected.shape, "f4"))
 

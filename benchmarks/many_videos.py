@@ -31,12 +31,12 @@ def main(folder, scratch):
     measure_task("Evaluate", scratch / "compiling")
     rows = []
     for size in SIZES:
-        manifest, place = scratch / f"{size}.csv", scratch / str(size)
+        manifest, folder = scratch / f"{size}.csv", scratch / str(size)
         manifest.write_text("path,label\n" + "".join(f"{path},{path.parent.name}\n" for path in paths[:size]))
-        first, second = (measure_task("Evaluate", place, collection=manifest) for _ in range(2))
-        report = (place / "Evaluate/report.html").stat().st_size / 1e6
+        first, second = (measure_task("Evaluate", folder, collection=manifest) for _ in range(2))
+        report = (folder / "Evaluate/report.html").stat().st_size / 1e6
         rows.append((size, 1000 * first.wall / size, first.all_processes_mb, second.wall, report))
-        print(size, "videos, seconds by stage:", read_json(place / "Evaluate/metrics.json")["seconds"], flush=True)
+        print(size, "videos, seconds by stage:", read_json(folder / "Evaluate/metrics.json")["seconds"], flush=True)
     print_table(("Videos", "ms per video", "All processes, MB", "Second run, s", "Report, MB"), rows)
 
 

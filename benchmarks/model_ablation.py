@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.model_data import LABELS_PER_CLASS, Counts, print_row
 
 PATCHES = {
-    "no neighbourhoods": patch("rtm.neighbours.KEPT", (9, 10)),
-    "equal blocks": patch("rtm.relevance.BLOCK_WIDTH", 1e-3),
-    "no supervised M-step": patch("rtm.supervised.MAX_ROUNDS", 0),
+    "no neighbourhoods": patch("rtm.weights.NEIGHBOURHOODS", 1e-9),
+    "no curved kernel": patch("rtm.weights.CURVED", 1e-9),
+    "relevance left at its prior": patch("rtm.relevance.WIDTH", 1e-3),
 }
 VARIANTS = ("default", "with a noise modality", *PATCHES, "paper preset")
 

@@ -55,7 +55,9 @@ def planted(manifest, scratch, workdir):
     for original, name in zip(rng.sample(list(labels), COPIES), cycle(RECIPES)):
         copy = str(ffmpeg("-i", original, *RECIPES[name], "-preset", "veryfast", scratch / f"{len(made)}.mp4"))
         made[copy], groups[copy] = (labels[original], name), groups[original]
-    rows = read_rows(evaluate(labels | {copy: own[0] for copy, own in made.items()}, scratch, workdir) / "copies.csv")
+    rows = read_rows(
+        evaluate(labels | {copy: origin[0] for copy, origin in made.items()}, scratch, workdir) / "copies.csv"
+    )
     pairs = [(row["path"], row["copy_of"]) for row in rows]
     right = [pair for pair in pairs if groups[pair[0]] == groups[pair[1]]]
     missed = [name for copy, (_, name) in made.items() if not any(copy in pair for pair in right)]

@@ -14,25 +14,27 @@ import pipeline
 from benchmarks.measuring import print_table
 from benchmarks.pretrained_common import Problem, absolute, parser_for
 from pipeline.collection.labels import classes_of
-from pipeline.stages.names import in_words
+from pipeline.stages.names import in_words, name_hint
 from pipeline.workflows.predict import predict
+from pipeline.workflows.running import Options, open_workspace
 from tests.support import read_rows, run_here
 
 LABELS_PER_CLASS = (None, 10, 3, 1)
 
 
-def with_few_labels(problem, draws):
-    names = problem.features.xclip.embed_texts([in_words(name) for name in classes_of(problem.videos)])
-    place, rng = list(problem.counts.widths).index("xclip"), np.random.default_rng(0)
+def with_few_labels(problem, draws, workdir):
+    workspace, rng = open_workspace(Options("", workdir=workdir)), np.random.default_rng(0)
+    block, names = name_hint(workspace, problem.features, classes_of(problem.videos))
     hints = {
-        "Their own": lambda: (place, names),
+        "Their own": lambda: (block, names),
         "None": lambda: None,
-        "Shuffled": lambda: (place, rng.permutation(names)),
+        "Shuffled": lambda: (block, rng.permutation(names)),
     }
     rows = []
     for title, hint in hints.items():
         row = [
-            np.mean([problem.rtm_accuracy(own, hint()) for own in problem.draws(n, draws)]) for n in LABELS_PER_CLASS
+            np.mean([problem.rtm_accuracy(labelled, hint()) for labelled in problem.draws(n, draws)])
+            for n in LABELS_PER_CLASS
         ]
         rows.append((title, *row, np.mean(row)))
     print_table(("Names", "All labels", "10", "3", "1", "Mean"), rows)
@@ -51,7 +53,8 @@ def with_no_labels(manifest, videos, options):
     by_text = [first_ten(name, None, text=in_words(name)) for name in classes]
     by_example = [first_ten(video.label, video.group, like=video.path) for video in videos[::5]]
     print_table(
-        ("--classes", "--text", "--like, other groups"), [[100 * np.mean(own) for own in (right, by_text, by_example)]]
+        ("--classes", "--text", "--like, other groups"),
+        [[100 * np.mean(hits) for hits in (right, by_text, by_example)]],
     )
 
 
@@ -63,7 +66,7 @@ def main():
     parser.add_argument("--config", default="pretrained")
     arguments = parser.parse_args()
     problem = Problem.of(arguments.manifest, arguments.config, arguments.workdir, arguments.jobs)
-    with_few_labels(problem, arguments.draws)
+    with_few_labels(problem, arguments.draws, arguments.workdir)
     if problem.counts.block("xclip").matrix.any():
         with_no_labels(arguments.manifest, problem.videos, {"workdir": arguments.workdir, "config": arguments.config})
 

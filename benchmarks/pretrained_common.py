@@ -11,10 +11,9 @@ from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
 from pipeline.collection.splitting import group_numbers
 from pipeline.encoders.blocks import Blocks
 from pipeline.settings import Features, Settings
-from pipeline.stages.fit import topics_per_block
+from pipeline.stages.fit import new_classifier
 from pipeline.workflows.evaluate import prepare_folds
 from pipeline.workflows.running import Options, open_workspace, run
-from rtm import RelevanceTopicModel
 
 
 def absolute(text):
@@ -66,12 +65,6 @@ class Problem:
         """In percent. The other training videos join in unlabelled, and the test videos not at all."""
         labels = np.where(np.isin(self.train, labelled), self.labels[self.train], UNLABELLED)
         groups = group_numbers([self.videos[row] for row in self.train])
-        model = RelevanceTopicModel(
-            topics_per_block(Settings(), self.counts.widths), modality_prior=self.features.trust, **self.counts.layout
-        )
+        model = new_classifier(Settings().model, self.counts)
         model.fit(self.counts.matrix[self.train], labels, groups=groups, hint=hint)
         return 100 * model.score(self.counts.matrix[self.test], self.labels[self.test])
-
-
-def print_row(title, values):
-    print(f"{title:<24}" + "".join(f"{value:>12}" if isinstance(value, str) else f"{value:12.1f}" for value in values))

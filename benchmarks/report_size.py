@@ -67,7 +67,7 @@ def prediction_page(folder, classes, windows_per_video):
         folder / "predicted.html",
         title="noise",
         predictions=[whole],
-        spans=[list(own) for _, own in groupby(windows, lambda span: span.clip.name)]
+        spans=[list(parts) for _, parts in groupby(windows, lambda span: span.clip.name)]
         + [[answer] for answer in whole][100:],
         suggested=with_runners_up(suggest(whole, lambda chosen: rng.random((len(chosen), 20)))),
         pictures=Pictures(lambda video: NOISE, folder),

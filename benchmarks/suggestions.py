@@ -46,7 +46,7 @@ def simulate(source, train, test, seed):
     predictions = Predictions(
         keeping_labels_of(first), classes, start.predict_proba(counts.matrix), start.familiarity(counts.matrix)
     )
-    suggested = suggest(predictions, lambda videos: start.transform(source.read(videos).matrix)).clips
+    suggested = suggest(predictions, lambda videos: start.embed(source.read(videos).matrix)).clips
     rest = [video for video in train if video not in first]
     draws = [[rest[row] for row in rng.permutation(len(rest))[:SUGGESTIONS]] for _ in range(RANDOM_DRAWS)]
     return score(start), score(fit([*first, *suggested])), np.mean([score(fit(first + draw)) for draw in draws])

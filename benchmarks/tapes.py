@@ -69,10 +69,12 @@ def score_spans(parts, spans):
     spans = [(float(span["start"]), float(span["end"]), span["label"]) for span in spans]
     pairs = [[(overlap(part, span), span) for span in spans if span[2] == part[2]] for part in parts]
     found = [
-        any(shared >= (part[1] - part[0] + span[1] - span[0] - shared) / 2 for shared, span in own)
-        for part, own in zip(parts, pairs, strict=True)
+        any(shared >= (part[1] - part[0] + span[1] - span[0] - shared) / 2 for shared, span in overlaps)
+        for part, overlaps in zip(parts, pairs, strict=True)
     ]
-    return 100 * sum(shared for own in pairs for shared, _ in own) / parts[-1][1], 100 * sum(found) / len(parts)
+    return 100 * sum(shared for overlaps in pairs for shared, _ in overlaps) / parts[-1][1], 100 * sum(found) / len(
+        parts
+    )
 
 
 def accuracy(train, test, folder, flags):

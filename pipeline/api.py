@@ -14,14 +14,14 @@ from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entr
 from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import Answer, Predictions
-from pipeline.settings import Prediction
+from pipeline.formats.predictions import Prediction, Predictions
+from pipeline.settings import PredictionSettings
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import absolute, key_of, write_bytes
-from pipeline.workflows.answering import Answers
 from pipeline.workflows.evaluate import fit_and_score
 from pipeline.workflows.options import Options
 from pipeline.workflows.predict import answer_collection
+from pipeline.workflows.predictor import Predictor
 from pipeline.workflows.running import list_videos, open_workspace, run, warnings_of
 from pipeline.workflows.scoring import score_model
 from pipeline.workflows.search import Match, find_matches
@@ -31,7 +31,7 @@ type PathLike = str | os.PathLike[str]
 type Videos = PathLike | Iterable[PathLike]  # a folder, a manifest or one video, or else a list of videos
 type Column = Iterable[object] | None  # a value for each video of a list; None, NaN, -1 or "" for one that has none
 _TAG_LISTS = (list, tuple, set, frozenset)
-_MIN_FAMILIARITY = Prediction.model_fields["min_familiarity"].default
+_MIN_FAMILIARITY = PredictionSettings.model_fields["min_familiarity"].default
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ class VideoClassifier:
         """A row for each readable video, or for each of its windows of that many seconds."""
         return self._answer(videos, window, lambda answers: answers.predictions(self.min_familiarity), with_spans=False)
 
-    def spans(self, videos: Videos, window: float) -> list[Answer]:
+    def spans(self, videos: Videos, window: float) -> list[Prediction]:
         """The rows of `spans.csv`: from when to when each video shows which class."""
 
-        def named(answers: Answers) -> list[Answer]:
+        def named(answers: Predictor) -> list[Prediction]:
             return [span for spans in answers.spans(self.min_familiarity) for span in spans if span.predicted]
 
         return self._answer(videos, window, named, with_spans=True)
@@ -96,7 +96,7 @@ class VideoClassifier:
         return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
 
     def _answer[Result](
-        self, videos: Videos, window: float | None, read: Callable[[Answers], Result], *, with_spans: bool
+        self, videos: Videos, window: float | None, read: Callable[[Predictor], Result], *, with_spans: bool
     ) -> Result:
         def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
             answers = answer_collection(workspace, self.model, collection, window, with_spans=with_spans)

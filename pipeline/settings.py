@@ -26,13 +26,9 @@ from pipeline.modalities.pretrained.whisper import Whisper
 from pipeline.modalities.pretrained.xclip import XClip
 from pipeline.modalities.sift import Sift
 from pipeline.modalities.stip import Stip
+from pipeline.presets import PRESETS
 from pipeline.storage.lookup import is_file
 from pipeline.storage.text import read_text
-
-_PACKAGE = Path(__file__).parent
-# A wheel carries the presets inside this package; a checkout has them beside it.
-CONFIG_FOLDER = _PACKAGE / "config" if (_PACKAGE / "config").is_dir() else _PACKAGE.parent / "config"
-PRESETS = {file.stem: file for file in sorted(CONFIG_FOLDER.glob("*.toml"))}
 
 
 class BlockRecipe(NamedTuple):
@@ -95,11 +91,6 @@ class Features(Section):
             for index, (key, encoder) in enumerate(modality.encoders.items())
         }
 
-    @property
-    def trust(self) -> tuple[float, ...]:
-        """For each block."""
-        return tuple(self.active[block.modality].trust for block in self.blocks.values())
-
     def resolved(self) -> Self:
         return self.model_copy(update={name: modality.resolved() for name, modality in self.active.items()})
 
@@ -109,7 +100,7 @@ class Features(Section):
 
 
 def trust_in(block: str) -> float:
-    """By its name alone, which is all that ready counts have."""
+    """How much a block counts at first. It goes by its name alone, which is all that ready counts have."""
     return _kinds().get(block.partition(".")[0], Modality).trust
 
 
@@ -159,7 +150,7 @@ class Evaluation(Section):
     folds: int | None = Field(None, ge=1, le=100)
 
 
-class Prediction(Section):
+class PredictionSettings(Section):
     min_familiarity: float = Field(0.05, ge=0, le=1)
 
 
@@ -206,7 +197,7 @@ class Settings(Features):
     classes: Classes = Classes()
     model: Model = Model()
     evaluation: Evaluation = Evaluation()
-    prediction: Prediction = Prediction()
+    prediction: PredictionSettings = PredictionSettings()
     retraining: Retraining = Retraining()
     comparison: Comparison = Comparison()
 
@@ -259,5 +250,6 @@ def _explain(problem: Any) -> str:
         return f"unknown setting {name}; did you mean {close[0]}?"
     is_table = isinstance(problem["input"], dict)
     return (
-        f"unknown setting {name}; docs/settings.md lists them all" + ", and a table of your own needs a kind" * is_table
+        f"unknown setting {name}; docs/reference/settings.md lists them all"
+        + ", and a table of your own needs a kind" * is_table
     )

@@ -3,8 +3,7 @@
 The SVMs are in `rtm.baselines`, so that importing this package does not load numba.
 """
 
-from rtm.lazy_rows import LazyRows
-from rtm.relevance_topic_model import RelevanceTopicModel
-from rtm.replicated_softmax import ReplicatedSoftmax
+import lazy_loader
 
-__all__ = ["LazyRows", "RelevanceTopicModel", "ReplicatedSoftmax"]
+# Imported on first use, so that building folds does not load scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

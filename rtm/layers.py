@@ -136,14 +136,10 @@ class Units(NamedTuple):
     sample: Callable[[Array, np.random.Generator], Array]
 
 
-def rectified(resting: float) -> Units:
-    return Units(
-        lambda beta: rectified_mean(beta + resting),
-        lambda beta, rng: np.maximum(beta + resting + rng.standard_normal(beta.shape, beta.dtype), 0),
-    )
-
-
-RECTIFIED = rectified(RESTING_ACTIVATION)
+RECTIFIED = Units(
+    lambda beta: rectified_mean(beta + RESTING_ACTIVATION),
+    lambda beta, rng: np.maximum(beta + RESTING_ACTIVATION + rng.standard_normal(beta.shape, beta.dtype), 0),
+)
 BINARY = Units(expit, lambda beta, rng: (rng.random(beta.shape) < expit(beta)).astype(beta.dtype))
 
 

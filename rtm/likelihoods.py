@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax, logit
 
-from rtm.validation import Array
-
-SMOOTHING = 0.25
+from rtm.validation import UNLABELLED, Array, Matrix, check_labels, check_tags
 
 
 class Likelihood(NamedTuple):
@@ -44,32 +43,42 @@ class Targets(NamedTuple):
     def subset(self, kept: Array) -> Self:
         return self._replace(rows=self.rows[kept], values=self.values[kept])
 
-    def smoothed(self) -> Self:
-        """Return classes that are not quite certain. A softmax then draws on all rows, and not only the hardest."""
-        return self._replace(
-            values=self.values + self.likelihood.exclusive * SMOOTHING * (1 / self.values.shape[1] - self.values)
-        )
-
-    def weights(self, power: float = 1.0) -> Array:
-        """Return weights of mean 1 that give every class the same total, since labels are seldom a random sample."""
+    def weights(self, power: float) -> Array:
+        """Return weights of mean 1. At a power of 1, they give every class the same total."""
         if not self.likelihood.exclusive or not len(self.rows):
             return np.ones(len(self.rows))
         weights = (self.values @ self.values.sum(axis=0)) ** -power
         return weights / weights.mean()
 
-    def rarest(self) -> Array:
-        """Return each row's class, or its rarest tag, or C for a row with none."""
-        sizes = np.where(self.values, self.values.sum(axis=0), np.inf)
-        return np.where(self.values.any(axis=1), sizes.argmin(axis=1), self.values.shape[1])
+    def can_be_held_out(self, groups: Array) -> Array:
+        """Return whether other groups have labels of a row's class, or of any of its tags. One with no tag can be."""
+        order = np.argsort(groups, kind="stable")
+        _, starts, cells = np.unique(groups[order], return_index=True, return_inverse=True)
+        in_others = self.values.any(axis=0) & (np.add.reduceat(self.values[order], starts) < self.values.sum(axis=0))
+        judged = ~self.values.any(axis=1)
+        judged[order] |= (in_others[cells] & (self.values[order] > 0)).any(axis=1)
+        return judged
 
     def resting_scores(self) -> Array:
         """Return the scores of a row about which nothing is known, (C,)."""
         shares = (self.values.sum(axis=0) + 0.5) / (len(self.rows) + 1)
         return np.zeros_like(shares) if self.likelihood.exclusive else logit(shares)
 
-    def loss(self, scores: Array, weights: Array) -> tuple[float, Array]:
+    def loss(self, scores: Array, weights: Array | float = 1.0) -> tuple[float, Array]:
         """Return the weighted log loss, and its gradient with respect to the scores."""
         logs = self.likelihood.log_probabilities(scores)
         # log(1 − p) is log p less the score.
         terms = self.values * logs if self.likelihood.exclusive else logs - (1 - self.values) * scores
-        return -float(weights @ terms.sum(axis=1)), weights[:, None] * (np.exp(logs) - self.values)
+        column = np.reshape(weights, (-1, 1))
+        return -float((column * terms).sum()), column * (np.exp(logs) - self.values)
+
+
+def targets_of(y: ArrayLike, rows: Matrix, classes: ArrayLike | None = None) -> tuple[Array, Targets]:
+    """Return the sorted classes, or the tags' indices, and the targets. Given `classes` need no label."""
+    shape = np.asarray(y).shape
+    if shape[1:] > (1,) or (len(shape) == 2 and classes is not None):
+        labelled, values = check_tags(y, rows, may_be_empty=classes is not None)
+        return np.arange(values.shape[1]), Targets(labelled, values, SIGMOID)
+    names, labels = check_labels(y, rows, classes)
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    return names, Targets(labelled, np.eye(len(names))[labels[labelled]], SOFTMAX)

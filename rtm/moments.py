@@ -3,127 +3,138 @@
 Shapes: M rows, F topics, C classes. A row's topics are 0 exactly where it lacks the block.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from rtm.row_space import unit_rows
+from rtm.row_space import reciprocal, unit_rows
 from rtm.validation import Array
 
 WHITENING_RIDGE = 0.03
 """As a share of the topics' total variance."""
 IMPUTING_RIDGE = 0.4
 """In rows' worth of that variance."""
-
-
-def centred(topics: Array, mean: Array | None = None) -> Array:
-    """Return one block's topics less their mean. A row that lacks the block stays 0."""
-    return topics.any(axis=1, keepdims=True) * (topics - (_mean(topics) if mean is None else mean))
-
-
-def _mean(topics: Array) -> Array:
-    """Over the rows that have the block."""
-    return topics.sum(axis=0) / max(topics.any(axis=1).sum(), 1)
+TAIL = 3.0
+"""In standard deviations. A few labelled rows are often typical ones, and the next may fall far outside them."""
+MOST_KNOWN_ROWS = 500
+"""Enough for the quantiles that `familiarity` reads."""
 
 
 class Moments(NamedTuple):
     mean: Array
     """Over the rows that have each block, (blocks, F / blocks)"""
     scatter: Array
-    """Of all rows about that mean, labelled or not, (F, F)"""
-    class_sums: Array
-    """(C, F)"""
+    """Of the rows about that mean, labelled or not, (F, F)"""
     n_rows: int
+    radius: Array
+    """How far from the mean a row is in each block, with the part that no topic holds; or 0 to ignore that part"""
+    class_sums: Array
+    """Of the labelled rows' deviations, (C, F)"""
 
     @classmethod
-    def of(cls, blocks: list[Array], members: Array) -> Self:
-        """`members` is 1 where a row is known to be of a class, (M, C)."""
-        mean = np.array([_mean(block) for block in blocks])
-        deviations = np.hstack([centred(*pair).astype(np.float32) for pair in zip(blocks, mean, strict=True)])
-        return cls(mean, deviations.T @ deviations, members.T @ deviations, len(deviations))
+    def of(cls, topics: Array, radius: Array) -> Self:
+        blocks = topics.reshape(len(topics), len(radius), -1)
+        mean = blocks.sum(axis=0, dtype=np.float64) / np.maximum(blocks.any(axis=2).sum(axis=0), 1)[:, None]
+        moments = cls(mean.astype(np.float32), np.zeros(0), len(topics), radius, np.zeros((0, topics.shape[1])))
+        deviations = moments.deviations(topics)
+        return moments._replace(scatter=deviations.T @ deviations)
 
-    def scaled(self, factors: Array) -> Self:
-        """Return the moments of topics that are multiplied by a factor for each block."""
-        each = np.repeat(factors, self.mean.shape[1])
-        return self._replace(
-            mean=self.mean * factors[:, None],
-            scatter=self.scatter * np.outer(each, each),
-            class_sums=self.class_sums * each,
-        )
+    def presence(self, topics: Array) -> Array:
+        """Return which blocks each row has, (M, blocks). A block that no training row had is ignored."""
+        return topics.reshape(len(topics), *self.mean.shape).any(axis=2) & self.mean.any(axis=1)
 
-    def likeness(self, blocks: list[Array], own_class: Array | None = None, own_sums: Array | None = None) -> Array:
+    def deviations(self, topics: Array, unit: float = 1.0) -> Array:
+        """Return the topics less their mean, in that unit, and 0 for a block that a row lacks."""
+        blocks = topics.reshape(len(topics), *self.mean.shape) - self.mean.astype(topics.dtype)
+        blocks *= (self.presence(topics) / unit).astype(topics.dtype)[:, :, None]
+        return blocks.reshape(topics.shape)
+
+    def uncentred(self, coef: Array) -> Array:
+        """Return weights that give topics the scores that `coef` gives deviations, by each block's constant topic."""
+        blocks = coef.reshape(len(coef), *self.mean.shape).copy()
+        blocks[:, :, -1] -= np.einsum("cbf,bf->cb", blocks, self.mean) * reciprocal(self.mean[:, -1].astype(float))
+        return blocks.reshape(coef.shape)
+
+    def similarity(
+        self, topics: Array, trust: Array, classes: Array | None = None, left_out: Array | None = None
+    ) -> Array:
         """Return each row's cosine with the nearest class, (M,), or −1 for a row with no block.
 
         A class's direction is that of a ridge regression of it against all other rows, so what the class shares with
-        the unlabelled pile counts for little. A training row's `own_sums` are left out of its `own_class`.
+        the unlabelled pile counts for little. For a training row, `left_out` is taken from the sum of its class.
         """
-        deviations, likeness = self._deviations(blocks), np.full(len(blocks[0]), -1.0)
-        for rows, kept in self._patterns(blocks):
-            units = unit_rows(deviations[np.ix_(rows, kept)])
-            directions = unit_rows(self._regress(kept, self.class_sums.T, WHITENING_RIDGE).T)
-            cosines = units @ directions.T
-            if own_class is not None and own_sums is not None:
-                others = self._regress(kept, (self.class_sums[own_class[rows]] - own_sums[rows]).T, WHITENING_RIDGE).T
-                cosines[np.arange(len(rows)), own_class[rows]] = np.einsum("mf,mf->m", units, unit_rows(others))
-            likeness[rows] = cosines.max(axis=1, initial=-1, where=directions.any(axis=1))
-        return likeness
+        emphasis = np.repeat(np.sqrt(trust), self.mean.shape[1]).astype(topics.dtype)
+        deviations, similarity = self.deviations(topics) * emphasis, np.full(len(topics), -1.0)
+        scatter = self.scatter * np.outer(emphasis, emphasis)
+        for rows, present, kept in self._patterns(topics):
+            regress, some = _regression(scatter, kept, WHITENING_RIDGE), deviations[rows][:, kept]
+            directions = unit_rows(regress((self.class_sums * emphasis).T).T)
+            products = some @ directions.T.astype(some.dtype)
+            if classes is not None and left_out is not None:
+                others = regress(((self.class_sums[classes[rows]] - left_out[rows]) * emphasis).T).T
+                products[np.arange(len(rows)), classes[rows]] = np.einsum("mf,mf->m", some, unit_rows(others))
+            lengths = np.maximum(np.linalg.norm(some, axis=1), np.sqrt((present * trust) @ self.radius**2))
+            cosines = products * reciprocal(lengths)[:, None]
+            similarity[rows] = cosines.max(axis=1, initial=-1, where=directions.any(axis=1))
+        return similarity
 
-    def held_out_likeness(
-        self, seen: list[Array], as_new: list[Array], members: Array, groups: Array, judged: slice
-    ) -> Array:
-        """Return the likeness of the `judged` labelled rows, each to classes that leave out its group."""
-        own_class = members.argmax(axis=1)
-        _, cells, sizes = np.unique(groups * members.shape[1] + own_class, return_inverse=True, return_counts=True)
-        in_cell = sparse.csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))))
-        cells, own_class = cells[judged], own_class[judged]
-        wanted, places = np.unique(cells, return_inverse=True)
-        sums = np.hstack([in_cell[wanted] @ centred(*pair) for pair in zip(seen, self.mean, strict=True)])
-        likeness = self.likeness(as_new, own_class, sums[places])
-        has_other_groups = sizes[cells] < members.sum(axis=0)[own_class]
-        return likeness[has_other_groups]
+    def held_out_similarity(self, topics: Array, trust: Array, members: Array, groups: Array) -> Array:
+        """Return that of some labelled rows, each to classes that leave out its group."""
+        classes = members.argmax(axis=1)
+        _, cells, sizes = np.unique(groups * members.shape[1] + classes, return_inverse=True, return_counts=True)
+        judged = np.flatnonzero(members.any(axis=1) & (sizes[cells] < members.sum(axis=0)[classes]))
+        judged = judged[:: 1 + len(judged) // MOST_KNOWN_ROWS]
+        mates = np.flatnonzero(np.isin(cells, cells[judged]) & members.any(axis=1))
+        wanted, in_cell = np.unique(cells[mates], return_inverse=True)
+        sums = np.zeros((len(wanted), topics.shape[1]), np.float32)
+        np.add.at(sums, in_cell, self.deviations(topics[mates]))
+        found = self.similarity(topics[judged], trust, classes[judged], sums[np.searchsorted(wanted, cells[judged])])
+        return found[found > -1]
 
-    def with_stand_ins(self, blocks: list[Array], coef: Array, scores: Array) -> Array:
-        """Return `scores`, (M, blocks, C), in which a row's blocks also speak for those that it lacks.
+    def block_scores(self, topics: Array, coef: Array, *, with_stand_ins: bool) -> Array:
+        """Return each block's part of the scores, (M, blocks, C). A row's blocks can speak for those that it lacks.
 
-        They add the regression of the missing scores on their own topics, so a class gains nothing from an absence.
-        What that regression leaves open lowers the confidence, by MacKay's approximation.
+        They add the regression of the missing scores on their topics, so a class gains nothing from an absence. What
+        that regression leaves open lowers the confidence, by MacKay's approximation.
         """
-        deviations, scores = self._deviations(blocks), scores.copy()
-        for rows, kept in self._patterns(blocks):
-            if kept.all():
-                continue
-            missing, present = (coef * ~kept).T, kept[:: self.mean.shape[1]]
-            products, weights = self.scatter @ missing, np.zeros_like(missing)
-            weights[kept] = self._regress(kept, products, IMPUTING_RIDGE / self.n_rows)
-            parts = zip(np.hsplit(deviations[rows], len(blocks)), np.vsplit(weights, len(blocks)), strict=True)
-            scores[rows] += np.stack([own @ own_weights for own, own_weights in parts], axis=1)
-            scores[rows] += np.outer(present / present.sum(), self.mean.ravel() @ missing)
-            unexplained = np.vdot(missing - weights, products) / (self.n_rows * len(coef))
-            scores[rows] /= np.sqrt(1 + np.pi / 4 * max(unexplained, 0))
+        scores = by_block(topics, coef.T, len(self.mean))
+        for rows, present, kept in self._patterns(topics) if with_stand_ins else ():
+            if (missing := (coef * ~kept).T).any():
+                products, weights = self.scatter @ missing, np.zeros_like(missing)
+                weights[kept] = _regression(self.scatter, kept, IMPUTING_RIDGE / self.n_rows)(products)
+                scores[rows] += by_block(self.deviations(topics[rows]), weights, len(self.mean))
+                scores[rows] += np.outer(present / present.sum(), self.mean.ravel() @ missing)
+                unexplained = np.vdot(missing - weights, products) / (self.n_rows * len(coef))
+                scores[rows] /= np.sqrt(1 + np.pi / 4 * max(unexplained, 0))
         return scores
 
-    def _deviations(self, blocks: list[Array]) -> Array:
-        return np.hstack(list(map(centred, blocks, self.mean, strict=True)))
-
-    def _patterns(self, blocks: list[Array]) -> Iterator[tuple[Array, Array]]:
-        """Yield the rows that have the same blocks, and those blocks' topics. A block never trained on is ignored."""
-        present = np.column_stack([block.any(axis=1) for block in blocks]) & self.mean.any(axis=1)
-        patterns, which = np.unique(present, axis=0, return_inverse=True)
+    def _patterns(self, topics: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the rows that have the same blocks, those blocks, and their topics."""
+        patterns, which = np.unique(self.presence(topics), axis=0, return_inverse=True)
         for index in np.flatnonzero(patterns.any(axis=1)):
-            yield np.flatnonzero(which.ravel() == index), np.repeat(patterns[index], self.mean.shape[1])
-
-    def _regress(self, kept: Array, products: Array, ridge: float) -> Array:
-        scatter = self.scatter[np.ix_(kept, kept)].astype(np.float64)
-        scatter += max(float(ridge * scatter.trace()), 1e-6) * np.eye(len(scatter))
-        return linalg.cho_solve(linalg.cho_factor(scatter, check_finite=False), products[kept])
+            present = patterns[index]
+            yield np.flatnonzero(which.ravel() == index), present, np.repeat(present, self.mean.shape[1])
 
 
-def familiarity(likeness: Array, known: Array) -> Array:
-    """Return the share of `known` rows, which are sorted and were held out, that are less like their classes."""
+def by_block(rows: Array, weights: Array, n_blocks: int) -> Array:
+    """Return the terms of rows @ weights from each of that many equal blocks of columns, (M, blocks, C)."""
+    pairs = zip(np.hsplit(rows, n_blocks), np.vsplit(weights, n_blocks), strict=True)
+    return np.stack([block @ block_weights for block, block_weights in pairs], axis=1)
+
+
+def _regression(scatter: Array, kept: Array, ridge: float) -> Callable[[Array], Array]:
+    """Return the function from products with all topics to the weights of a ridge regression on the `kept` ones."""
+    matrix = scatter[kept][:, kept].astype(np.float64)
+    matrix[np.diag_indices_from(matrix)] += max(float(ridge * matrix.trace()), 1e-6)
+    factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+    return lambda products: linalg.cho_solve(factor, products[kept], check_finite=False)
+
+
+def quantiles(known: Array, tail: float = TAIL) -> Array:
+    """Return the similarities at equal steps of familiarity from 0 to 1, or none if fewer than two rows are known."""
     if len(known) < 2:
-        return np.full(len(likeness), np.nan)
-    # The next known row may well fall outside those seen, so the ends are a standard deviation further out.
-    margin = known.std() + 1e-6
-    return np.interp(likeness, [known[0] - margin, *known, known[-1] + margin], np.linspace(0, 1, len(known) + 2))
+        return np.zeros(0)
+    margin = tail * known.std() + 1e-6
+    return np.array([known.min() - margin, *np.sort(known), known.max() + margin])

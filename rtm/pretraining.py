@@ -5,15 +5,16 @@ from scipy import linalg
 from scipy.optimize import minimize_scalar
 
 from rtm.layers import TopicLayer, Units, contrastive_divergence
-from rtm.row_space import ROUNDING, RowSpace, fix_length, length_factors, unit_rows
+from rtm.pca import ROUNDING, whitening
+from rtm.row_space import RowSpace, fix_length, length_factors, unit_rows
 from rtm.validation import Array
 
-SUBSPACE_ITERATIONS = 5
+SUBSPACE_ITERATIONS = 3
 SPARE_AXES = 20
+STRONG_TOPICS = 24
 ROTATIONS = 10
-ROTATION_ROWS = 3000
-TIE_BREAK = 1e-3
-"""Well above float32's rounding, and well below a real skew."""
+LINEAR_RESTING_ACTIVATION = 20.0
+"""The default's β is this times 1 + cosine. Its topics do not come in ± pairs, so none may be cut off."""
 BATCH_ROWS = 512
 SCALE_ROWS = 48
 """Rows enough to fit one number, the weights' scale."""
@@ -21,43 +22,38 @@ STEP = 0.05
 """The size of a step of contrastive divergence, as a share of the weights' size."""
 
 
-def leading_axes(
-    space: RowSpace, n_axes: int, emphasis: Array, rng: np.random.Generator, n_iterations: int = SUBSPACE_ITERATIONS
-) -> Array:
-    """Return the leading singular vectors, (N, axes), of rows that count `emphasis` times, up to their rank."""
-    roots = np.sqrt(emphasis, dtype=np.float32)[:, None]
-    image = rng.standard_normal((len(space.lengths), n_axes + SPARE_AXES), dtype=np.float32)
-    for _ in range(n_iterations):
-        basis = linalg.qr(image, mode="economic", check_finite=False)[0]
-        image = roots * space.combined_activations(roots * basis)
-    variances, rotation = linalg.eigh((basis.T @ image).astype(np.float64))
-    kept = np.flatnonzero(variances > ROUNDING * max(variances[-1], 1))[::-1][:n_axes]
-    coordinates = basis @ rotation[:, kept]
-    # An eigenvector's sign is left to rounding. Each axis points along its long tail, and row order breaks a tie.
-    skews = (coordinates**3).sum(axis=0) + TIE_BREAK * np.cos(np.arange(len(basis))) @ coordinates
-    return space.combine(roots * coordinates * np.copysign(variances[kept] ** -0.5, skews))
+def leading_axes(space: RowSpace, n_axes: int, rng: np.random.Generator) -> Array:
+    """Return the rows' leading singular vectors, (N, axes), up to their rank."""
+    n_rows, n_words = space.rows.shape
+    image = rng.standard_normal((n_rows, min(n_axes + SPARE_AXES, n_rows, n_words)), dtype=np.float32)
+    for _ in range(1 if image.shape[1] == n_rows else SUBSPACE_ITERATIONS):
+        span = linalg.qr(image, mode="economic", check_finite=False)[0]
+        image = space.combined_activations(span)
+    return space.combine(span @ whitening(span.T @ image, n_axes))
 
 
 def paired_weights(space: RowSpace, n_topics: int, rng: np.random.Generator) -> Array:
     """Return ± the leading axes, so that a pair of rectified topics keeps all of one. Spare topics get no weights."""
-    axes = leading_axes(space, (n_topics + 1) // 2, np.ones(len(space.lengths)), rng)
+    axes = leading_axes(space, (n_topics + 1) // 2, rng)
     pairs = np.stack([axes, -axes], axis=2).reshape(len(axes), -1)[:, :n_topics]
     return np.pad(pairs, ((0, 0), (0, n_topics - pairs.shape[1])))
 
 
-def rotated_weights(space: RowSpace, n_topics: int, emphasis: Array, rng: np.random.Generator) -> Array:
-    """Return the leading axes, turned so that each is high on a few like rows and near 0 on the others.
+def principal_layer(space: RowSpace, n_topics: int, rng: np.random.Generator) -> TopicLayer:
+    """Return the leading axes as topics. The last gets no weights, which makes it constant, and so do spare ones.
 
-    Such a topic loses little by being rectified, and a person can recognise it. The last gets no weights, which
-    makes it constant, and so do spare ones.
+    The strongest are turned among themselves so that each is high on a few like rows and near 0 on the others. That
+    changes no score, and lets a person recognise them.
     """
-    axes = leading_axes(space, n_topics - 1, emphasis, rng)
-    coordinates = unit_rows(space.activations(axes)[_draw_rows(space, ROTATION_ROWS, rng)])
-    rotation = np.eye(axes.shape[1], dtype=np.float32)
+    axes = leading_axes(space, n_topics - 1, rng)
+    coordinates = unit_rows(space.activations(axes[:, :STRONG_TOPICS]))
+    rotation = np.diag(np.copysign(1, (coordinates**3).sum(axis=0)))
     for _ in range(ROTATIONS if len(rotation) else 0):  # each raises the sum of the cubes
         left, _, right = linalg.svd(coordinates.T @ np.maximum(coordinates @ rotation, 0) ** 2)
         rotation = left @ right
-    return np.pad(axes @ rotation, ((0, 0), (0, n_topics - len(rotation))))
+    axes[:, :STRONG_TOPICS] = axes[:, :STRONG_TOPICS] @ rotation
+    weights = np.pad(LINEAR_RESTING_ACTIVATION * axes, ((0, 0), (0, n_topics - axes.shape[1])))
+    return space.layer(weights, space.start_bias)
 
 
 def start_layer(space: RowSpace, weights: Array, units: Units, rng: np.random.Generator) -> TopicLayer:

@@ -7,34 +7,46 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
-from rtm.folds import held_out_masks
-from rtm.hints import Hint, weigh_hint
+from rtm.basis import Basis
+from rtm.layers import EuclideanLayer
 from rtm.lazy_rows import LazyRows
-from rtm.likelihoods import SIGMOID, SOFTMAX, Likelihood, Targets
-from rtm.moments import Moments, familiarity
-from rtm.presets import PRESETS, Problem, Solution
-from rtm.projection import rows_to_fit, spaces_of
+from rtm.likelihoods import SIGMOID, SOFTMAX, Likelihood, Targets, targets_of
+from rtm.moments import Moments, by_block, quantiles
+from rtm.paper import fit_paper
+from rtm.pretraining import LINEAR_RESTING_ACTIVATION, principal_layer
+from rtm.relevance import has_settled
 from rtm.replicated_softmax import TopicsMixin
-from rtm.row_space import normalise
-from rtm.supervised import SupervisedTopics
-from rtm.validation import (
-    UNLABELLED,
-    Array,
-    BlockClassifier,
-    check_choice,
-    check_groups,
-    check_labels,
-    check_tags,
-)
+from rtm.row_space import RowSpace, normalise, unit_rows
+from rtm.validation import Array, BlockClassifier, check_choice, check_groups, to_array
+from rtm.weights import Rows, fit_weights
 
-MOST_KNOWN_ROWS = 5000
-"""Enough for the quantiles that `familiarity` reads."""
+TOPICS = {"default": 1200, "paper": 540}
+"""In all. The time that the weights take grows with the square of it, or in the paper's fit with the cube."""
+
+type Hint = tuple[int, Array]
+
+
+class Encoded(NamedTuple):
+    """Rows as the classifier sees them. No label changes them."""
+
+    topics: Array
+    curved: Array
+    hinted: Array
+    """The unit rows of the modality that a hint is about, or no columns"""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls._make(map(np.vstack, zip(*parts, strict=True)))
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(*(part[rows] for part in self))
 
 
 class Description(NamedTuple):
@@ -45,51 +57,46 @@ class Description(NamedTuple):
 
 
 class RelevanceTopicModel(TopicsMixin, BlockClassifier):
-    """Rectified topics for each modality of a bag of words, under one sparse Bayesian classifier.
+    """Topics for each modality of a bag of words, under one Bayesian classifier that learns their relevance.
 
     Args:
-        n_components: topics per modality.
+        n_components: topics per modality. None shares 1,200 among them, as far as the rows and words allow.
         modality_sizes: the width of each modality, in column order. None means one modality.
         dense_modalities: the indices of those that hold signed real values in place of counts.
         modality_prior: how much each modality counts until the labels say otherwise. None means equally.
-        preset: "default", or "paper" for the printed priors and unweighted objective.
+        preset: "default", or "paper" for the printed priors and variational EM.
         other_class: the label, if any, of a mixed bag of rows that are of none of the other classes.
-        max_iter: the most updates of the whole posterior.
-        tol: the change in the bound, per row, at which they stop.
+        max_iter: the most updates of the relevance.
+        tol: the change in the bound at which they stop; with the paper's preset, per labelled row.
         random_state: the seed.
 
     Attributes:
         classes_: the sorted labels, or the tags' indices.
-        coef_: the weights ⟨η⟩ at their calibrated scale, (classes, topics).
-        intercept_: added to the scores of tags; 0 for classes.
-        threshold_: the probability from which `predict` gives a tag.
-        relevance_: each weight's learned prior variance 1/⟨α⟩ at that scale, (classes, topics).
-        topic_modality_: the index of each topic's modality.
-        modality_weights_: how much each modality counts, as held-out groups judge it; they sum to 1.
+        coef_: the topics' weights ⟨η⟩ at their calibrated scale, (classes, topics).
+        curved_coef_: those of the curved kernel's features.
         hint_coef_: the hint of `fit` at the weight that the labels gave it; empty without one.
+        intercept_: added to the scores, (classes,).
+        threshold_: the probability from which `predict` gives a tag.
+        held_out_proba_: each training row's probabilities under weights fitted without its group. They are NaN if it
+            has no label, if no other group has its class, and with the paper's preset. They are not saved.
+        relevance_: each weight's learned prior variance 1/⟨α⟩, up to a common factor, (classes, topics).
+        topic_modality_: the index of each topic's modality.
+        modality_weights_: how much each modality counts; they sum to 1.
         layers_: W, a and b of each modality.
-        bound_history_: the variational bound after each update of the whole posterior.
+        bound_history_: the variational bound after each update.
         n_iter_: the number of those updates.
         converged_: whether the bound settled.
     """
 
     _stored_attributes = (
-        *("coef_", "intercept_", "threshold_", "relevance_", "modality_weights_"),
-        *("bound_history_", "n_iter_", "converged_", "has_tags_", "_moments", "_known_likeness"),
-        *("hint_coef_", "hint_modality_"),
+        *("coef_", "curved_coef_", "hint_coef_", "hint_modality_", "intercept_", "threshold_", "has_tags_"),
+        *("relevance_", "modality_weights_", "bound_history_", "n_iter_", "converged_", "_known_similarity"),
     )
-    # What a model of format 2 lacks.
-    hint_coef_: Array = np.zeros((0, 0))
-    hint_modality_ = 0
-    # What a model of format 1 lacks.
-    intercept_: Array | float = 0.0
-    has_tags_ = False
-    _moments: Moments | None = None
-    _known_likeness = np.zeros(0)
+    _stored_tables: ClassVar[dict[str, type]] = {"_moments": Moments, "_basis": Basis}
 
     def __init__(
         self,
-        n_components: int = 180,
+        n_components: int | None = None,
         *,
         modality_sizes: Sequence[int] | None = None,
         dense_modalities: Sequence[int] = (),
@@ -111,186 +118,271 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.random_state = random_state
 
     def fit(
+        self, X: ArrayLike | LazyRows, y: ArrayLike, groups: ArrayLike | None = None, hint: Hint | None = None
+    ) -> Self:
+        """Learn from dense, sparse or lazily read counts, (rows, words): first the topics, and then the weights.
+
+        `y` has a label for each row, or a 0 or 1 for each row and tag. An unlabelled row has -1. Rows of one group are
+        held out together. A `hint` is a modality's index and a linear classifier of it, (classes, columns), whose
+        scores count as far as the labels bear them out.
+        """
+        counts = self._as_lazy_rows(X)
+        classes, targets = targets_of(y, counts)
+        groups = check_groups(groups, counts)
+        if self.preset == "paper":
+            return self._fit_paper(counts, classes, targets, groups)
+        self._fit_topics(counts, groups)
+        # A hint is standardised over the pile, and the weights need no other unlabelled row.
+        used = np.union1d(targets.rows, counts.sample(self._generator())) if hint else targets.rows
+        rows = self._encode_lazily(counts.subset(used), hint[0] if hint else None)
+        self._fit_weights(rows, classes, targets._replace(rows=np.searchsorted(used, targets.rows)), groups[used], hint)
+        self.held_out_proba_: Array = _spread(self.held_out_proba_, used, counts.shape[0])
+        return self
+
+    def fit_topics(self, X: ArrayLike | LazyRows, groups: ArrayLike | None = None) -> Self:
+        """Learn all that needs no label. `encode` and `fit_weights` then do the rest of the default's `fit`."""
+        counts = self._as_lazy_rows(X)
+        self._fit_topics(counts, check_groups(groups, counts))
+        return self
+
+    def encode(self, X: ArrayLike | Encoded, hint_modality: int | None = None) -> Encoded:
+        """Return rows for `fit_weights`, and for any method that predicts. A hint needs its modality kept."""
+        if isinstance(X, Encoded):
+            return X
+        topics = self._topics(X, rectified=True).astype(np.float32)
+        if hint_modality is None and np.size(getattr(self, "hint_coef_", ())):
+            hint_modality = self.hint_modality_
+        hinted = np.zeros((len(topics), 0))
+        if hint_modality is not None:
+            hinted = to_array(normalise(self._blocks(self._check_rows(X, reset=False))[hint_modality]))
+        return Encoded(topics, self._basis.curved(self._deviations(topics)), hinted.astype(np.float32))
+
+    def fit_weights(
         self,
-        X: ArrayLike | LazyRows,
+        rows: Encoded,
         y: ArrayLike,
         groups: ArrayLike | None = None,
-        hint: tuple[int, Array] | None = None,
+        hint: Hint | None = None,
+        *,
+        classes: ArrayLike | None = None,
+        is_sample: bool = True,
     ) -> Self:
-        """Learn from dense, sparse or lazily read counts, (rows, words).
+        """Learn the classifier for encoded rows, in place of any earlier one.
 
-        `y` has a label for each row, or a 0 or 1 for each row and tag. An unlabelled row has -1. Inner validation never
-        separates rows of one group. A `hint` is a modality's index and a linear classifier of it, (classes, columns),
-        whose scores count as far as the labels bear them out.
+        The `classes`, sorted, may include some that have no label yet. For tags they are the columns' indices. If
+        the labelled rows were picked, and `is_sample` is false, they say nothing of a new row's `familiarity`.
         """
-        fit_preset, layer_kind = check_choice("preset", self.preset, PRESETS)
-        if not isinstance(self.tol, Real) or not self.tol >= 0:
-            raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
-        counts, rng = self._as_lazy_rows(X), self._start_fit()
-        self.has_tags_ = np.asarray(y).shape[1:] > (1,)
-        classes, columns, targets = _tags(y, counts) if self.has_tags_ else _classes(y, counts)
-        labelled = np.isin(np.arange(counts.shape[0]), targets.rows)
-        kept = rows_to_fit(labelled, rng)
-        group_indices, counts = check_groups(groups, counts)[kept], counts.subset(kept)
-        targets = targets._replace(rows=np.flatnonzero(labelled[kept]))
-        spaces = spaces_of(counts, labelled[kept], self._blocks, layer_kind, self.n_components, rng)
-
-        strata = np.full(counts.shape[0], UNLABELLED)
-        strata[targets.rows] = targets.rarest()
-        masks = held_out_masks(strata, group_indices, rng)
-        trust = self._trust(len(spaces))
-        solution = fit_preset(
-            Problem(spaces, targets, group_indices, masks, self.n_components, trust, self.max_iter, self.tol, rng)
-        )
-        members = np.zeros((counts.shape[0], len(classes)), np.float32)
-        members[targets.rows] = targets.values[:, columns] * [name != self.other_class for name in classes.tolist()]
-        self._note_known_rows(solution, members, group_indices)
-
-        self.classes_: Array = classes
-        self.coef_: Array = solution.coef[columns]
-        self.intercept_ = solution.intercept[columns]
-        self.threshold_: float = solution.threshold
-        self.relevance_ = solution.relevance[columns]
-        self.layers_, self.resting_activation_ = solution.topics.layers(), solution.topics.resting
-        self.modality_weights_: Array = solution.modality_weights
-        self.bound_history_: Array = np.array(solution.bounds)
-        self.n_iter_ = len(solution.bounds)
-        self.converged_ = solution.converged
-        self.hint_modality_, self.hint_coef_ = 0, np.zeros((0, 0))
-        if hint is not None:
-            in_order = targets._replace(values=targets.values[:, columns])
-            self._take_hint(Hint(*hint), counts, solution.validated[:, columns], in_order, group_indices)
-        if not self.converged_:
-            message = f"The bound did not settle within max_iter={self.max_iter}: raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        check_is_fitted(self)
+        (classes, targets), groups = targets_of(y, rows.topics, classes), check_groups(groups, rows.topics)
+        self._fit_weights(rows, classes, targets, groups, hint, is_sample=is_sample)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's expected topics E[r], which are 0 in a modality that it lacks."""
         return self._topics(X, rectified=True)
 
-    def modality_scores(self, X: ArrayLike) -> Array:
-        """Return each modality's part of the class scores ⟨η⟩·E[r] [27], (rows, modalities, classes).
+    def embed(self, X: ArrayLike | Encoded) -> Array:
+        """Return unit vectors, whose inner products tell how alike two rows and their neighbourhoods are."""
+        deviations = self._deviations(self.encode(X).topics)
+        emphasis = np.repeat(np.sqrt(self._shares, dtype=np.float32), self._moments.mean.shape[1])
+        return unit_rows(np.hstack([deviations * emphasis, deviations @ self._basis.neighbourhoods], dtype=np.float32))
+
+    def modality_scores(self, X: ArrayLike | Encoded) -> Array:
+        """Return each modality's part of the scores [27], (rows, modalities, classes).
 
         The modalities that a row has also speak for those that it lacks.
         """
-        return self._modality_scores(X, self._topic_blocks(X))
+        rows = self.encode(X)
+        # The paper's classifier is fitted to the zeros of a missing modality as they are.
+        scores = self._moments.block_scores(rows.topics, self.coef_, with_stand_ins=self.preset != "paper")
+        scores += by_block(rows.curved, self.curved_coef_.T, len(self.layers_))
+        if self.hint_coef_.size:
+            scores[:, self.hint_modality_] += rows.hinted @ self.hint_coef_.T
+        return scores
 
-    def decision_function(self, X: ArrayLike) -> Array:
+    def decision_function(self, X: ArrayLike | Encoded) -> Array:
         """Return the scores, or with two classes the log odds of the second."""
-        scores = self._scores(X)
+        scores = self._scores(X)[1]
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 and not self.has_tags_ else scores
 
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the softmax of the scores, or each tag's sigmoid. A row with no words gets equal classes."""
-        return self._likelihood.probabilities(self._scores(X))
+    def predict_proba(self, X: ArrayLike | Encoded) -> Array:
+        """Return the softmax of the scores, or each tag's sigmoid."""
+        scores = self._scores(X)[1]
+        return self._likelihood.probabilities(scores)
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: ArrayLike | Encoded) -> Array:
         """Return each row's likeliest class, or a 0 or 1 for each tag."""
         probabilities = self.predict_proba(X)
         if self.has_tags_:
             return (probabilities >= self.threshold_).astype(int)
         return self.classes_[probabilities.argmax(axis=1)]
 
-    def score_samples(self, X: ArrayLike) -> Array:
-        """Return how like the labelled classes each row is, from -1 to 1. A model of format 1 gives 0."""
-        return self._likeness(self._topic_blocks(X))
+    def score_samples(self, X: ArrayLike | Encoded) -> Array:
+        """Return how like the labelled classes each row is, from -1 to 1."""
+        topics = self.encode(X).topics
+        return self._moments.similarity(topics, self._trust)
 
-    def familiarity(self, X: ArrayLike) -> Array:
+    def familiarity(self, X: ArrayLike | Encoded) -> Array:
         """Return the share of known rows, held out in training, that scored lower. It is NaN if none could be."""
-        return familiarity(self.score_samples(X), self._known_likeness)
+        topics, steps = self.encode(X).topics, self._known_similarity
+        if not len(steps):
+            return np.full(len(topics), np.nan)
+        return np.interp(self._moments.similarity(topics, self._trust), steps, np.linspace(0, 1, len(steps)))
 
-    def describe(self, X: ArrayLike) -> Description:
+    def describe(self, X: ArrayLike | Encoded) -> Description:
         """Return the results of four methods for the cost of one."""
-        blocks = self._topic_blocks(X)
-        scores = self._modality_scores(X, blocks)
-        probabilities = self._likelihood.probabilities(scores.sum(axis=1) + self.intercept_)
-        known = familiarity(self._likeness(blocks), self._known_likeness)
-        return Description(np.hstack(blocks), scores, probabilities, known)
+        by_modality, scores = self._scores(rows := self.encode(X))
+        return Description(rows.topics, by_modality, self._likelihood.probabilities(scores), self.familiarity(rows))
+
+    def _fit_topics(self, counts: LazyRows, groups: Array) -> None:
+        rng = self._start_fit()
+        sample = counts.sample(rng)
+        blocks = self._blocks(counts.subset(sample).whole())
+        most = min(len(sample), 1 + max(block.values.shape[1] for block in blocks))
+        n_topics = self.n_components or max(2, min(TOPICS["default"] // len(blocks), most))
+        self.layers_, topics, geometry = [], [], []
+        for block in blocks:
+            space = RowSpace(*block, EuclideanLayer)
+            self.layers_.append(layer := principal_layer(space, n_topics, rng))
+            topics.append((space.activations(layer.weights) + LINEAR_RESTING_ACTIVATION) * space.present[:, None])
+            geometry.append((space.frequencies, space.metric))
+        self._frequencies, self._metric = np.hstack(geometry)
+        self.activation_rms_, self.resting_activation_ = 0.0, LINEAR_RESTING_ACTIVATION
+        self._moments = Moments.of(np.hstack(topics), np.full(len(blocks), LINEAR_RESTING_ACTIVATION))
+        self._basis = Basis.of(self._deviations(np.hstack(topics)), self._shares, groups[sample], rng)
+        self.hint_modality_, self.hint_coef_ = 0, np.zeros((0, 0))
+
+    def _fit_weights(
+        self,
+        rows: Encoded,
+        classes: Array,
+        targets: Targets,
+        groups: Array,
+        hint: Hint | None,
+        *,
+        is_sample: bool = True,
+    ) -> None:
+        hint_coef, labelled = self._standardised(hint, rows.hinted, targets), rows.take(targets.rows)
+        hinted = labelled.hinted @ hint_coef.T if hint else np.zeros(targets.values.shape)
+        is_other = np.array([name == self.other_class for name in classes.tolist()]) & targets.likelihood.exclusive
+        weights = fit_weights(
+            Rows(self._deviations(labelled.topics), labelled.curved, hinted, groups[targets.rows]),
+            targets,
+            self._basis,
+            self._shares,
+            self._generator(),
+            other=int(is_other.argmax()) if is_other.any() else None,
+            max_iter=self.max_iter,
+            tol=self.tol,
+        )
+        self.coef_: Array = self._moments.uncentred(weights.linear / self.resting_activation_)
+        self.curved_coef_, self.intercept_, self.threshold_ = weights.curved, weights.intercept, weights.threshold
+        self.hint_modality_, self.hint_coef_ = hint[0] if hint else 0, weights.hint * hint_coef
+        is_topic = np.hstack([layer.weights.any(axis=0) for layer in self.layers_])
+        self.relevance_ = np.tile(is_topic * weights.variances / self.resting_activation_**2, (len(classes), 1))
+        variances = weights.relevance.variances[: len(self.layers_)]
+        self.modality_weights_: Array = variances / variances.sum()
+        self.held_out_proba_ = _spread(weights.held_out, targets.rows, len(groups))
+        self._note_classes(classes, targets, labelled.topics, groups[targets.rows] if is_sample else None)
+        self._note_bounds(weights.relevance.bounds, converged=weights.relevance.converged)
+
+    def _fit_paper(self, counts: LazyRows, classes: Array, targets: Targets, groups: Array) -> Self:
+        rng, whole = self._start_fit(), counts.whole()
+        spaces = [RowSpace(*block) for block in self._blocks(whole)]
+        n_topics = self.n_components or max(2, TOPICS["paper"] // max(len(spaces), 3))
+        self.layers_, posterior, bounds = fit_paper(
+            spaces, targets, n_topics, rng, max_iter=self.max_iter, tol=self.tol
+        )
+        self.coef_, self.intercept_, self.threshold_ = posterior.weights, posterior.offsets, 0.5
+        self.relevance_, self.modality_weights_ = 1 / posterior.precisions.mean, np.full(len(spaces), 1 / len(spaces))
+        topics = self._checked_topics(whole, rectified=True).astype(np.float32)
+        self._moments, self._basis = (
+            Moments.of(topics, np.zeros(len(spaces))),
+            Basis.empty(len(spaces), topics.shape[1]),
+        )
+        self.curved_coef_, self.hint_modality_, self.hint_coef_ = np.zeros((len(classes), 0)), 0, np.zeros((0, 0))
+        self.held_out_proba_ = np.full((len(topics), len(classes)), np.nan)
+        self._note_classes(classes, targets, topics[targets.rows], groups[targets.rows])
+        self._note_bounds(bounds, converged=has_settled(bounds, self.tol * len(targets.rows)))
+        return self
+
+    def _note_classes(self, classes: Array, targets: Targets, topics: Array, groups: Array | None) -> None:
+        """Keep each class's sum, and given `groups`, the similarity that its rows have to the classes when new."""
+        self.classes_, self.has_tags_ = classes, not targets.likelihood.exclusive
+        members = (targets.values * [name != self.other_class for name in classes.tolist()]).astype(np.float32)
+        self._moments = self._moments._replace(class_sums=members.T @ self._moments.deviations(topics))
+        self._known_similarity = np.zeros(0)
+        if groups is not None:
+            self._known_similarity = quantiles(self._moments.held_out_similarity(topics, self._trust, members, groups))
+
+    def _note_bounds(self, bounds: list[float], *, converged: bool) -> None:
+        self.bound_history_, self.n_iter_, self.converged_ = np.array(bounds), len(bounds), converged
+        if not converged:
+            message = f"The bound did not settle within max_iter={self.max_iter}: raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _as_lazy_rows(self, X: ArrayLike | LazyRows) -> LazyRows:
+        check_choice("preset", self.preset, TOPICS)
+        if not isinstance(self.tol, Real) or not self.tol >= 0:
+            raise ValueError(f"tol must be a number, 0 or more, got {self.tol!r}.")
         if not isinstance(X, LazyRows):
             counts = self._check_rows(X, reset=True)
             return LazyRows(counts.shape, counts.__getitem__)
         self._check_rows(np.zeros((1, X.shape[1])), reset=True)
         return replace(X, read=lambda rows: self._check_rows(X.read(rows), reset=False))
 
-    def _trust(self, n_modalities: int) -> Array:
+    def _encode_lazily(self, counts: LazyRows, hint_modality: int | None) -> Encoded:
+        everything = None
+        for rows, batch in counts.batches():
+            encoded = self.encode(batch, hint_modality)
+            everything = everything or [np.empty((counts.shape[0], part.shape[1]), np.float32) for part in encoded]
+            for whole, part in zip(everything, encoded, strict=True):
+                whole[rows] = part
+        return Encoded(*everything or ())
+
+    def _standardised(self, hint: Hint | None, hinted: Array, targets: Targets) -> Array:
+        """Return the hint's weights, at the scale that gives its scores of the rows a mean square of 1."""
+        if hint is None:
+            return np.zeros((0, 0))
+        if np.shape(hint[1]) != (shape := (targets.values.shape[1], hinted.shape[1])):
+            raise ValueError(f"The hint has shape {np.shape(hint[1])}, not {shape}.")
+        coef = hint[1] - targets.likelihood.exclusive * np.mean(hint[1], axis=0)
+        return coef / (np.sqrt(np.mean((hinted @ coef.T) ** 2)) or 1)
+
+    def _scores(self, X: ArrayLike | Encoded) -> tuple[Array, Array]:
+        """Return `modality_scores`, and the whole scores."""
+        by_modality = self.modality_scores(X)
+        return by_modality, by_modality.sum(axis=1) + self.intercept_
+
+    def _deviations(self, topics: Array) -> Array:
+        return self._moments.deviations(topics, unit=self.resting_activation_)
+
+    @property
+    def trained_modalities_(self) -> Array:
+        """Whether any training row had each modality. The others are ignored."""
+        return self._moments.mean.any(axis=1)
+
+    @property
+    def _trust(self) -> Array:
+        n_modalities = len(self.layers_)
         trust = np.ones(n_modalities) if self.modality_prior is None else np.array(self.modality_prior, float)
         if trust.shape != (n_modalities,) or not np.all((trust > 0) & np.isfinite(trust)):
             raise ValueError(f"modality_prior={self.modality_prior!r} must be {n_modalities} positive numbers.")
         return trust
 
-    def _note_known_rows(self, solution: Solution, members: Array, groups: Array) -> None:
-        """Keep the topics' moments, and the likeness that rows of the classes have when they are new."""
-        blocks, known = solution.topics.blocks(), np.flatnonzero(members.any(axis=1))
-        self._moments, factors = Moments.of(blocks, members), np.sqrt(self._trust(len(blocks)))
-
-        def as_new(topics: SupervisedTopics, rows: Array) -> list[Array]:
-            expected = topics.as_if_new(rows[judged], solution.own_parts)
-            return np.hsplit(expected * np.repeat(factors, self.n_components), len(factors))
-
-        judged, found = slice(None, None, 1 + len(known) // MOST_KNOWN_ROWS), []
-        for topics, held_out in solution.folds:
-            moments = Moments.of(topics.blocks(), members * ~held_out[:, None]).scaled(factors)
-            found.append(moments.likeness(as_new(topics, known[held_out[known]])))
-        if not found:
-            seen = [np.float32(factor) * block[known] for factor, block in zip(factors, blocks, strict=True)]
-            rows = as_new(solution.topics, known), members[known], groups[known]
-            found.append(self._moments.scaled(factors).held_out_likeness(seen, *rows, judged))
-        likeness = np.concatenate(found)
-        self._known_likeness = np.sort(likeness[likeness > -1])
-
-    def _take_hint(self, hint: Hint, counts: LazyRows, validated: Array, targets: Targets, groups: Array) -> None:
-        shape = len(self.classes_), len(self.layers_[hint.modality].weights)
-        if np.shape(hint.coef) != shape:
-            raise ValueError(f"The hint has shape {np.shape(hint.coef)}, not {shape}.")
-        coef = hint.coef - self._likelihood.exclusive * np.mean(hint.coef, axis=0)
-        scores = np.zeros((counts.shape[0], len(coef)))
-        for rows, batch in counts.batches():
-            scores[rows] = normalise(self._blocks(batch)[hint.modality]) @ coef.T
-        size = np.sqrt(np.mean(scores**2)) or 1
-        weight, share = weigh_hint(scores[targets.rows] / size, validated, targets, groups[targets.rows])
-        self.hint_modality_, self.hint_coef_, self.coef_ = hint.modality, weight / size * coef, share * self.coef_
-        self.intercept_ = share * self.intercept_ + (1 - share) * targets.resting_scores()
-
-    def _modality_scores(self, X: ArrayLike, blocks: list[Array]) -> Array:
-        weights = np.hsplit(self.coef_, len(blocks))
-        scores = np.stack([topics @ own.T for topics, own in zip(blocks, weights, strict=True)], axis=1)
-        # The paper's classifier is fitted to the zeros of a missing modality as they are.
-        if self._moments is not None and self.preset != "paper":
-            scores = self._moments.with_stand_ins(blocks, self.coef_, scores)
-        if self.hint_coef_.size:
-            hinted = self._blocks(self._check_rows(X, reset=False))[self.hint_modality_]
-            scores[:, self.hint_modality_] += normalise(hinted) @ self.hint_coef_.T
-        return scores
-
-    def _likeness(self, blocks: list[Array]) -> Array:
-        if self._moments is None:
-            return np.zeros(len(blocks[0]))
-        factors = np.sqrt(self._trust(len(blocks)))
-        return self._moments.scaled(factors).likeness([f * block for f, block in zip(factors, blocks, strict=True)])
+    @property
+    def _shares(self) -> Array:
+        """The trust in the modalities that any training row has, with a sum of 1."""
+        trust = self._trust * np.maximum(self.trained_modalities_, 1e-9)
+        return trust / trust.sum()
 
     @property
     def _likelihood(self) -> Likelihood:
         return SIGMOID if self.has_tags_ else SOFTMAX
 
-    def _topic_blocks(self, X: ArrayLike) -> list[Array]:
-        return np.hsplit(self._topics(X, rectified=True), len(self.layers_))
 
-    def _scores(self, X: ArrayLike) -> Array:
-        return self.modality_scores(X).sum(axis=1) + self.intercept_
-
-
-def _classes(y: ArrayLike, counts: LazyRows) -> tuple[Array, Array, Targets]:
-    """Return the classes, each one's column among the targets, and the targets."""
-    classes, labels = check_labels(y, counts)
-    # Numbering the classes by first appearance keeps their names out of every tie and random draw.
-    columns = np.argsort(np.argsort([np.argmax(labels == index) for index in range(len(classes))]))
-    rows = np.flatnonzero(labels != UNLABELLED)
-    return classes, columns, Targets(rows, np.eye(len(classes))[columns[labels[rows]]], SOFTMAX)
-
-
-def _tags(y: ArrayLike, counts: LazyRows) -> tuple[Array, Array, Targets]:
-    rows, values = check_tags(y, counts)
-    return np.arange(values.shape[1]), np.arange(values.shape[1]), Targets(rows, values, SIGMOID)
+def _spread(values: Array, rows: Array, n_rows: int) -> Array:
+    """Return the values at those rows, and NaN at the others."""
+    spread = np.full((n_rows, values.shape[1]), np.nan)
+    spread[rows] = values
+    return spread

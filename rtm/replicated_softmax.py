@@ -1,7 +1,7 @@
 """The Replicated Softmax as a scikit-learn transformer, and what every estimator with such topics shares."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +10,24 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, GaussianLayer, rectified_mean
+from rtm.layers import BINARY, RECTIFIED, RESTING_ACTIVATION, rectified_mean
 from rtm.pretraining import contrastive_step, paired_weights, start_layer
-from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, in_fastest_format, normalise
+from rtm.row_space import ACTIVATION_RMS, RowSpace, fix_length, in_fastest_format, normalise, unit_factors
 from rtm.storage import StorageMixin
-from rtm.validation import Array, BlocksMixin, check_choice, check_positive_integer
+from rtm.validation import Array, BlocksMixin, Matrix, check_choice, check_positive_integer
 
 CHUNK_ROWS = 1024
 UNITS = {"binary": BINARY, "rectified": RECTIFIED}
 
 
 class TopicsMixin(BlocksMixin, StorageMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin):
-    n_components: int
+    """A row is brought to the length that gives its activations `activation_rms_`, or if that is 0, to xᵀDx = 1."""
+
+    n_components: Any
     max_iter: int
     random_state: int | np.random.RandomState | None
+    _frequencies: Array
+    _metric: Array
 
     @property
     def topic_modality_(self) -> Array:
@@ -35,35 +39,35 @@ class TopicsMixin(BlocksMixin, StorageMixin, ClassNamePrefixFeaturesOutMixin, Tr
         return len(self.topic_modality_)
 
     def _start_fit(self) -> np.random.Generator:
-        check_positive_integer("n_components", self.n_components)
+        if self.n_components is not None:
+            check_positive_integer("n_components", self.n_components)
         check_positive_integer("max_iter", self.max_iter)
         self.activation_rms_, self.resting_activation_ = ACTIVATION_RMS, RESTING_ACTIVATION
+        return self._generator()
+
+    def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _topics(self, X: ArrayLike, *, rectified: bool) -> Array:
         """Return E[r] of every modality side by side, and 0 for a modality that a row lacks."""
         check_is_fitted(self)
-        counts, chunks = self._check_rows(X, reset=False), []
-        for start in range(0, counts.shape[0], CHUNK_ROWS):
-            # Double precision keeps a row's result the same in any batch.
-            blocks = self._blocks(in_fastest_format(counts[start : start + CHUNK_ROWS]).astype(np.float64))
-            topics = []
-            for layer, rows in zip(self.layers_, map(normalise, blocks), strict=True):
-                beta = fix_length(layer.activations(rows), self.activation_rms_)
-                expected = rectified_mean(beta + self.resting_activation_) if rectified else expit(beta)
-                topics.append(expected * (layer.lengths(rows) > 0)[:, None])
-            chunks.append(np.hstack(topics))
-        return np.vstack(chunks)
+        counts = self._check_rows(X, reset=False)
+        chunks = (counts[start : start + CHUNK_ROWS] for start in range(0, counts.shape[0], CHUNK_ROWS))
+        return np.vstack([self._checked_topics(chunk, rectified=rectified) for chunk in chunks])
 
-    def make_dense(self, modality: int) -> None:
-        """Change a fitted modality of counts into a dense one that gives the same topics from their square roots.
-
-        K is then the sum of the values, so b folds into W. The layer is fit for prediction alone.
-        """
-        if modality not in self.dense_modalities:
-            weights, word_bias, topic_bias = self.layers_[modality]
-            self.layers_[modality] = GaussianLayer(weights + topic_bias.astype(np.float64), word_bias, 0 * topic_bias)
-            self.dense_modalities = (*self.dense_modalities, modality)
+    def _checked_topics(self, counts: Matrix, *, rectified: bool) -> Array:
+        # Double precision keeps a row's result the same in any batch.
+        blocks, topics, start = self._blocks(in_fastest_format(counts).astype(np.float64)), [], 0
+        for layer, rows in zip(self.layers_, map(normalise, blocks), strict=True):
+            lengths, words = layer.bias_lengths(rows), slice(start, start := start + len(layer.weights))
+            beta = layer.activations(rows, lengths)
+            if self.activation_rms_:
+                beta = fix_length(beta, self.activation_rms_)
+            else:
+                beta *= unit_factors(rows, lengths, self._frequencies[words], self._metric[words])[:, None]
+            expected = rectified_mean(beta + self.resting_activation_) if rectified else expit(beta)
+            topics.append(expected * (lengths > 0)[:, None])
+        return np.hstack(topics)
 
 
 class ReplicatedSoftmax(TopicsMixin, BaseEstimator):

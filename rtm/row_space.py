@@ -1,6 +1,6 @@
 """How one modality's rows are normalised, and the geometry in which its weights take their steps.
 
-A layer sees the square roots of a row's counts, at the length that gives its activations a fixed size. Bursts of one
+A layer sees the square roots of a row's counts, at a fixed length. Bursts of one
 word then weigh less, and neither a video's duration nor the counts' unit matters. Rows are centred, x = v − K·p̄ with
 p̄ the mean of v/K, by tying the topic bias to b = −Wᵀp̄. Steps are preconditioned by a diagonal metric D that favours
 rare words. Shapes: M rows, N words, F topics.
@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from rtm.layers import GaussianLayer, TopicLayer
-from rtm.validation import Array, Block, Matrix, members_of, to_array
+from rtm.pca import ROUNDING
+from rtm.validation import Array, Block, Matrix, to_array
 
 ACTIVATION_RMS = 5.0
 """The size of β, in units of the topics' noise."""
@@ -22,8 +23,6 @@ SMOOTHING = 0.1
 """Added to every word's frequency, as a share of the mean frequency."""
 METRIC_POWER = 0.5
 """D = p̄^−power: 0 is plain gradient ascent, 1 the softmax's own curvature, which overrates rare words."""
-ROUNDING = 1e-5
-"""Relative sizes below this are float32 rounding."""
 
 
 def normalise(block: Block) -> Matrix:
@@ -59,6 +58,13 @@ def fix_length(activations: Array, rms: float = ACTIVATION_RMS) -> Array:
     return activations * length_factors(activations, rms)[:, None]
 
 
+def unit_factors(rows: Matrix, lengths: Array, frequencies: Array, metric: Array) -> Array:
+    """Return the factor on each row that makes xᵀDx = 1."""
+    weighted_mean = metric * frequencies
+    squares = (rows * rows) @ metric - lengths * (2 * (rows @ weighted_mean) - lengths * (frequencies @ weighted_mean))
+    return np.sqrt(reciprocal(squares, floor=ROUNDING))
+
+
 class RowSpace:
     """Products with the centred rows X, which are never stored, so that sparse rows stay sparse.
 
@@ -74,7 +80,9 @@ class RowSpace:
 
     def __init__(self, values: Matrix, dense: bool = False, kind: type[TopicLayer] = TopicLayer) -> None:
         self.kind = GaussianLayer if dense else kind
-        rows, lengths = self._normalised(Block(values, dense))
+        rows = normalise(Block(values, dense)).astype(np.float32, copy=False)
+        rows = rows if dense else in_fastest_format(rows)
+        lengths = self.kind.bias_lengths(rows)
         self.present = lengths > 0
         self.frequencies = rows.sum(axis=0, dtype=np.float64).astype(np.float32) / (float(lengths.sum()) or 1)
         n_rows, n_words = rows.shape
@@ -85,10 +93,11 @@ class RowSpace:
             self.curvature = (self.frequencies / (self.frequencies.sum() or 1) + SMOOTHING / n_words) / (1 + SMOOTHING)
             self.start_bias = np.log(self.curvature)
             self.metric = (n_words * self.curvature) ** -METRIC_POWER * (self.frequencies > 0)
-        self.rows, self.lengths = self._scaled(rows, lengths)
+        factors = unit_factors(rows, lengths, self.frequencies, self.metric)
+        self.rows, self.lengths = scale_rows(rows, factors), lengths * factors
         self._gram: Array | None = None
         if n_rows <= min(n_words, GRAM_ROWS):
-            centred = self._centred(np.arange(n_rows))
+            centred = (to_array(self.rows) - np.outer(self.lengths, self.frequencies)) * self.metric**0.5
             self._gram = centred @ centred.T
 
     def dense_rows(self, indices: Array) -> Array:
@@ -116,37 +125,6 @@ class RowSpace:
         if self._gram is None:
             return self.activations(self.combine(coefficients))
         return self._gram @ coefficients.astype(np.float32, copy=False)
-
-    def within_groups(self, coefficients: Array, groups: Array) -> Array:
-        """Return `combined_activations` with each row's own group as the only rows."""
-        result = coefficients * self._squared_norms()[:, None]
-        for rows in members_of(groups):
-            centred = self._centred(rows)
-            result[rows] = np.linalg.multi_dot([centred, centred.T, coefficients[rows]])  # linear in a large group
-        return result
-
-    def _normalised(self, block: Block) -> tuple[Matrix, Array]:
-        rows = normalise(block).astype(np.float32, copy=False)
-        rows = rows if block.dense else in_fastest_format(rows)
-        return rows, self.kind.bias_lengths(rows)
-
-    def _scaled(self, rows: Matrix, lengths: Array) -> tuple[Matrix, Array]:
-        weighted_mean = self.metric * self.frequencies
-        squared_norms = (rows * rows) @ self.metric - lengths * (
-            2 * (rows @ weighted_mean) - lengths * (self.frequencies @ weighted_mean)
-        )
-        factors = np.sqrt(reciprocal(squared_norms, floor=ROUNDING))
-        return scale_rows(rows, factors), lengths * factors
-
-    def _squared_norms(self) -> Array:
-        return self.lengths > 0
-
-    def _centred(self, indices: Array) -> Array:
-        return (self.dense_rows(indices) - np.outer(self.lengths[indices], self.frequencies)) * self.metric**0.5
-
-    def inner(self, weights: Array) -> Array:
-        """Return the inner products of the topics' weights in the metric's geometry, (F, F)."""
-        return weights.T @ (weights * reciprocal(self.metric)[:, None])
 
     def norm(self, weights: Array) -> float:
         """Return the size of weights, or of a step, in the metric's geometry."""

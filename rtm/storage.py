@@ -4,32 +4,32 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 import h5py
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from rtm.layers import EuclideanLayer, GaussianLayer, TopicLayer
-from rtm.moments import Moments
+from rtm.migrations import migrate
 
-FORMAT_VERSION = 3
-FORMAT_1_CONSTANTS = {"activation_rms_": 5.0, "resting_activation_": 5.0}
-"""What predictions depend on besides the weights. Format 1 did not store them, and had these values."""
+FORMAT_VERSION = 4
+TOPIC_ATTRIBUTES = ("activation_rms_", "resting_activation_", "_frequencies", "_metric")
+"""What topics depend on besides the layers."""
 LAYERS = {kind.__name__: kind for kind in (TopicLayer, EuclideanLayer)}
 NAMES = ("classes_", "feature_names_in_")
 """Attributes that may hold any strings, which JSON can escape and HDF5 cannot."""
 
-type Location = str | PathLike[str] | h5py.Group
+type Location = str | PathLike[str] | BinaryIO | h5py.Group
 
 
 class StorageMixin:
     """`save` and `load` for an estimator with `layers_`."""
 
     layers_: list[TopicLayer]
-    activation_rms_: float
-    resting_activation_: float
     _stored_attributes: ClassVar[tuple[str, ...]] = ()
+    _stored_tables: ClassVar[dict[str, type]] = {}
+    """The attributes that are named tuples of arrays"""
 
     def save(self, target: Location) -> None:
         """Write the model to a new HDF5 file, or into an empty group of an open one."""
@@ -41,15 +41,15 @@ class StorageMixin:
         with _open(target, "w") as group:
             group.attrs.update(estimator=type(self).__name__, format_version=FORMAT_VERSION)
             group.attrs.update(parameters=_to_json(parameters), names=_to_json(names))
-            for name in (*self._stored_attributes, *FORMAT_1_CONSTANTS):
-                if isinstance(value := getattr(self, name, None), Moments):
-                    group.create_group(name).update(value._asdict())
-                elif value is not None:
-                    group[name] = value
+            for name in (*self._stored_attributes, *TOPIC_ATTRIBUTES):
+                if name in vars(self):
+                    group[name] = vars(self)[name]
+            for name in self._stored_tables:
+                group.create_group(name).update(getattr(self, name)._asdict())
             for modality, layer in enumerate(self.layers_):
-                own = group.create_group(f"layers/{modality}")
-                own.attrs["kind"] = type(layer).__name__
-                own.update(layer._asdict())
+                stored = group.create_group(f"layers/{modality}")
+                stored.attrs["kind"] = type(layer).__name__
+                stored.update(layer._asdict())
 
     @classmethod
     def load(cls, source: Location) -> Self:
@@ -62,18 +62,18 @@ class StorageMixin:
                 raise ValueError(f"{where} has format version {version}, newer than {FORMAT_VERSION}: upgrade rtm.")
             parameters = json.loads(group.attrs["parameters"])
             model = cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in parameters.items()})
-            fitted: dict[str, Any] = {
-                name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()
-            }
-            for name in group.keys() & {*cls._stored_attributes, *FORMAT_1_CONSTANTS}:
-                fitted[name] = _read(group[name])
+            names = {name: np.array(values) for name, values in json.loads(group.attrs["names"]).items()}
             layers = []
             for modality in range(len(group["layers"])):
-                own, is_dense = group[f"layers/{modality}"], modality in parameters.get("dense_modalities", ())
-                kind = GaussianLayer if is_dense else LAYERS[own.attrs.get("kind", TopicLayer.__name__)]
-                layers.append(kind(*(own[name][()] for name in kind._fields)))
-        vars(model).update(FORMAT_1_CONSTANTS)
-        vars(model).update(fitted, layers_=layers, n_features_in_=sum(len(layer.weights) for layer in layers))
+                stored, is_dense = group[f"layers/{modality}"], modality in parameters.get("dense_modalities", ())
+                kind = GaussianLayer if is_dense else LAYERS[stored.attrs.get("kind", TopicLayer.__name__)]
+                layers.append(kind(**_read(stored)))
+            fitted = migrate({name: _read(group[name]) for name in group if name != "layers"}, version, layers)
+        vars(model).update(
+            {name: fitted[name] for name in fitted.keys() & {*cls._stored_attributes, *TOPIC_ATTRIBUTES}}
+        )
+        vars(model).update({name: table(**fitted[name]) for name, table in cls._stored_tables.items()})
+        vars(model).update(names, layers_=layers, n_features_in_=sum(len(layer.weights) for layer in layers))
         return model
 
 
@@ -88,7 +88,7 @@ def _open(location: Location, mode: str) -> Iterator[h5py.Group]:
 
 def _read(node: h5py.Group | h5py.Dataset) -> Any:
     if isinstance(node, h5py.Group):
-        return Moments(**{name: _read(part) for name, part in node.items()})
+        return {name: _read(part) for name, part in node.items()}
     return node[()] if node.shape else node[()].item()
 
 

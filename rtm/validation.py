@@ -78,7 +78,7 @@ class BlockClassifier(BlocksMixin, PartlyLabelledMixin, BaseEstimator):
     """A classifier of blocks, fitted to partly labelled rows."""
 
 
-def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
+def check_labels(y: ArrayLike, counts: Matrix, classes: ArrayLike | None = None) -> tuple[Array, Array]:
     """Return the sorted classes and each row's index among them, which is -1 for an unlabelled row."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -87,20 +87,22 @@ def check_labels(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
     labelled = _is_labelled(labels)
     if labelled.any():
         check_classification_targets(labels[labelled])
-    classes, indices = np.unique(labels[labelled], return_inverse=True)
+    classes = np.unique(labels[labelled] if classes is None else classes)
+    if not np.isin(labels[labelled], classes).all():
+        raise ValueError(f"y holds labels that are not among the classes, {classes.tolist()}.")
     if len(classes) < 2:
         raise ValueError(f"y holds {len(classes)} class(es), {classes.tolist()}: label rows of more than one class.")
     encoded = np.full(len(labels), UNLABELLED)
-    encoded[labelled] = indices
+    encoded[labelled] = np.searchsorted(classes, labels[labelled])
     return classes, encoded
 
 
-def check_tags(y: ArrayLike, counts: Matrix) -> tuple[Array, Array]:
+def check_tags(y: ArrayLike, counts: Matrix, *, may_be_empty: bool = False) -> tuple[Array, Array]:
     """Return the labelled rows, and their 0 or 1 for each tag."""
     values = np.asarray(y, dtype=float)
     check_consistent_length(counts, values)
     rows = np.flatnonzero((values != UNLABELLED).any(axis=1))
-    if not np.isin(values[rows], (0, 1)).all() or not values[rows].any():
+    if not np.isin(values[rows], (0, 1)).all() or not (may_be_empty or values[rows].any()):
         raise ValueError("A y of tags must hold 0 and 1, with at least one 1, and rows of -1 alone for no label.")
     return rows, values[rows]
 

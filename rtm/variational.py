@@ -1,9 +1,8 @@
-"""The E-step: coordinate ascent on the bound [17] over q(η), q(α) and q(t).
+"""The paper's E-step: coordinate ascent on the bound [17] over q(η), q(α) and q(t).
 
-Shapes: M rows, C classes, F topics, K features. Böhning's point ψ is always the best one, ⟨η⟩⟨r⟩ [20].
+Shapes: M rows, C classes, F topics. Böhning's point ψ is always the best one, ⟨η⟩⟨r⟩ [20].
 """
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.special import digamma, gammaln
 from rtm.layers import rectified_moments, topic_posterior
 from rtm.likelihoods import Targets
 from rtm.validation import Array
-from rtm.weight_posterior import WeightCovariance, sharing, weight_posterior
+from rtm.weight_posterior import WeightCovariance, weight_posterior
 
 MEAN_ITERATIONS = 60
 MEAN_TOLERANCE = 1e-5
@@ -42,46 +41,28 @@ class Gamma(NamedTuple):
         return normaliser + (self.shape - 1) * under.mean_log - self.rate * under.mean
 
 
-class Prior(NamedTuple):
-    """η = θUᵀ, where each θ is normal with precision α [7, 8]. In the paper, U is the identity."""
-
-    basis: Array
-    """U, (F, K)"""
-    hyperprior: Gamma
-    """Its rate is (C, K), or (1, K) if the classes share each precision."""
-
-
 class Posterior:
     """The variational posterior of the classifier and of the topics of the rows that it is fitted to.
 
     Args:
         beta: the topics' activations, (M, F).
         present: false where a row lacks the topic's modality, which holds r at 0, (M, F).
-        row_weights: the power to which each row's likelihood is raised, (M,).
-        precisions: the first q(α).
+        hyperprior: over each weight's precision α [7, 8].
+        precisions: the first q(α), (C, F).
 
     Attributes:
-        theta: ⟨θ⟩, (C, K).
+        weights: ⟨η⟩, (C, F).
         offsets: added to the scores, (C,). They are learned for tags, and 0 for classes.
     """
 
     covariance: WeightCovariance
 
-    def __init__(
-        self, targets: Targets, beta: Array, present: Array, row_weights: Array, prior: Prior, precisions: Gamma
-    ) -> None:
-        self.targets, self.likelihood, self.row_weights = targets, targets.likelihood, row_weights
-        self.present, self.prior, self.precisions = present, prior, precisions
-        self.theta = np.zeros((targets.values.shape[1], prior.basis.shape[1]))
-        self.offsets = targets.resting_scores()
-        self._sharing = sharing(len(self.theta), precisions.rate, self.likelihood)
+    def __init__(self, targets: Targets, beta: Array, present: Array, hyperprior: Gamma, precisions: Gamma) -> None:
+        self.targets, self.likelihood = targets, targets.likelihood
+        self.present, self.hyperprior, self.precisions = present, hyperprior, precisions
+        self.weights, self.offsets = np.zeros(precisions.rate.shape), targets.resting_scores()
         self.topics, self.topic_variances = np.empty(beta.shape, order="F"), np.empty(beta.shape[1])
         self.reset_topics(beta)
-
-    @property
-    def weights(self) -> Array:
-        """⟨η⟩, (C, F)"""
-        return self.theta @ self.prior.basis.T
 
     def reset_topics(self, beta: Array) -> None:
         """Take new activations, and set q(t) to their prior N(β, I)."""
@@ -89,7 +70,7 @@ class Posterior:
         for block in self._topic_blocks():
             mean, variance = rectified_moments(self.beta[:, block].astype(np.float64))
             self.topics[:, block] = mean * self.present[:, block]
-            self.topic_variances[block] = self.row_weights @ (variance * self.present[:, block])
+            self.topic_variances[block] = (variance * self.present[:, block]).sum(axis=0)
         self.topic_divergence = 0.0
 
     def update(self) -> Array:
@@ -101,59 +82,38 @@ class Posterior:
 
     def update_weights(self) -> None:
         """Update q(η) [18, 21]."""
-        self.theta, self.covariance = weight_posterior(
-            self._scatter(), self.precisions.mean, self._linear_term(self._working_targets()), self.likelihood
-        )
-
-    def ridge_weights(self, penalties: Sequence[float]) -> Iterator[Array]:
-        """Yield ⟨η⟩ at ψ = 0, a ridge regression, with the prior and the topics' noise scaled by each penalty.
-
-        Its scores get the size of the present ones.
-        """
-        basis, scatter, size = self.prior.basis, self._scatter(), np.linalg.norm(self.scores())
-        noise = basis.T * self.topic_variances @ basis
-        linear_term = self._linear_term(self.targets.values - self.likelihood.probabilities(self.offsets[None]))
-        for penalty in penalties:
-            eased = scatter - (1 - penalty) * noise, penalty * self.precisions.mean
-            weights = weight_posterior(*eased, linear_term, self.likelihood)[0] @ basis.T
-            yield weights * size / (np.linalg.norm(self.topics @ weights.T) + 1e-9)
+        linear_term, precisions = self._working_targets().T @ self.topics, self.precisions.mean
+        self.weights, self.covariance = weight_posterior(self._scatter(), precisions, linear_term, self.likelihood)
 
     def refine_mean(self) -> None:
         """Maximise over ⟨η⟩ and ψ together, as alternating [20] and [21] crawls on separable data."""
-        basis, precisions, free_offsets = self.prior.basis, self.precisions.mean, not self.likelihood.exclusive
-        features = self.topics @ np.pad(basis, ((0, 0), (0, 1)))
-        features[:, -1] = 1
-        variances = np.einsum("mk,mk->k", features, features) / len(features) - features.mean(axis=0) ** 2
-        curvatures = np.append(np.maximum(variances[:-1], 0), 1) * TYPICAL_CURVATURE * len(features)
+        features, precisions = np.pad(self.topics, ((0, 0), (0, 1)), constant_values=1), self.precisions.mean
+        curvatures = np.append(self.topics.var(axis=0), 1) * TYPICAL_CURVATURE * len(features)
         scale = (np.pad(precisions, ((0, 0), (0, 1))) + curvatures) ** -0.5
-        start = np.column_stack([self.theta, self.offsets]) / scale
+        start = np.column_stack([self.weights, self.offsets]) / scale
 
         def loss(scaled: Array) -> tuple[float, Array]:
             parameters = scaled.reshape(start.shape) * scale
-            theta = parameters[:, :-1]
-            value, slopes = self.targets.loss(features @ parameters.T, self.row_weights)
-            noise = self.likelihood.times_curvature(theta @ basis.T, axis=0) * self.topic_variances
-            pull, gradient = precisions * theta + noise @ basis, slopes.T @ features
+            weights = parameters[:, :-1]
+            value, slopes = self.targets.loss(features @ parameters.T)
+            pull = precisions * weights + self.likelihood.times_curvature(weights, axis=0) * self.topic_variances
+            gradient = slopes.T @ features
             gradient[:, :-1] += pull
-            gradient[:, -1] *= free_offsets
-            return value + 0.5 * np.vdot(theta, pull), (gradient * scale).ravel()
+            gradient[:, -1] *= not self.likelihood.exclusive
+            return value + 0.5 * np.vdot(weights, pull), (gradient * scale).ravel()
 
         options = {"maxiter": MEAN_ITERATIONS, "ftol": MEAN_TOLERANCE, "maxcor": 5}
-        best = (
-            minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(start.shape) * scale
-        )
-        self.theta, self.offsets = best[:, :-1], best[:, -1]
+        best = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(start.shape)
+        self.weights, self.offsets = (best * scale)[:, :-1], (best * scale)[:, -1]
 
     def update_precisions(self) -> None:
         """Update q(α) [19, 22]."""
-        hyperprior = self.prior.hyperprior
-        self.precisions = Gamma(hyperprior.shape + self._sharing / 2, hyperprior.rate + self._squared_weights() / 2)
+        self.precisions = Gamma(self.hyperprior.shape + 0.5, self.hyperprior.rate + self._squared_weights() / 2)
 
     def update_topics(self) -> Array:
         """Update q(t), one topic at a time [23, 28–32]. Return ⟨t⟩ − β, the bound's gradient with respect to β."""
-        basis, weights, power = self.prior.basis, self.weights, self.row_weights
-        spread = basis @ self.covariance.curvature @ basis.T
-        coupling = spread + weights.T @ self.likelihood.times_curvature(weights, axis=0)  # G
+        weights = self.weights
+        coupling = self.covariance.curvature + weights.T @ self.likelihood.times_curvature(weights, axis=0)  # G
         working_targets = self._working_targets()
         shifts = np.empty_like(self.beta)
         self.topic_divergence = 0.0
@@ -164,12 +124,12 @@ class Posterior:
                 j = block.start + offset
                 g, present, previous = coupling[j, j], self.present[:, j], self.topics[:, j]
                 h = field + g * previous - coupling[j, block] @ changes
-                q = topic_posterior(self.beta[:, j].astype(np.float64), power * h, power * g)
+                q = topic_posterior(self.beta[:, j].astype(np.float64), h, g)
                 mean = q.mean * present
                 changes[offset] = mean - previous
                 self.topics[:, j] = mean
                 shifts[:, j] = q.shift * present
-                self.topic_variances[j] = (power * q.variance) @ present
+                self.topic_variances[j] = q.variance @ present
                 self.topic_divergence += q.divergence @ present
         return shifts
 
@@ -177,12 +137,12 @@ class Posterior:
         """Return the bound [17], less the intractable Σ log P(v)."""
         weights, q = self.weights, self.precisions
         likelihood = (
-            -self.targets.loss(self.scores() + self.offsets, self.row_weights)[0]
+            -self.targets.loss(self.scores() + self.offsets)[0]
             - 0.5 * np.vdot(self.covariance.curvature, self._scatter())
             - 0.5 * np.vdot(weights * self.topic_variances, self.likelihood.times_curvature(weights, axis=0))
         )
-        weight_terms = 0.5 * (self._sharing * (q.mean_log + 1) - q.mean * self._squared_weights())
-        precision_terms = self.prior.hyperprior.expected_log_density(q) - q.expected_log_density(q)
+        weight_terms = 0.5 * (q.mean_log + 1 - q.mean * self._squared_weights())
+        precision_terms = self.hyperprior.expected_log_density(q) - q.expected_log_density(q)
         prior_terms = (weight_terms + precision_terms).sum() + 0.5 * self.covariance.log_determinant
         return float(likelihood + prior_terms - self.topic_divergence)
 
@@ -193,9 +153,6 @@ class Posterior:
     def _topic_blocks(self) -> list[slice]:
         return [slice(start, start + SWEEP_BLOCK) for start in range(0, len(self.topic_variances), SWEEP_BLOCK)]
 
-    def _linear_term(self, working_targets: Array) -> Array:
-        return (working_targets.T * self.row_weights) @ self.topics @ self.prior.basis
-
     def _working_targets(self) -> Array:
         """Return u = y + Aψ − softmax(ψ) [15]."""
         scores = self.scores()
@@ -203,10 +160,8 @@ class Posterior:
         return errors + self.likelihood.times_curvature(scores, axis=1)
 
     def _scatter(self) -> Array:
-        """Return UᵀSU, (K, K)."""
-        basis, weighted = self.prior.basis, self.topics * np.sqrt(self.row_weights)[:, None]
-        return basis.T @ (weighted.T @ weighted + np.diag(self.topic_variances)) @ basis
+        """Return S, (F, F)."""
+        return self.topics.T @ self.topics + np.diag(self.topic_variances)
 
     def _squared_weights(self) -> Array:
-        variances = self.covariance.variances
-        return np.square(self.theta).reshape(len(variances), -1, self.theta.shape[1]).sum(axis=1) + variances
+        return np.square(self.weights) + self.covariance.variances

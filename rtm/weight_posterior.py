@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from rtm.likelihoods import Likelihood
+from rtm.ridge import invert
 from rtm.validation import Array
 
 
@@ -16,7 +17,7 @@ class WeightCovariance(NamedTuple):
     """All that the E-step needs of the CF × CF covariance V."""
 
     variances: Array
-    """The diagonal of V, summed over the weights that share a precision, (C or 1, F)"""
+    """The diagonal of V, (C, F)"""
     curvature: Array
     """V's part of G = ⟨ηᵀAη⟩, (F, F)"""
     log_determinant: float
@@ -25,27 +26,20 @@ class WeightCovariance(NamedTuple):
 def weight_posterior(
     scatter: Array, precisions: Array, linear_term: Array, likelihood: Likelihood
 ) -> tuple[Array, WeightCovariance]:
-    """Return the mean V·vec(R) and the covariance V = (A ⊗ S + diag α)⁻¹. One row of α serves every class."""
-    if likelihood.exclusive and len(precisions) > 1:
+    """Return the mean V·vec(R) and the covariance V = (A ⊗ S + diag α)⁻¹."""
+    if likelihood.exclusive:
         return _coupled_posterior(scatter, precisions, linear_term)
-    copies = sharing(len(linear_term), precisions, likelihood)
     block, curvature, log_determinant = np.empty_like(scatter), np.zeros_like(scatter), 0.0
-    means, variances = [], []
-    for precision, terms in zip(precisions, np.split(linear_term, len(precisions)), strict=True):
-        log_determinant -= copies * _invert(likelihood.curvature * scatter + np.diag(precision), out=block)
-        curvature += copies * likelihood.curvature * block
-        means.append(terms @ block)
-        variances.append(copies * np.diag(block))
-    return np.vstack(means), WeightCovariance(np.array(variances), curvature, log_determinant)
-
-
-def sharing(n_classes: int, precisions: Array, likelihood: Likelihood) -> int:
-    """Return how many free weights have each precision. Under a softmax, a shift of all classes is not one."""
-    return n_classes - likelihood.exclusive if len(precisions) == 1 else 1
+    mean, variances = np.empty_like(precisions), np.empty_like(precisions)
+    for tag, precision in enumerate(precisions):
+        log_determinant -= invert(likelihood.curvature * scatter + np.diag(precision), out=block)
+        curvature += likelihood.curvature * block
+        mean[tag], variances[tag] = linear_term[tag] @ block, np.diag(block)
+    return mean, WeightCovariance(variances, curvature, log_determinant)
 
 
 def _coupled_posterior(scatter: Array, precisions: Array, linear_term: Array) -> tuple[Array, WeightCovariance]:
-    """For a softmax with a precision for each weight, in C·F³ operations rather than C³F³.
+    """For a softmax, in C·F³ operations rather than C³F³.
 
     V⁻¹ is block-diagonal plus rank F, so V_cc' = δ_cc'·B_c + B_c H B_c' with B_c = (½S + diag α_c)⁻¹.
     """
@@ -55,7 +49,7 @@ def _coupled_posterior(scatter: Array, precisions: Array, linear_term: Array) ->
     # I − SB/2C is the mean of diag(α_c)·B_c, which has no cancellation when α is small beside S.
     capacitance = np.zeros_like(scatter)
     for block, precision in zip(blocks, precisions, strict=True):
-        log_determinant -= _invert(0.5 * scatter + np.diag(precision), out=block)
+        log_determinant -= invert(0.5 * scatter + np.diag(precision), out=block)
         capacitance += precision[:, None] / n_classes * block
     factors = linalg.lu_factor(capacitance, check_finite=False)
     log_determinant -= np.log(np.abs(np.diag(factors[0]))).sum()
@@ -74,12 +68,3 @@ def _coupled_posterior(scatter: Array, precisions: Array, linear_term: Array) ->
         # Centring gives Σ_c B_c H B_c − BHB/C without subtracting two large matrices.
         curvature += (coupled - mean_coupled) @ (block - mean_block)
     return mean, WeightCovariance(variances, 0.5 * curvature, log_determinant)
-
-
-def _invert(matrix: Array, *, out: Array) -> float:
-    """Write the inverse of a positive definite matrix to `out`, and return the matrix's log determinant."""
-    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    log_determinant = 2 * np.log(np.diag(factor)).sum()
-    inverse_factor, _ = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)
-    np.matmul(inverse_factor.T, inverse_factor, out=out)
-    return log_determinant

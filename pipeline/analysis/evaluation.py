@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.analysis.folds import BASELINES, Answered, Fold
-from pipeline.analysis.labels import Doubt, review_labels
+from pipeline.analysis.doubts import CLEAR_DOUBT, Doubt
+from pipeline.analysis.folds import BASELINES, Fold, FoldResults
 from pipeline.analysis.scores import accuracy_interval, presence_predicts_class, score_classes
 from pipeline.collection.clips import ClipSet, distinct
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
@@ -24,11 +24,9 @@ from pipeline.collection.splitting import (
     site_cautions,
 )
 from pipeline.errors import name_some
-from pipeline.execution.process import one_thread
 from pipeline.formats.predictions import NO_EVIDENCE, Predictions
-from pipeline.settings import Prediction, title_of
+from pipeline.settings import PredictionSettings, title_of
 
-_CLEAR_DOUBT = 0.75
 _VERY_UNEQUAL = 0.2  # by which the commonest class exceeds an equal share
 _SAMPLED = (
     "To bound their time, the SVMs were trained on {baselines_n_train:,} of {n_train:,} labelled videos, and tested on "
@@ -40,13 +38,13 @@ _SAMPLED = (
 class Assessment:
     metrics: dict[str, Any]
     predictions: Predictions  # of the test clips of all folds
-    first: Answered
+    first: FoldResults
     copies: list[Copy]
     doubts: list[Doubt]
 
 
-def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Assessment:
-    answer = partial(Answered, with_baselines=all(fold.baselines.exists() for fold in folds))
+def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: PredictionSettings) -> Assessment:
+    answer = partial(FoldResults, with_baselines=all(fold.baselines.exists() for fold in folds))
     first = answer(folds[0])
     split, clips, classes = first.split, first.split.clips, classes_of(first.split.clips)
     hits, tested, svms = defaultdict[Any, list[bool]](list), [], []
@@ -56,9 +54,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
         for method, correct in fold.hits():
             hits[method] += correct
     predictions = Predictions.joined(tested, classes)
-    labelled = [clip for clip in distinct(clips) if clip.classes]
-    with one_thread():
-        doubts = review_labels(labelled, first.topics(labelled), first.model.classifier.modality_weights_)
+    doubts = first.doubts()
     copies, figures = list_copies(clips, clip_set.links), figures_of(predictions, rules)
     for name, count in recordings_by_class(clips).items():
         figures["per_class"].get(name, {})["n_recordings"] = count
@@ -70,7 +66,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
         "n_unlabelled": sum(not clip.label for clip in split.train),
         "n_copies": len(copies),
         "n_left_out": sum(not clip.split for clip in distinct(clips) if clip.label or not clip.stretch),
-        "n_doubtful": sum(doubt.doubt > _CLEAR_DOUBT for doubt in doubts),
+        "n_doubtful": sum(doubt.doubt > CLEAR_DOUBT for doubt in doubts),
         "leaked_classes": leaked_classes(split),
         "too_alike": clip_set.too_alike,
         "one_video": any(clip.stretch for clip in clips),
@@ -86,7 +82,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: Prediction) -> Asses
     return Assessment(metrics, predictions, first, copies, doubts)
 
 
-def figures_of(predictions: Predictions, rules: Prediction) -> dict[str, Any]:
+def figures_of(predictions: Predictions, rules: PredictionSettings) -> dict[str, Any]:
     """Those that need nothing but the predictions of labelled clips."""
     by_class, cautious = score_classes(predictions), replace(predictions, min_familiarity=rules.min_familiarity)
     scored = [(clip, name) for clip, name in zip(predictions.clips, predictions.likeliest, strict=True) if clip.classes]

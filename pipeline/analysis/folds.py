@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.collection.clips import Clip
+from pipeline.analysis.doubts import Doubt, rank_doubts
+from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.splitting import Split
 from pipeline.execution.progress import batches
 from pipeline.formats.predictions import Predictions
-from pipeline.stages.fit import Rows, read_fitted
+from pipeline.stages.fit import Rows, read_fitted, read_held_out
 from pipeline.storage.archive import read_arrays
 
 BASELINES = {"hellinger_svm": "Hellinger SVM", "chi2_svm": "chi-squared SVM"}
@@ -25,7 +26,7 @@ class Fold(NamedTuple):
     baselines: Path
 
 
-class Answered:
+class FoldResults:
     """It holds the clips' topics, and none of their blocks."""
 
     def __init__(self, fold: Fold, with_baselines: bool) -> None:
@@ -36,21 +37,33 @@ class Answered:
         self._topics = np.empty((len(clips), len(self.model.classifier.topic_modality_)), np.float32)
         self.present = np.empty((len(clips), len(self.blocks)), bool)
         tested, trained = _among(clips, self.split.test), _among(clips, [c for c in self.split.train if c.label])
+        self._held_out = np.empty((len(clips), len(self.model.classes)), np.float32)
         parts, test_scores, train_total = [], [], np.zeros((len(self.blocks), len(self.model.classes)))
         for rows in batches(range(len(clips)), "Evaluate"):
             blocks = fold.rows.read(some := [clips[row] for row in rows])
             predictions, described = self.model.describe(some, blocks)
             self._topics[rows], self.present[rows] = described.topics, blocks.presence()
+            self._held_out[rows] = predictions.probabilities
             parts.append(predictions.rows(np.flatnonzero(tested[rows])))
             test_scores.append(described.modality_scores[tested[rows]].astype(np.float32))
             train_total += described.modality_scores[trained[rows]].sum(axis=0)
+        self._held_out[self._rows([clip for clip in self.split.train if clip.label])] = read_held_out(fold.model)
         self.predictions, self._test_present = Predictions.joined(parts, self.model.classes), self.present[tested]
         # The blocks' parts of the scores carry offsets that cancel only in their sum, so each is taken from its mean.
         offsets = train_total / np.maximum(self.present[trained].sum(axis=0), 1)[:, None]
         self._alone = np.vstack([(scores - offsets).argmax(axis=2) for scores in test_scores])
 
     def topics(self, clips: Sequence[Clip]) -> np.ndarray:
-        return self._topics[[self._row_of[clip.key] for clip in clips]]
+        return self._topics[self._rows(clips)]
+
+    def doubts(self) -> list[Doubt]:
+        """Of every clip with a class. Neither a test clip nor a held-out training clip is judged by its own label."""
+        labelled, classifier = [clip for clip in distinct(self.split.clips) if clip.classes], self.model.classifier
+        threshold = classifier.threshold_ if classifier.has_tags_ else None
+        return rank_doubts(labelled, self.model.classes, self._held_out[self._rows(labelled)], threshold)
+
+    def _rows(self, clips: Sequence[Clip]) -> list[int]:
+        return [self._row_of[clip.key] for clip in clips]
 
     def hits(self) -> Iterator[tuple[Any, list[bool]]]:
         """For each method, and each on one block: whether its likeliest class is right, for the clips that have one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.formats.predictions import NO_EVIDENCE, Answer
+from pipeline.formats.predictions import NO_EVIDENCE, Prediction
 
 _MOST_CLASSES = 30
 _MOST_MISTAKES = 12
@@ -34,7 +34,7 @@ def confusion_of(metrics: dict[str, Any]) -> Confusion:
     return Confusion(labels, [*labels, *rest], np.column_stack([cells, *rest.values()]).tolist())
 
 
-def confident_mistakes(answers: Iterable[Answer]) -> list[Answer]:
+def confident_mistakes(answers: Iterable[Prediction]) -> list[Prediction]:
     wrong = [answer for answer in answers if answer.contradicts_label]
     return sorted(wrong, key=lambda answer: -answer.confidence)[:_MOST_MISTAKES]
 
@@ -49,7 +49,7 @@ class Calibration:
     thresholds: list[tuple[float, int, float | None]]  # a confidence, how many videos reach it, and their accuracy
 
 
-def calibration_of(answers: Iterable[Answer]) -> Calibration | None:
+def calibration_of(answers: Iterable[Prediction]) -> Calibration | None:
     """Of the labelled videos in `answers` that have evidence, or None if none has."""
     ranked = sorted((answer for answer in answers if answer.predicted), key=lambda answer: answer.confidence)
     if not ranked:

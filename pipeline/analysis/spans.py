@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.collection.dividing import divide, shots_of
 from pipeline.collection.entries import ALL_TIME, TAG_SEPARATOR, Span
 from pipeline.collection.labels import other_of
-from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Answer, Predictions
+from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Prediction, Predictions
 
 _CELLS_PER_WINDOW = 3
 # What a change of answer costs, in nats for a whole window's evidence.
@@ -40,7 +40,7 @@ def cells_of(span: Span, cuts: Sequence[float], window: float) -> list[Cell]:
     return cells
 
 
-def join_cells(cells: Sequence[Cell], windows: Predictions, reported: Predictions | None = None) -> list[Answer]:
+def join_cells(cells: Sequence[Cell], windows: Predictions, reported: Predictions | None = None) -> list[Prediction]:
     """The spans of one video, given the answers for its cells' windows. They cover it, with no class or with one.
 
     `reported` are the answers for the windows that the user sees, which the spans must not contradict.
@@ -65,9 +65,9 @@ def join_cells(cells: Sequence[Cell], windows: Predictions, reported: Prediction
     return spans
 
 
-def spans_by_class(answers: Sequence[Answer]) -> list[Answer]:
+def spans_by_class(answers: Sequence[Prediction]) -> list[Prediction]:
     """An answer for each class of each. A tag goes on for as long as neighbouring spans have it."""
-    joined: list[Answer] = []
+    joined: list[Prediction] = []
     open_spans: dict[tuple[str, str, float], int] = {}
     for answer in answers:
         for name in answer.classes:
@@ -130,17 +130,17 @@ def _keep_confident(paths: np.ndarray, cells: Sequence[Cell], beliefs: np.ndarra
                 paths[[best, *inside], chain] = state
 
 
-def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Answer:
+def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Prediction:
     clip, evident = replace(windows.clips[0], span=span), ~np.isnan(windows.probabilities[:, 0])
     if not evident.any():
-        return Answer(clip, "", np.nan, note=NO_EVIDENCE)
+        return Prediction(clip, "", np.nan, note=NO_EVIDENCE)
     shares = lengths[evident] / lengths[evident].sum()
     familiarity = float(shares @ windows.familiarity[evident])
     if not chosen:
-        return Answer(clip, "", np.nan, familiarity, DECLINED)
+        return Prediction(clip, "", np.nan, familiarity, DECLINED)
     names, confidence = (
         tuple(windows.classes[c] for c in chosen),
         (shares @ windows.probabilities[evident])[chosen].max(),
     )
     tags = None if windows.thresholds is None else names
-    return Answer(clip, TAG_SEPARATOR.join(names), float(confidence), familiarity, tags=tags)
+    return Prediction(clip, TAG_SEPARATOR.join(names), float(confidence), familiarity, tags=tags)

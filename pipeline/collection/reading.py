@@ -25,7 +25,7 @@ def read_collection(path: Path, find_videos: FindVideos) -> Collection:
     """
     check_link(path)
     if not exists(path):
-        raise PipelineError(f"{path}: no such folder or file; check --collection")
+        raise PipelineError(f"{path}: no such folder or file; check the path")
     if path.suffix.lower() == ".numbers":
         raise PipelineError(f"{path} is a Numbers document; save its sheet as CSV")
     if not is_folder(path):

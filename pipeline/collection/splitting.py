@@ -15,6 +15,7 @@ from pipeline.collection.ranges import too_near
 from pipeline.collection.sites import group_column_of, shared_columns, ungrouped
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.files import KEY_LENGTH, key_of
+from rtm.group_folds import stratified_group_folds
 
 type Unit = list[Clip]
 _ENOUGH_TEST_RECORDINGS = 40  # with fewer, the interval is wider than 25 points
@@ -61,17 +62,17 @@ class DisjointSets:
         return first != second
 
 
-def ties_of(clip: Clip) -> list[str]:
+def group_keys_of(clip: Clip) -> list[str]:
     """Clips that share a tie are not independent. A take is named by the digest of one of its videos."""
     group = clip.group and f"group {clip.group.casefold()}"
     return list(filter(None, (group, clip.recording) if clip.stretch else (group, clip.take, clip.video.digest)))
 
 
-def units_of(clips: Sequence[Clip]) -> list[Unit]:
+def recordings_of(clips: Sequence[Clip]) -> list[Unit]:
     """The recordings: sets of clips that ties join, directly or through others."""
     sets, units = DisjointSets(), defaultdict(list)
     for clip in clips:
-        for tie in ties_of(clip):
+        for tie in group_keys_of(clip):
             sets.join(tie, clip.recording)
     for clip in clips:
         units[sets.root(clip.recording)].append(clip)
@@ -79,11 +80,11 @@ def units_of(clips: Sequence[Clip]) -> list[Unit]:
 
 
 def recordings_by_class(clips: Sequence[Clip]) -> Counter[str]:
-    return Counter(label for unit in units_of(clips) for label in _label_counts(unit))
+    return Counter(label for unit in recordings_of(clips) for label in _label_counts(unit))
 
 
 def group_numbers(clips: Sequence[Clip]) -> np.ndarray:
-    numbers = {clip.recording: number for number, unit in enumerate(units_of(clips)) for clip in unit}
+    numbers = {clip.recording: number for number, unit in enumerate(recordings_of(clips)) for clip in unit}
     return np.array([numbers[clip.recording] for clip in clips], int)
 
 
@@ -98,7 +99,7 @@ def evaluation_splits(
         return fold_splits(source, clips, folds=folds, seed=seed)
     split = single_split(source, clips, test_share=test_share, seed=seed)
     clips = clips if group_column_of(split.clips) == group_column_of(clips) else ungrouped(clips)
-    if folds or not split.test or _has_given_split(clips) or len(units_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
+    if folds or not split.test or _has_given_split(clips) or len(recordings_of(split.test)) >= _ENOUGH_TEST_RECORDINGS:
         return [split]
     splits = fold_splits(source, clips, folds=min(_USUAL_FOLDS, len(_testable_units(clips, seed))), seed=seed)
     return splits if splits and all(len(classes_of(fold.train)) > 1 for fold in splits) else [split]
@@ -139,15 +140,9 @@ def fold_splits(source: Path, clips: Sequence[Clip], *, folds: int, seed: int) -
         raise PipelineError(
             f"{source} has {len(units)} labelled recordings to test on, too few for evaluation.folds = {folds}"
         )
-    tests: list[list[Unit]] = [[] for _ in range(folds)]
-    taken: list[Counter[str]] = [Counter() for _ in range(folds)]
-    for unit in sorted(units, key=len, reverse=True):
-        labels = _label_counts(unit)
-        crowding = [(sum(fold[label] * n for label, n in labels.items()), fold.total()) for fold in taken]
-        emptiest = crowding.index(min(crowding))
-        tests[emptiest].append(unit)
-        taken[emptiest].update(labels)
-    return [_with_test(clips, test) for test in tests]
+    units.sort(key=len, reverse=True)
+    tests = stratified_group_folds(list(map(_label_counts, units)), folds)
+    return [_with_test(clips, [units[index] for index in test]) for test in tests]
 
 
 def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier: Mapping[str, str] = {}) -> Split:
@@ -168,13 +163,13 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
             if any(recordings[label] == 1 for label in classes_of(unit)):
                 return False
         elif any(clip.group for clip in unit):
-            return any(is_drawn(ties_of(clip)[0]) for clip in unit)
+            return any(is_drawn(group_keys_of(clip)[0]) for clip in unit)
         sides = {earlier[clip.video.digest] for clip in unit if clip.video.digest in earlier}
-        return sides == {TEST} if len(sides) == 1 else is_drawn(min(ties_of(clip)[0] for clip in unit))
+        return sides == {TEST} if len(sides) == 1 else is_drawn(min(group_keys_of(clip)[0] for clip in unit))
 
-    split = _with_test(clips, list(filter(is_held_out, units_of(clips))))
+    split = _with_test(clips, list(filter(is_held_out, recordings_of(clips))))
     if group_column_of(clips):
-        unseen = [unit for unit in units_of(split.test) if all(earlier.get(c.video.digest) != TRAIN for c in unit)]
+        unseen = [unit for unit in recordings_of(split.test) if all(earlier.get(c.video.digest) != TRAIN for c in unit)]
         if sum(len(_label_counts(unit)) for unit in unseen) < _ENOUGH_VOTES or classes_of(split.train) != classes_of(
             clips
         ):
@@ -185,7 +180,7 @@ def held_out_split(source: Path, clips: Sequence[Clip], *, share: float, earlier
 
 
 def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
-    test = [unit for unit in units_of([replace(clip, take="") for clip in clips]) if _is_marked(unit, TEST)]
+    test = [unit for unit in recordings_of([replace(clip, take="") for clip in clips]) if _is_marked(unit, TEST)]
     overlaps = [_describe_overlap(unit) for unit in test if _is_marked(unit, TRAIN)]
     if overlaps:
         raise PipelineError(
@@ -230,7 +225,7 @@ def site_cautions(columns: Sequence[str]) -> list[str]:
 
 
 def _divides_a_group(clips: Sequence[Clip]) -> bool:
-    units = units_of([replace(clip, take="") for clip in clips])
+    units = recordings_of([replace(clip, take="") for clip in clips])
     return any(
         _is_marked(unit, TEST) and any(clip.split == TRAIN or (clip.label and not clip.split) for clip in unit)
         for unit in units
@@ -274,7 +269,7 @@ def _label_counts(clips: Sequence[Clip]) -> Counter[str]:
 
 def _shuffled(clips: Sequence[Clip], seed: int) -> list[Unit]:
     """Ordered by content, so that renaming videos moves none and adding one moves few."""
-    return sorted(units_of(clips), key=lambda unit: key_of(seed, min(clip.recording for clip in unit)))
+    return sorted(recordings_of(clips), key=lambda unit: key_of(seed, min(clip.recording for clip in unit)))
 
 
 def _with_test(clips: Sequence[Clip], test: Sequence[Unit]) -> Split:

@@ -116,7 +116,7 @@ class Experiment:
         say(f"Compare: {len({cell for cell, _ in calls})} of {len(self.files)} cells to fill")
         for file, split, rows in zip(self._sides_files, self._splits, self._rows, strict=True):
             if calls and not file.exists():
-                write_sides(file, split, rows)
+                write_sides(self._workspace, file, split, rows)
         self._workspace.workers.run_all("Compare", run_trial, calls)
         classes = classes_of(self._splits[0].clips)
         truth = np.concatenate([class_numbers(split.test, classes) for split in self._splits])
@@ -126,7 +126,8 @@ class Experiment:
     def _sides_file(self, split: Split, rows: Rows) -> Path:
         train = [(clip.key, clip.label, clip.attributes) for clip in split.train]
         groups, test = group_numbers(split.train).tolist(), [clip.key for clip in split.test]
-        key = key_of(COMPARISON_VERSION, rows.key, classes_of(split.clips), train, groups, test)
+        names = self._workspace.settings.classes.model_dump()
+        key = key_of(COMPARISON_VERSION, rows.key, classes_of(split.clips), names, train, groups, test)
         return self._workspace.cache.file("sides", key)
 
     def _answers_file(self, cell: Cell, sides_file: Path) -> Path:

@@ -76,13 +76,10 @@ METHODS = {
 
 
 def estimators() -> dict[str, Any]:
-    """A new one for each method. They stand apart from the table, since importing them takes a second."""
-    from rtm import RelevanceTopicModel, baselines, comparison
+    """A new one for each method but RTM. They stand apart from the table, since importing them takes a second."""
+    from rtm import baselines, comparison
 
     return {
-        RTM: RelevanceTopicModel(),
-        RTM_LABELLED_ONLY: RelevanceTopicModel(),
-        "RTM (paper preset)": RelevanceTopicModel(),
         "MedLDA": comparison.MedLDA(),
         "gClassRBM": comparison.GenerativeClassRBM(),
         "RS+SVM": comparison.ReplicatedSoftmaxSVM(),

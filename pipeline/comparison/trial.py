@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
 from pipeline.collection.splitting import Split, group_numbers
 from pipeline.comparison.methods import METHODS, estimators
 from pipeline.encoders.blocks import Blocks
-from pipeline.stages.fit import Rows
+from pipeline.settings import Model as ModelSettings
+from pipeline.stages.fit import Rows, new_classifier
+from pipeline.stages.names import name_hint
+from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 
 NO_ANSWER = -1
@@ -27,7 +30,7 @@ class Trial:
     draws: int
     draw_seed: int
     model_seed: int
-    preset: str
+    preset: Literal["default", "paper"]
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,12 @@ class Training:
     labels: np.ndarray
     groups: np.ndarray
     attributes: np.ndarray
+    classes: list[str]
+    hint: tuple[int, np.ndarray] | None  # from the classes' names, for RTM
 
     def rows(self, mask: np.ndarray) -> Training:
-        return Training(
-            self.blocks.rows(np.flatnonzero(mask)), self.labels[mask], self.groups[mask], self.attributes[mask]
-        )
+        columns = {name: getattr(self, name)[mask] for name in ("labels", "groups", "attributes")}
+        return replace(self, blocks=self.blocks.rows(np.flatnonzero(mask)), **columns)
 
 
 def run_trial(trial: Trial, sides_file: Path, result_file: Path) -> None:
@@ -52,7 +56,7 @@ def run_trial(trial: Trial, sides_file: Path, result_file: Path) -> None:
     train = train.rows(train.blocks.has_evidence())
     answers = np.full((trial.draws, test.matrix.shape[0]), NO_ANSWER)
     if len(set(train.labels) - {UNLABELLED}) > 1:
-        model = build_model(trial, train.blocks.layout)
+        model = build_model(trial, train)
         for draw in range(trial.draws):
             given = replace(train, labels=draw_labels(train.labels, trial.labels_per_class, trial.draw_seed, draw))
             if not method.uses_unlabelled:
@@ -60,7 +64,8 @@ def run_trial(trial: Trial, sides_file: Path, result_file: Path) -> None:
             if draw and method.ignores_labels_for_topics:
                 model.fit_classifier(given.blocks.matrix, given.labels, given.groups)
             else:
-                fit_with(model, given.blocks.matrix, given.labels, groups=given.groups, attributes=given.attributes)
+                extras = {"groups": given.groups, "attributes": given.attributes, "hint": _of_labelled(given)}
+                fit_with(model, given.blocks.matrix, given.labels, **extras)
             answers[draw] = np.where(test.has_evidence(), model.predict(test.matrix), NO_ANSWER)
     write_arrays(result_file, {"answers": answers})
 
@@ -74,25 +79,27 @@ def draw_labels(labels: np.ndarray, per_class: int | None, seed: int, draw: int)
     return drawn
 
 
-def build_model(trial: Trial, layout: dict[str, tuple[int, ...]]) -> Any:
+def _of_labelled(train: Training) -> tuple[int, np.ndarray] | None:
+    """The hint, for the classes that have a label."""
+    return train.hint and (train.hint[0], train.hint[1][np.setdiff1d(train.labels, UNLABELLED)])
+
+
+def build_model(trial: Trial, train: Training) -> Any:
     from rtm.comparison import Tuned
 
     method = METHODS[trial.method]
-    model = estimators()[trial.method]
-    offered: dict[str, Any] = {
-        "n_components": trial.topics,
-        **layout,
-        "random_state": trial.model_seed,
-        "preset": trial.preset,
-    }
-    offered |= method.fixed
+    if (model := estimators().get(trial.method)) is None:
+        settings = {"topics": trial.topics, "preset": trial.preset, "seed": trial.model_seed, **method.fixed}
+        return new_classifier(ModelSettings(**settings), train.blocks, train.classes)
+    offered: dict[str, Any] = {"n_components": trial.topics, **train.blocks.layout, "random_state": trial.model_seed}
     model.set_params(**{name: offered[name] for name in model.get_params() if name in offered})
     return Tuned(model, method.grid) if method.grid else model
 
 
-def write_sides(path: Path, split: Split, rows: Rows) -> None:
+def write_sides(workspace: Workspace, path: Path, split: Split, rows: Rows) -> None:
     """The test videos' labels and attributes are left out, so no method can see them."""
-    train = split.train
+    train, classes = split.train, classes_of(split.clips)
+    hinted, hint = name_hint(workspace, rows.features, classes) or (-1, np.zeros(0))
     blocks = rows.read([*train, *split.test])
     write_arrays(
         path,
@@ -101,7 +108,10 @@ def write_sides(path: Path, split: Split, rows: Rows) -> None:
             "dense": np.array(sorted(blocks.dense), str),
             "modalities": np.array(list(blocks.widths)),
             "widths": np.array(list(blocks.widths.values())),
-            "labels": class_numbers(train, classes_of(split.clips)),
+            "labels": class_numbers(train, classes),
+            "classes": np.array(classes),
+            "hinted": np.array(hinted),
+            "hint": hint,
             "groups": group_numbers(train),
             "attributes": np.array([clip.attributes for clip in train], np.uint8),
         },
@@ -114,7 +124,10 @@ def read_sides(path: Path, modality: str | None) -> tuple[Training, Blocks]:
     matrix, n_train = arrays["matrix"], len(arrays["labels"])
     widths = dict(zip(arrays["modalities"].tolist(), arrays["widths"].tolist(), strict=True))
     blocks = Blocks(matrix, widths, frozenset(arrays["dense"].tolist()))
+    hinted = [*widths, None][int(arrays["hinted"])]
     if modality is not None:
         blocks = blocks.block(modality)
-    train = Training(blocks.rows(range(n_train)), arrays["labels"], arrays["groups"], arrays["attributes"])
+    hint = (list(blocks.widths).index(hinted), arrays["hint"]) if hinted in blocks.widths else None
+    columns = arrays["labels"], arrays["groups"], arrays["attributes"]
+    train = Training(blocks.rows(range(n_train)), *columns, arrays["classes"].tolist(), hint)
     return train, blocks.rows(range(n_train, len(matrix)))

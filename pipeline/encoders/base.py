@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from rtm.pca import principal_components
+
 type Arrays = dict[str, np.ndarray]
 type Encode = Callable[[Iterable[np.ndarray]], np.ndarray]  # one clip's batches of descriptors to its block, (width,)
 type Permutation = tuple[int, ...]  # the order of columns that gives a descriptor's mirror image; empty for none
@@ -76,8 +78,7 @@ def principal_axes(sample: np.ndarray, dimensions: int, *, standardise: bool = F
     centred = sample.astype(np.float32) - mean
     covariance = (centred.T @ centred).astype(np.float64) / len(centred)
     scale = 1 / np.sqrt(np.maximum(covariance.diagonal(), 1e-4)) if standardise else np.ones(len(covariance))
-    axes = np.linalg.eigh(covariance * np.outer(scale, scale)).eigenvectors[:, ::-1][:, :dimensions]
-    axes = axes * np.copysign(1, np.cos(np.arange(len(axes))) @ axes)  # or rounding would choose their signs
+    axes = principal_components(covariance * np.outer(scale, scale), dimensions)[1]
     return {"mean": mean, "projection": np.ascontiguousarray(scale[:, None] * axes, np.float32)}
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
-from pipeline.execution.process import place_kernels
+from pipeline.execution.process import set_kernel_cache
 from pipeline.execution.sandbox import Call, Sandboxes, Setup
 from pipeline.storage.releases import EXTRACTING, FITTING, NETWORKS, SEARCHING, releases
 from pipeline.storage.text import say
@@ -127,7 +127,7 @@ def _run_on_worker(
                 f"{worker} cannot see {path} ({error.strerror}); "
                 "mount the collection and --workdir at the same paths on every machine, and open them to its account"
             ) from None
-    place_kernels(cache_root)
+    set_kernel_cache(cache_root)
     if call.setup:
         try:
             with _setting_up:

@@ -29,7 +29,7 @@ def one_thread_permanently() -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
 
 
-def place_kernels(cache_root: Path) -> None:
+def set_kernel_cache(cache_root: Path) -> None:
     """numba keeps kernels beside their source or in the home folder. With a read-only home, use the work folder."""
     try:
         tempfile.TemporaryFile(dir=user_cache_path("numba", ensure_exists=True)).close()

@@ -16,7 +16,7 @@ import numpy as np
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Entry, Note, Span
 from pipeline.errors import PipelineError
-from pipeline.formats.predictions import Answer, Judged, Predictions
+from pipeline.formats.predictions import Judged, Prediction, Predictions
 from pipeline.storage.lookup import names_in
 
 FOLDER = ".rtm-answers"
@@ -156,7 +156,7 @@ def _read_run(file: Path) -> Run:
 
     def judged(cells: list[Any], seconds: float, spans: list[Any]) -> Judged:
         clip = _clip_of(*cells)
-        answers = [Answer(replace(clip, span=s and Span(*s)), *said, _as_tuple(tags)) for s, *said, tags in spans]  # type: ignore[call-arg]
+        answers = [Prediction(replace(clip, span=s and Span(*s)), *said, _as_tuple(tags)) for s, *said, tags in spans]  # type: ignore[call-arg]
         return Judged(clip, seconds, answers)
 
     def predictions(rows: list[Any], **rules: Any) -> Predictions:

@@ -16,26 +16,17 @@ from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
 from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
+from pipeline.formats.model_migration import migrate_classifier, migrate_features, stored_clip_seconds
 from pipeline.formats.predictions import Predictions
 from pipeline.settings import Features
 from pipeline.storage.lookup import is_file
 
 if TYPE_CHECKING:
-    from rtm.relevance_topic_model import Description, RelevanceTopicModel
+    from rtm.relevance_topic_model import Description, Encoded, RelevanceTopicModel
 
 FORMAT = "video-rtm model"
-VERSION = 3
+VERSION = 4
 _HDF5_SIGNATURE = b"\x89HDF"
-_PLAIN_WORDS: dict[str, Any] = {"candidates": 0, "gaussians": 0, "neighbours": 4}
-# The values that models of format 1 were trained with, of the settings that they do not name.
-_FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
-    "sift": _PLAIN_WORDS | {"crop_bars": False},
-    "stip": _PLAIN_WORDS
-    | {"scales_per_octave": 2, "smoothing_frames": 0.0}
-    | dict.fromkeys(("crop_bars", "blend_repeats", "even_contrast", "stabilise", "mirror"), False),
-    "mfcc": _PLAIN_WORDS | {"coefficients": 13, "steady_decibels": 0.0, "even_level": False},
-    "pretrained": {"split_signs": True},
-}
 
 
 class OutdatedModelError(PipelineError):
@@ -82,19 +73,12 @@ class Model:
             if self.checksum != _checksum(file):
                 raise ValueError("its checksum is wrong")
             self.classes = read_strings(file, "classes")
-            self.clip_seconds = (
-                float(file["clip_seconds"][()]) if "clip_seconds" in file else None
-            )  # of its labelled clips
+            self.clip_seconds = stored_clip_seconds(file)  # of its labelled clips
             self._format = int(file.attrs["format_version"])
-            self._tables = json.loads(file["features"][()]) if "features" in file else {}
+            self._tables = migrate_features(json.loads(file["features"][()])) if "features" in file else {}
             groups = dict(file.get("encoders", {}))
             self.encoders = {name: {key: np.array(array) for key, array in groups[name].items()} for name in groups}
             self._versions = {n: (g.attrs["version"], g.attrs.get("encoder_version", 1)) for n, g in groups.items()}
-        for name in _FORMAT_1_SETTINGS.keys() & self._tables.keys():
-            self._tables[name] = _FORMAT_1_SETTINGS[name] | self._tables[name]
-        for table in self._tables.values():
-            if "runtime" in table:  # formats 1 and 2 name what ran their image network
-                del table["runtime"]
 
     @cached_property
     def features(self) -> Features:
@@ -119,8 +103,7 @@ class Model:
 
         with reading_hdf5(io.BytesIO(self.content), self.path, FORMAT, VERSION) as file:
             classifier = RelevanceTopicModel.load(file["classifier"])
-        if self._format == 1 and "pretrained" in self._tables:
-            classifier.make_dense(self._tables["modalities"].index("pretrained"))
+        migrate_classifier(classifier, self._format, self._tables)
         return classifier
 
     @property
@@ -132,21 +115,23 @@ class Model:
         return self.describe(clips, blocks)[0]
 
     def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, Description]:
+        return describe(self.classifier, self.classes, clips, blocks.matrix)
+
+    def embed(self, blocks: Blocks) -> np.ndarray:
         classifier = self.classifier  # which loads the libraries to be limited
         with one_thread():
-            described = classifier.describe(blocks.matrix)
-        blank = ~blocks.has_evidence()
-        described.probabilities[blank] = described.familiarity[blank] = np.nan
-        thresholds = np.full(len(clips), classifier.threshold_) if self.has_tags else None
-        answers = Predictions(
-            clips, self.classes, described.probabilities, described.familiarity, thresholds=thresholds
-        )
-        return answers, described
+            return classifier.embed(blocks.matrix)
 
-    def topics(self, blocks: Blocks) -> np.ndarray:
-        classifier = self.classifier
-        with one_thread():
-            return classifier.transform(blocks.matrix)
+
+def describe(
+    classifier: RelevanceTopicModel, classes: Sequence[str], clips: Sequence[Clip], rows: np.ndarray | Encoded
+) -> tuple[Predictions, Description]:
+    with one_thread():
+        described = classifier.describe(rows)
+    blank = ~described.topics.any(axis=1)
+    described.probabilities[blank] = described.familiarity[blank] = np.nan
+    thresholds = np.full(len(clips), classifier.threshold_) if classifier.has_tags_ else None
+    return Predictions(clips, classes, described.probabilities, described.familiarity, thresholds=thresholds), described
 
 
 def _versions_of(features: Features) -> dict[str, tuple[int, int]]:

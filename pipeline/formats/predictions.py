@@ -21,7 +21,7 @@ DECLINED = "none of the classes"
 TAKEN_FOR_OTHER = "unlike the named classes"
 
 
-class Answer(NamedTuple):
+class Prediction(NamedTuple):
     clip: Clip
     predicted: str  # its class, or its tags as one text; empty without evidence, or if it is declined
     confidence: float  # with tags, of the likeliest
@@ -41,12 +41,12 @@ class Answer(NamedTuple):
 class Judged(NamedTuple):
     clip: Clip
     seconds: float  # of its video
-    spans: list[Answer]  # or its one answer
+    spans: list[Prediction]  # or its one answer
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """A row per clip. Iterating gives each as an `Answer`."""
+    """A row per clip. Iterating gives each as an `Prediction`."""
 
     clips: Sequence[Clip]
     classes: Sequence[str]
@@ -77,27 +77,27 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.clips)
 
-    def __iter__(self) -> Iterator[Answer]:
+    def __iter__(self) -> Iterator[Prediction]:
         return iter(self._answers)
 
     @cached_property
-    def _answers(self) -> list[Answer]:
-        answers, other = list[Answer](), other_of(self.classes)
+    def _answers(self) -> list[Prediction]:
+        answers, other = list[Prediction](), other_of(self.classes)
         for clip, name, row, familiarity in zip(
             self.clips, self.likeliest, self.probabilities, self.familiarity.tolist(), strict=True
         ):
             note = "" if name else NO_EVIDENCE
             if self.thresholds is not None:
-                blank = Answer(clip, "", np.nan, familiarity, note, ())
+                blank = Prediction(clip, "", np.nan, familiarity, note, ())
                 answers.append(self._tagged(blank, row, self.thresholds[len(answers)]))
                 continue
             if familiarity < self.min_familiarity and name != other:
                 name, note = other, TAKEN_FOR_OTHER if other else DECLINED
             confidence = np.nan if not name else row[self.classes.index(other)] if note else row.max()
-            answers.append(Answer(clip, name, float(confidence), familiarity, note))
+            answers.append(Prediction(clip, name, float(confidence), familiarity, note))
         return answers
 
-    def _tagged(self, blank: Answer, row: np.ndarray, threshold: float) -> Answer:
+    def _tagged(self, blank: Prediction, row: np.ndarray, threshold: float) -> Prediction:
         tags = tuple(self.classes[tag] for tag in np.argsort(-row) if row[tag] >= threshold)
         if not tags or blank.familiarity < self.min_familiarity:
             return blank._replace(note=blank.note or DECLINED)
@@ -124,11 +124,11 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
 
     def rows_of(part: Predictions) -> Iterator[list[object]]:
         for answer, probabilities in zip(part, part.probabilities, strict=True):
-            clip, own = answer.clip, dict(zip(part.classes, probabilities.tolist(), strict=True))
+            clip, by_class = answer.clip, dict(zip(part.classes, probabilities.tolist(), strict=True))
             yield [
                 *(clip.name, *times_of(clip)[: len(times)], answer.predicted, *rounded(answer.confidence)),
                 *[clip.label] * len(label),
-                *rounded(*(own.get(name, math.nan) for name in classes), answer.familiarity),
+                *rounded(*(by_class.get(name, math.nan) for name in classes), answer.familiarity),
                 answer.note,
             ]
 
@@ -140,7 +140,9 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
     write_csv(path, header, (row for part in parts for row in rows_of(part)))
 
 
-def write_spans(path: Path, spans: Sequence[Answer], *, with_tags: bool = False, with_content: bool = False) -> None:
+def write_spans(
+    path: Path, spans: Sequence[Prediction], *, with_tags: bool = False, with_content: bool = False
+) -> None:
     """A manifest of those that have a class. Its paths are absolute, so that its rows mean the same anywhere."""
     rows = [
         (str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6))

@@ -58,7 +58,7 @@ class _Scale:
         self.format = axis.format.format
         self.ticks = ticks
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         """From 0 to 100."""
         return 100 * (value - self._low) / (self._high - self._low) if self._high > self._low else 50
 

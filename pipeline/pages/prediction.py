@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import SUGGESTIONS
-from pipeline.formats.predictions import DECLINED, Answer, Predictions
+from pipeline.formats.predictions import DECLINED, Prediction, Predictions
 from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.timelines import MOST_TIMELINES, timelines_of
 
@@ -24,7 +24,7 @@ class Gallery:
     """The videos or spans of one predicted class."""
 
     name: str
-    answers: list[Answer]  # the surest first
+    answers: list[Prediction]  # the surest first
     pages: list[str] = field(default_factory=list)  # their addresses from the report, if they are not all on it
 
 
@@ -32,8 +32,8 @@ def write_prediction_page(
     path: Path,
     title: str,
     predictions: Sequence[Predictions],
-    spans: Sequence[Sequence[Answer]],
-    suggested: Sequence[tuple[Answer, str]],
+    spans: Sequence[Sequence[Prediction]],
+    suggested: Sequence[tuple[Prediction, str]],
     pictures: Pictures,
 ) -> None:
     """`predictions` has each run's, and `spans` those of each video, or its one answer."""

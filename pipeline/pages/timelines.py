@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import Span
-from pipeline.formats.predictions import Answer
+from pipeline.formats.predictions import Prediction
 
 MOST_TIMELINES = 100
 _MOST_LANES = 5  # and one for all other classes
@@ -30,17 +30,17 @@ class Timeline:
     clip: Clip
     span: Span
     lanes: list[Lane]
-    spans: list[Answer]
+    spans: list[Prediction]
 
 
-def timelines_of(spans: Sequence[Sequence[Answer]]) -> list[Timeline]:
+def timelines_of(spans: Sequence[Sequence[Prediction]]) -> list[Timeline]:
     """Of the first videos, given the spans of each. A video that was judged whole has none."""
     shown = list(islice((video_spans for video_spans in spans if len(video_spans) > 1), MOST_TIMELINES))
     most_bars = min(_MOST_BARS_PER_LANE, _MOST_BARS_PER_PAGE // (len(shown) * (_MOST_LANES + 1) or 1))
     return [_timeline(answers, most_bars) for answers in shown]
 
 
-def _timeline(answers: Sequence[Answer], most_bars: int) -> Timeline:
+def _timeline(answers: Sequence[Prediction], most_bars: int) -> Timeline:
     spans = [answer.clip.span for answer in answers if answer.clip.span]
     whole, seconds = Span(spans[0].start, spans[-1].end), Counter[str]()
     edges = (np.array([*(start for start, _ in spans), whole.end]) - whole.start) / (whole.end - whole.start)
@@ -53,7 +53,9 @@ def _timeline(answers: Sequence[Answer], most_bars: int) -> Timeline:
     return Timeline(answers[0].clip, whole, lanes, list(answers))
 
 
-def _lane(name: str | None, classes: set[str], answers: Sequence[Answer], edges: np.ndarray, most_bars: int) -> Lane:
+def _lane(
+    name: str | None, classes: set[str], answers: Sequence[Prediction], edges: np.ndarray, most_bars: int
+) -> Lane:
     heights = np.array([0 if classes.isdisjoint(answer.classes) else answer.confidence for answer in answers])
     firsts = np.linspace(0, len(answers), min(len(answers), most_bars), endpoint=False).astype(int)
     # The highest of the spans that share a bar, so that a brief event in a long video still shows.

@@ -14,7 +14,7 @@ from pipeline.collection.clips import Clip
 from pipeline.collection.entries import Span
 from pipeline.errors import PipelineError, explain
 from pipeline.execution.sandbox import Call
-from pipeline.formats.predictions import Answer, Judged
+from pipeline.formats.predictions import Judged, Prediction
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.outputs import Exports
@@ -126,7 +126,7 @@ def _link(link: Path, original: Path) -> None:
         ) from None
 
 
-def _write_subtitles(files: Mapping[Path, Clip], spans: Sequence[Answer]) -> None:
+def _write_subtitles(files: Mapping[Path, Clip], spans: Sequence[Prediction]) -> None:
     cues = defaultdict(list)
     for span in sorted(spans, key=lambda span: (span.clip.span, span.predicted)):
         times = " --> ".join(map(_stamp, span.clip.span or ()))

@@ -1,17 +1,20 @@
 """Fit: train the Relevance Topic Model on blocks."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of, has_tags, memberships, other_of
 from pipeline.collection.splitting import group_numbers
+from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
 from pipeline.formats.model import VERSION, Model, model_bytes
-from pipeline.settings import Settings
+from pipeline.settings import Model as ModelSettings
+from pipeline.settings import trust_in
 from pipeline.stages.names import name_hint
 from pipeline.stages.quantise import Quantised
 from pipeline.stages.ready_counts import ReadyCounts
@@ -21,8 +24,11 @@ from pipeline.storage.files import key_of
 from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 
+if TYPE_CHECKING:
+    from rtm import LazyRows, RelevanceTopicModel
+
 MODELS = "models"  # in the cache
-MODEL_VERSION = 7  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 8  # raise it when the same blocks and settings would give another model
 type Rows = Quantised | ReadyCounts
 
 
@@ -37,42 +43,47 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
     """The cached file of the model, for `read_fitted`."""
     if (file := model_file(workspace, rows, train)).exists():
         return file
-    settings, classes = workspace.settings.model, classes_of(train)
+    classes, is_labelled = classes_of(train), np.array([bool(clip.label) for clip in train])
     with workspace.working(Stage.Fit):
-        from rtm import LazyRows, RelevanceTopicModel
-
-        blocks, is_labelled = rows.read([]), np.array([bool(clip.label) for clip in train])
         if not _has_two_evident_classes(rows, train):
             raise PipelineError(
                 f"{train[0].path} and the other training videos hold evidence for fewer than two classes; "
                 "add some that are neither blank nor silent"
             )
         say(f"Fit: {is_labelled.sum()} labelled and {np.sum(~is_labelled)} unlabelled videos")
-        classifier = RelevanceTopicModel(
-            topics_per_block(workspace.settings, blocks.widths),
-            modality_prior=rows.trust if len(set(rows.trust)) > 1 else None,
-            preset=settings.preset,
-            other_class=classes.index(name) if (name := other_of(classes)) else None,
-            random_state=settings.seed,
-            **blocks.layout,
-        )
+        classifier = new_classifier(workspace.settings.model, rows.read([]), classes)
         labels = class_numbers(train, classes)
         if has_tags(train):
             labels = np.where(is_labelled[:, None], memberships(train, classes), np.int8(UNLABELLED))
-        shape = len(train), blocks.matrix.shape[1]
-        matrix = LazyRows(shape, lambda some: rows.read([train[row] for row in some]).matrix, rows.places(train))
         hint = name_hint(workspace, rows.features, classes)
         with one_thread():
-            classifier.fit(matrix, labels, groups=group_numbers(train), hint=hint)
+            classifier.fit(lazy_rows(rows, train), labels, groups=group_numbers(train), hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])
         content = model_bytes(classifier, classes, rows.features, rows.encoders(), seconds)
-        write_arrays(file, {"model": np.frombuffer(content, np.uint8)})
+        held_out = classifier.held_out_proba_[is_labelled].astype(np.float32)
+        write_arrays(file, {"model": np.frombuffer(content, np.uint8), "held_out": held_out})
     return file
 
 
-def topics_per_block(settings: Settings, blocks: Sized) -> int:
-    """180 by default, but 540 in all: a fit's time grows with the cube of the total, and more add nothing."""
-    return settings.model.topics or max(2, 540 // max(len(blocks), 3))
+def new_classifier(settings: ModelSettings, blocks: Blocks, classes: Sequence[str] = ()) -> RelevanceTopicModel:
+    """The one that every task fits, for blocks like these. Its labels are indices into `classes`."""
+    from rtm import RelevanceTopicModel
+
+    return RelevanceTopicModel(
+        settings.topics,
+        modality_prior=tuple(map(trust_in, blocks.widths)),
+        preset=settings.preset,
+        other_class=classes.index(other) if (other := other_of(classes)) else None,
+        random_state=settings.seed,
+        **blocks.layout,
+    )
+
+
+def lazy_rows(rows: Rows, clips: Sequence[Clip]) -> LazyRows:
+    from rtm import LazyRows
+
+    shape = len(clips), rows.read([]).matrix.shape[1]
+    return LazyRows(shape, lambda some: rows.read([clips[row] for row in some]).matrix, rows.storage_order(clips))
 
 
 def _has_two_evident_classes(rows: Rows, clips: Sequence[Clip]) -> bool:
@@ -87,3 +98,8 @@ def _has_two_evident_classes(rows: Rows, clips: Sequence[Clip]) -> bool:
 
 def read_fitted(file: Path) -> Model:
     return Model(file, read_arrays(file)["model"].tobytes())
+
+
+def read_held_out(file: Path) -> np.ndarray:
+    """Each labelled training clip's probabilities, under weights that were fitted without its recording."""
+    return read_arrays(file)["held_out"]

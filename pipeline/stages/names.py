@@ -47,18 +47,23 @@ def texts_of(workspace: Workspace, classes: Sequence[str]) -> list[str]:
     return [described.get(plain(name)) or in_words(name) for name in classes]
 
 
+def hinted_block(workspace: Workspace, features: Features | None) -> int | None:
+    """The index of the block that class names are compared with, if they are."""
+    if features is None or not workspace.settings.classes.use_names:
+        return None
+    blocks = enumerate(features.blocks.values())
+    return next((index for index, block in blocks if isinstance(features.active[block.modality], XClip)), None)
+
+
 def name_hint(workspace: Workspace, features: Features | None, classes: Sequence[str]) -> tuple[int, np.ndarray] | None:
-    """The place of the block that texts can be compared with, and a direction in it for each class."""
-    settings, known = workspace.settings.classes, set(map(plain, classes))
-    if strays := [name for name, _ in settings.descriptions if plain(name) not in known]:
+    """That block, and in it each class's direction from everyday things. A mixed bag has none."""
+    known = set(map(plain, classes))
+    if strays := [name for name, _ in workspace.settings.classes.descriptions if plain(name) not in known]:
         say(f"warning: classes.descriptions names {name_some(strays)}, which no training video has")
-    for place, (modality, _) in enumerate(features.blocks.values() if features and settings.use_names else ()):
-        if features and isinstance(xclip := features.active[modality], XClip):
-            vectors = text_vectors(workspace, xclip, texts_of(workspace, classes))
-            if other := other_of(classes):  # a mixed bag lies in no direction
-                vectors[classes.index(other)] = np.delete(vectors, classes.index(other), axis=0).mean(axis=0)
-            return place, vectors
-    return None
+    if (block := hinted_block(workspace, features)) is None:
+        return None
+    names = NameModel.of(workspace, list(classes), texts_of(workspace, classes))
+    return block, names.vectors - names.everyday.mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +82,7 @@ class NameModel:
     def of(cls, workspace: Workspace, classes: list[str], texts: list[str]) -> Self:
         features = Features(modalities=("xclip",), xclip=workspace.settings.xclip).resolved()
         things = files("pipeline.modalities.pretrained").joinpath("everyday.txt").read_text("utf-8").splitlines()
-        vectors, everyday = (text_vectors(workspace, features.xclip, own) for own in (texts, things))
+        vectors, everyday = (text_vectors(workspace, features.xclip, some) for some in (texts, things))
         if other := other_of(classes):
             vectors[classes.index(other)] = everyday.mean(axis=0)
         return cls(classes, features, key_of(_VERSION, classes, texts, things), vectors, everyday)
@@ -97,11 +102,11 @@ class NameModel:
         )
 
     def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
-        embeddings = np.where(blocks.has_evidence()[:, None], self.topics(blocks), np.nan).astype(float)
+        embeddings = np.where(blocks.has_evidence()[:, None], self.embed(blocks), np.nan).astype(float)
         scores = _SHARPNESS * embeddings @ self.vectors.T
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         familiarity = 1 / (1 + np.exp((_FAMILIAR - self.match(embeddings).max(axis=1)) / _FAMILIARITY_WIDTH))
         return Predictions(clips, self.classes, odds / odds.sum(axis=1, keepdims=True), familiarity)
 
-    def topics(self, blocks: Blocks) -> np.ndarray:
+    def embed(self, blocks: Blocks) -> np.ndarray:
         return blocks.matrix

@@ -7,17 +7,17 @@ from pipeline.collection.labels import classes_of
 from pipeline.execution.memory import check_memory
 from pipeline.settings import Settings
 from pipeline.stages.baselines import MOST_TESTED, MOST_TRAINED
-from pipeline.stages.fit import topics_per_block
 from pipeline.stages.workspace import Workspace
 
 # In bytes.
 _LIBRARIES = 400e6
 _PER_CLIP, _PER_CLIP_AND_CLASS = 3000, 24
 _PER_FINGERPRINT = 5600  # in the search for near-copies
-_PER_HELD_VALUE, _HELD_VALUES = 9, 80e6  # the fit holds the blocks of a sample
+_PER_HELD_VALUE, _HELD_VALUES = 9, 60e6  # the fit holds the blocks of a sample
 _PER_BASELINE_VALUE = 11
-_UNLABELLED_FITTED = 20_000
-_PER_ROW_AND_TOPIC, _PER_LABEL_AND_CLASS = 70, 90
+_TOPICS, _LANDMARKS = 1200, 600  # as in `rtm`, whose import takes a second
+_PER_LABEL_AND_FEATURE, _PER_LABEL_AND_CLASS = 16, 90
+_PER_PAPER_ROW_AND_TOPIC = 70
 _PER_COMPARED_VALUE = 24  # in each worker
 
 
@@ -36,12 +36,19 @@ def check_room_to_train(
     collection: Collection, widths: Mapping[str, int], settings: Settings, trained_share: float = 1.0
 ) -> None:
     entries, n_classes = collection.entries, len(classes_of(collection.entries))
-    n_labels, n_topics = sum(bool(entry.label) for entry in entries), topics_per_block(settings, widths) * len(widths)
-    width, n_fitted = sum(widths.values()), trained_share * n_labels + min(len(entries) - n_labels, _UNLABELLED_FITTED)
-    held = _PER_HELD_VALUE * min(n_fitted * width, _HELD_VALUES)
+    n_labels, width = sum(bool(entry.label) for entry in entries), sum(widths.values())
+    n_rows, n_topics = (
+        len(entries) - (1 - trained_share) * n_labels,
+        (settings.model.topics or 0) * len(widths) or _TOPICS,
+    )
+    held = _PER_HELD_VALUE * min(n_rows * width, _HELD_VALUES)
+    if settings.model.preset == "paper":  # it holds every row
+        held = n_rows * (_PER_COMPARED_VALUE * width + _PER_PAPER_ROW_AND_TOPIC * n_topics)
     if trained_share < 1:  # the baselines are at work meanwhile
         held += _PER_BASELINE_VALUE * min(n_labels, MOST_TRAINED + MOST_TESTED) * width
-    fitted = _PER_ROW_AND_TOPIC * n_fitted * n_topics + _PER_LABEL_AND_CLASS * trained_share * n_labels * n_classes
+    fitted = (
+        trained_share * n_labels * (_PER_LABEL_AND_FEATURE * (n_topics + _LANDMARKS) + _PER_LABEL_AND_CLASS * n_classes)
+    )
     check_memory(
         _LIBRARIES + _PER_CLIP * len(entries) + max(held, fitted, _PER_FINGERPRINT * len(entries)),
         f"{collection.source}: training on {len(entries):,} videos with {n_labels:,} labels of {n_classes:,} classes",

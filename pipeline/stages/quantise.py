@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -61,10 +61,6 @@ class Quantised:
     def features(self) -> Features:
         return self.descriptors.features
 
-    @property
-    def trust(self) -> tuple[float, ...]:
-        return self.features.trust
-
     def usual_seconds(self, clips: Sequence[Clip]) -> float:
         return median(end - start for start, end in map(self.descriptors.span, clips))
 
@@ -81,7 +77,7 @@ class Quantised:
                 table[row, cells["column"]] = cells["value"]
         return blocks
 
-    def places(self, clips: Sequence[Clip]) -> None:
+    def storage_order(self, clips: Sequence[Clip]) -> None:
         """Any order is as fast as another, if it keeps a video's clips together."""
 
     @cached_property
@@ -93,6 +89,12 @@ class Quantised:
             return [read_arrays(recipe.target(video.digest, spans[video]))["entries"] for recipe in recipes]
 
         return [lru_cache(_WHOLE_VIDEOS_KEPT)(read), lru_cache(2)(read)]
+
+    def with_only(self, clip: Clip) -> Quantised:
+        """The blocks of any one clip of these videos, made in this process if they are not cached."""
+        recipes, digest, spans = list(self.recipes.values()), clip.video.digest, (clip.span,)
+        quantise_video([recipe for recipe in recipes if not recipe.target(digest, spans).exists()], digest, spans)
+        return replace(self, spans={clip.video: spans})
 
     def encoders(self) -> dict[str, Arrays]:
         return {name: read_arrays(recipe.codebook) for name, recipe in self.recipes.items()}

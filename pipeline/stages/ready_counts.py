@@ -16,7 +16,6 @@ from pipeline.execution.progress import batches
 from pipeline.formats.bow import StoredBlocks, read_bow
 from pipeline.formats.ccv import ccv_files, read_ccv
 from pipeline.formats.usaa import read_usaa
-from pipeline.settings import trust_in
 from pipeline.storage.files import key_of
 from pipeline.storage.lookup import is_file, is_folder
 
@@ -44,15 +43,11 @@ class ReadyCounts:
         return key_of(list(self.blocks.widths.items()), sorted(self.blocks.dense))
 
     def read(self, clips: Sequence[Clip]) -> Blocks:
-        return self.blocks.rows(self.places(clips))
+        return self.blocks.rows(self.storage_order(clips))
 
-    def places(self, clips: Sequence[Clip]) -> np.ndarray:
+    def storage_order(self, clips: Sequence[Clip]) -> np.ndarray:
         """Clips are read fastest in the order of these."""
         return np.array([self.rows[clip.video] for clip in clips], int)
-
-    @property
-    def trust(self) -> tuple[float, ...]:
-        return tuple(map(trust_in, self.blocks.widths))
 
     def encoders(self) -> dict[str, Arrays]:
         return {}

@@ -7,26 +7,25 @@ from pathlib import Path
 
 from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import with_runners_up, write_suggestions
-from pipeline.collection.clips import Clip, ClipSet
+from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import TAG_SEPARATOR, Collection
 from pipeline.collection.labels import plain
 from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 from pipeline.formats import answers as stored
 from pipeline.formats.answers import Run
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import Answer, Judged, write_predictions, write_skipped, write_spans
+from pipeline.formats.predictions import Judged, Prediction, write_predictions, write_skipped, write_spans
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import GALLERY, write_prediction_page
 from pipeline.stages.export import FOLDERS, export, parse_exports
 from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of
-from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Exports, Outcome, OutputFolder
 from pipeline.storage.text import say
-from pipeline.workflows.answering import Answers, answer
 from pipeline.workflows.appending import Earlier, due_for_export
+from pipeline.workflows.predictor import Predictor, answer
 from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
 
 FILES = ("predictions.csv", "skipped.csv", "to_label.csv", "report.html")
@@ -48,7 +47,6 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
     if not options.append:
         check_readable(descriptors.clip_set, allowed=1)
     present = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
-    with_takes = find_near_copies(workspace, descriptors).clip_set.clips
     replaced = [SPANS, GALLERY]
 
     def write(folder: Path) -> Outcome:
@@ -57,7 +55,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         if not is_appended:
             replaced.append(stored.FOLDER)
         earlier = Earlier(stored.read_runs(results.path) if is_appended else [])
-        run = _judge(answers, with_takes, workspace.settings.prediction.min_familiarity)
+        run = _judge(answers, workspace.settings.prediction.min_familiarity)
         run = replace(earlier.followed_by(run, present, afresh=not options.append), is_appended=is_appended)
         runs = stored.standing([*earlier.runs, run])
         exports, uncut = _export(workspace, runs, kinds, present, folder)
@@ -68,7 +66,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         _write_tables_and_report(folder, options, runs if options.append else runs[-1:], present)
         lines = _summary(run)
         if options.append:
-            lines.append(f"Kept the answers for {sum(len(own.judged) for own in runs[:-1]):,} earlier video(s)")
+            lines.append(f"Kept the answers for {sum(len(kept.judged) for kept in runs[:-1]):,} earlier video(s)")
         elif is_appended:
             lines.append("The answers of earlier runs are kept; --append lists them again")
         made = Counter(name.partition("/")[0] for name in exports.sources)
@@ -84,7 +82,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
 
 def answer_collection(
     workspace: Workspace, model: Model, collection: Path | Collection, window: float | None, *, with_spans: bool
-) -> Answers:
+) -> Predictor:
     """As `predict`, but it writes no results."""
     answers = answer(
         workspace, model, scan(workspace, list_videos(workspace, collection)), window, with_spans=with_spans
@@ -98,14 +96,14 @@ def _not_yet_judged(results: Path, clip_set: ClipSet) -> ClipSet:
     return replace(clip_set, clips=[clip for clip in clip_set.clips if clip.key not in judged])
 
 
-def _judge(answers: Answers, with_takes: Sequence[Clip], min_familiarity: float) -> Run:
+def _judge(answers: Predictor, min_familiarity: float) -> Run:
     descriptors = answers.descriptors
     spans = zip(descriptors.clip_set.clips, answers.spans(min_familiarity), strict=True)
     return Run(
-        [Judged(clip, descriptors.lengths[clip.video], own) for clip, own in spans],
+        [Judged(clip, descriptors.lengths[clip.video], parts) for clip, parts in spans],
         answers.predictions(min_familiarity),
         [clip.key for clip in descriptors.clip_set.clips for _ in (answers.windows[clip] if answers.window else [0])],
-        answers.suggestions(with_takes),
+        answers.suggestions(),
         descriptors.thumbnail,
         has_windows=bool(answers.window),
         has_tags=answers.model.has_tags,
@@ -117,15 +115,15 @@ def _export(
 ) -> tuple[Exports, list[str]]:
     """It notes in the last run what was exported."""
     due = {
-        kind: [own._replace(spans=spans_by_class(own.spans)) for own in due_for_export(runs, kind, present)]
+        kind: [video._replace(spans=spans_by_class(video.spans)) for video in due_for_export(runs, kind, present)]
         for kind in kinds
     }
     exports, uncut = export(workspace, due, folder)
-    standing = {own.clip.video.digest for run in runs for own in run.judged}
+    standing = {judged.clip.video.digest for run in runs for judged in run.judged}
     unfinished = {key.partition(" ")[0] for key in runs[-1].replaces} - standing
     for kind, judged in due.items():
         renewed, exported = exports.renewed[FOLDERS[kind]], runs[-1].exported.setdefault(kind, {})
-        for clip in (own.clip for own in judged if own.clip.video.digest in renewed):
+        for clip in (video.clip for video in judged if video.clip.video.digest in renewed):
             exported.setdefault(clip.key, []).append(str(clip.path))
         renewed.update(unfinished)
     return exports, uncut
@@ -133,19 +131,19 @@ def _export(
 
 def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run], present: ClipSet) -> None:
     has_windows, has_tags = any(run.has_windows for run in runs), any(run.has_tags for run in runs)
-    predictions, spans = [run.predictions for run in runs], [own.spans for run in runs for own in run.judged]
+    predictions, spans = [run.predictions for run in runs], [video.spans for run in runs for video in run.judged]
     # A label is given by a path, which may be another video's by now.
-    places = {(clip.path, clip.video) for clip in present.clips}
+    unmoved = {(clip.path, clip.video) for clip in present.clips}
     suggested = [pair for run in reversed(runs) for pair in with_runners_up(run.suggested)]
-    suggested = [(own, second) for own, second in suggested if (own.clip.path, own.clip.video) in places]
+    suggested = [(row, second) for row, second in suggested if (row.clip.path, row.clip.video) in unmoved]
     write_predictions(folder / "predictions.csv", *predictions, with_times=has_windows)
-    write_skipped(folder / "skipped.csv", [note for own in predictions for note in own.skipped])
+    write_skipped(folder / "skipped.csv", [note for part in predictions for note in part.skipped])
     write_suggestions(folder / "to_label.csv", suggested)
     if has_windows:
         write_spans(
-            folder / SPANS, [span for own in spans for span in own], with_tags=has_tags, with_content=options.append
+            folder / SPANS, [span for video in spans for span in video], with_tags=has_tags, with_content=options.append
         )
-    thumbnails = {own.clip.video: run.thumbnail for run in runs for own in run.judged}
+    thumbnails = {judged.clip.video: run.thumbnail for run in runs for judged in run.judged}
     pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder)
     write_prediction_page(folder / "report.html", options.source.name, predictions, spans, suggested, pictures)
 
@@ -184,16 +182,17 @@ def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
 def _summary(run: Run) -> list[str]:
     """It counts what is exported: a video that is judged in parts by its spans, and any other by its one answer."""
 
-    def tally(answers: Iterable[Answer]) -> str:
+    def tally(answers: Iterable[Prediction]) -> str:
         counts = Counter(name for answer in answers for name in answer.classes or [answer.note]).most_common()
         return f": {name_some([f'{name} {count}' for name, count in counts])}" if counts else ""
 
-    clips, divided = run.predictions.clips, {own.clip for own in run.judged if own.spans[0].clip.span != own.clip.span}
+    clips = run.predictions.clips
+    divided = {video.clip for video in run.judged if video.spans[0].clip.span != video.clip.span}
     kind = "window(s)" if run.has_windows else "range(s)"
     parts = f"{len(clips)} {kind} of " if run.has_windows or any(clip.span for clip in clips) else ""
     rows = (row for row in run.predictions if run.has_windows or row.clip not in divided)
     lines = [f"Labelled {parts}{len({clip.name for clip in clips})} video(s){tally(rows)}"]
     if divided:
-        spans = (span for own in run.judged if own.clip in divided for span in spans_by_class(own.spans))
+        spans = (span for video in run.judged if video.clip in divided for span in spans_by_class(video.spans))
         lines.append(f"Spans in {len({clip.name for clip in divided})} video(s){tally(spans) or ': none'}")
     return lines

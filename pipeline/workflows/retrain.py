@@ -12,12 +12,12 @@ from pipeline.collection.entries import TRAIN
 from pipeline.collection.labels import classes_of
 from pipeline.collection.splitting import (
     Split,
+    group_keys_of,
     group_numbers,
     held_out_split,
+    recordings_of,
     shared_sites,
     site_cautions,
-    ties_of,
-    units_of,
 )
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, OutdatedModelError
@@ -34,8 +34,8 @@ from pipeline.storage.descriptors import count_descriptors
 from pipeline.storage.files import key_of, write_json
 from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Outcome, OutputFolder
-from pipeline.workflows.answering import answer
 from pipeline.workflows.options import Options
+from pipeline.workflows.predictor import answer
 from pipeline.workflows.running import list_videos, open_results, run, warnings_of
 from pipeline.workflows.train import extract_for_training
 
@@ -179,7 +179,7 @@ def _answer_held_out(
     # Regrouping can move a video that a rival has seen to the held-out side.
     seen = {tie for rival in rivals.values() for tie in rival.record.seen}
     seen |= {tie.partition("@")[0] for tie in seen}  # a video, once it is no longer divided into stretches
-    unseen = [unit for unit in units_of(split.test) if all(seen.isdisjoint(ties_of(clip)) for clip in unit)]
+    unseen = [unit for unit in recordings_of(split.test) if all(seen.isdisjoint(group_keys_of(clip)) for clip in unit)]
     clips = distinct(clip for unit in unseen for clip in unit if clip.label and {*clip.classes} <= {*candidate.classes})
     clips = [clip for clip in clips if not _is_learnt(clip, rivals)]
     held_out = replace(clip_set, clips=clips, skipped=[])
@@ -218,7 +218,9 @@ def _record(
         collection=str(descriptors.clip_set.collection.source),
         videos=_rows_of(split),
         codebook_videos=donor.record.codebook_videos if donor else [clip.video.digest for clip in split.train],
-        seen=sorted({tie for clip in split.train for tie in ties_of(clip)}.union(donor.record.seen if donor else ())),
+        seen=sorted(
+            {tie for clip in split.train for tie in group_keys_of(clip)}.union(donor.record.seen if donor else ())
+        ),
         training=_key_of_training(workspace, descriptors.features, split.train),
         links_version=LINKS_VERSION,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.collection.clips import ClipSet
 from pipeline.collection.entries import Collection
 from pipeline.errors import DamagedCacheError, PipelineError
-from pipeline.execution.process import place_kernels
+from pipeline.execution.process import set_kernel_cache
 from pipeline.execution.workers import Workers
 from pipeline.settings import load_settings
 from pipeline.stages.extract import Descriptors
@@ -23,7 +23,7 @@ from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 from pipeline.workflows.options import Options
 
-RESULTS_VERSION = 6  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 7  # raise it when the same model and blocks would give other result files
 SOME_SKIPPED = 8  # an exit status
 _OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
 
@@ -40,7 +40,7 @@ def open_workspace(options: Options) -> Workspace:
 
 def run[Result](workflow: Workflow[Result], workspace: Workspace, options: Options) -> Result:
     """Keep `Clean` out meanwhile, make damaged cache files again, note what was needed, and drop old models."""
-    place_kernels(workspace.cache.root)
+    set_kernel_cache(workspace.cache.root)
     has_its_models = False
     with workspace.cache.in_use():
         try:

@@ -22,8 +22,8 @@ from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows import demo
-from pipeline.workflows.answering import Answers, answer
 from pipeline.workflows.options import Options
+from pipeline.workflows.predictor import Predictor, answer
 from pipeline.workflows.running import list_videos, open_results, publish, warnings_of
 from pipeline.workflows.train import as_training_rows
 
@@ -43,7 +43,7 @@ class Evaluated:
 
 @dataclass(frozen=True)
 class _TestSet:
-    answers: Answers
+    answers: Predictor
     is_marked: bool  # as test, by the collection's split
     unknown_labels: dict[str, int]  # that the model lacks, with the rows that have each
 

@@ -14,7 +14,7 @@ from pipeline.formats.predictions import times_of
 from pipeline.pages.page import Pictures, write_page
 from pipeline.settings import Features
 from pipeline.stages.extract import Descriptors, check_readable, extract
-from pipeline.stages.index import Index, index_by_likeness, index_for_text
+from pipeline.stages.index import Index, index_by_similarity, index_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace, once
@@ -77,7 +77,7 @@ def find_matches(workspace: Workspace, collection: Collection, options: Options)
     if bool(text := (options.text or "").strip()) == bool(options.like):
         raise PipelineError('Search needs either --text "some words" or --like VIDEO')
     if not collection.entries:
-        raise PipelineError(f"{collection.source} holds no videos to search; check --collection")
+        raise PipelineError(f"{collection.source} holds no videos to search; check the path")
     if options.like:
         return _find_like(workspace, collection, options.like, options.window)
     model = NameModel.of(workspace, [""], [text])
@@ -100,21 +100,23 @@ def _find_like(workspace: Workspace, collection: Collection, path: Path, window:
         if known
         else _clips_of(workspace, workspace.remember(_one_video, path), workspace.settings, None)[0]
     )
-    index, (own,) = index_by_likeness(workspace, descriptors, clips), example.clip_set.clips
-    is_itself = np.array([clip.video == own.video for clip in clips])
-    if is_itself.any() and clips[place := int(is_itself.argmax())].span is None:
-        wanted = index.vectors[place]
+    index, (query,) = index_by_similarity(workspace, descriptors, clips), example.clip_set.clips
+    is_itself = np.array([clip.video == query.video for clip in clips])
+    if is_itself.any() and clips[row := int(is_itself.argmax())].span is None:
+        wanted = index.vectors[row]
     else:
-        wanted = index_by_likeness(workspace, descriptors, clips, example).vectors[0]
+        wanted = index_by_similarity(workspace, descriptors, clips, example).vectors[0]
     if not wanted.any():
         raise PipelineError(
             f"{path} is blank and silent, or has only a picture or a sound that all of {collection.source} lacks; "
             "give another example"
         )
-    return Found(descriptors, index, own.key, lambda vectors: np.where(is_itself, np.nan, _likeness(vectors, wanted)))
+    return Found(
+        descriptors, index, query.key, lambda vectors: np.where(is_itself, np.nan, _similarity(vectors, wanted))
+    )
 
 
-def _likeness(vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def _similarity(vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """NaN for a clip that shares no block with the example, as a silent film shares none with a sound."""
     return np.where((vectors != 0) @ (wanted != 0), vectors @ wanted, np.nan)
 

@@ -92,8 +92,8 @@ class SemiLatentTopics:
 
     def fit(self, counts: Matrix, labels: Array, attributes: ArrayLike | None) -> Self:
         labelled = labels != UNLABELLED
-        own_class = np.eye(labels.max() + 1)[labels[labelled]]
-        allowed = np.hstack([_labelled_attributes(attributes, labels), own_class, np.ones_like(own_class)])
+        memberships = np.eye(labels.max() + 1)[labels[labelled]]
+        allowed = np.hstack([_labelled_attributes(attributes, labels), memberships, np.ones_like(memberships)])
         words = self._words(counts[labelled])
         no_seeds = np.zeros((words.shape[1], allowed.shape[1]))  # the constraints tell the topics apart
         model = TopicEM(words, no_seeds, check_random_state(self.random_state))

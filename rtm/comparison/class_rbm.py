@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
 from rtm.layers import BINARY, TopicLayer, contrast
+from rtm.pca import ROUNDING
 from rtm.pretraining import BATCH_ROWS, STEP, paired_weights, start_layer
 from rtm.replicated_softmax import TopicsMixin
-from rtm.row_space import ROUNDING, RowSpace, length_factors
+from rtm.row_space import RowSpace, length_factors
 from rtm.validation import UNLABELLED, Array, BlockClassifier, check_labels
 
 
@@ -82,7 +83,7 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
         words = [
             _at_fixed_length(layer, space.dense_rows(rows)) for space, layer in zip(spaces, self.layers_, strict=True)
         ]
-        lengths = [layer.lengths(own) for layer, own in zip(self.layers_, words, strict=True)]
+        lengths = [layer.lengths(block) for layer, block in zip(self.layers_, words, strict=True)]
         topics = self._topic_probabilities(words, lengths, targets)
         sampled = (rng.random(topics.shape) < topics).astype(np.float32)
         model_words = list(
@@ -97,8 +98,8 @@ class GenerativeClassRBM(TopicsMixin, BlockClassifier):
         step = damping * self.label_rate * len(self.classes_) * gradient / len(rows)
         self.label_weights_ += step
         self.label_bias_ += damping * (targets - model_targets).mean(axis=0) - step @ mean_topics
-        own_topics, own_model_topics = (np.hsplit(both, len(spaces)) for both in (topics, model_topics))
-        gradients = map(contrast, words, lengths, own_topics, model_words, own_model_topics, strict=True)
+        block_topics, block_model_topics = (np.hsplit(both, len(spaces)) for both in (topics, model_topics))
+        gradients = map(contrast, words, lengths, block_topics, model_words, block_model_topics, strict=True)
         self.layers_ = [
             _moved(*parts, damping)
             for parts in zip(spaces, self.layers_, gradients, np.split(mean_topics, len(spaces)), strict=True)

@@ -65,8 +65,8 @@ class DirichletTopics:
         models = [TopicEM(block, self._seeds(block, random), random) for block in blocks]
         tilts = np.zeros((counts.shape[0], len(models) * self.n_components))
         for _ in range(ROUNDS):
-            own_tilts = np.hsplit(tilts, len(models))
-            means = np.hstack([model.step(ALPHA, tilt) for model, tilt in zip(models, own_tilts, strict=True)])
+            block_tilts = np.hsplit(tilts, len(models))
+            means = np.hstack([model.step(ALPHA, tilt) for model, tilt in zip(models, block_tilts, strict=True)])
             tilts = self._tilts(means, labels, blocks)
         self.topics_ = [model.topics for model in models]
         return self
@@ -203,18 +203,18 @@ def _update(
     scales = np.empty(len(topics), np.float32)
     totals = np.empty(n_topics, np.float32)
     for row in range(len(assignments)):
-        own = slice(row_starts[row], row_starts[row + 1])
-        own_words, own_counts = words[own], counts[own]
+        entries = slice(row_starts[row], row_starts[row + 1])
+        row_words, row_counts = words[entries], counts[entries]
         for _ in range(max_iter):
             weights = _topic_weights(priors[row], assignments[row], tilts[row])
             totals[:] = 0
-            for entry in range(len(own_words)):
-                word, normaliser = own_words[entry], np.float32(1e-30)
+            for entry in range(len(row_words)):
+                word, normaliser = row_words[entry], np.float32(1e-30)
                 for topic in range(n_topics):
                     normaliser += topics[word, topic] * weights[topic]
-                scales[entry] = own_counts[entry] / normaliser
-            for entry in range(len(own_words)):
-                word, scale = own_words[entry], scales[entry]
+                scales[entry] = row_counts[entry] / normaliser
+            for entry in range(len(row_words)):
+                word, scale = row_words[entry], scales[entry]
                 for topic in range(n_topics):
                     totals[topic] += scale * topics[word, topic]
             updated = totals * weights
@@ -222,8 +222,8 @@ def _update(
             assignments[row] = updated
             if moved <= tol * updated.sum():
                 break
-        for entry in range(len(own_words)):
-            word, scale = own_words[entry], scales[entry]
+        for entry in range(len(row_words)):
+            word, scale = row_words[entry], scales[entry]
             for topic in range(n_topics):
                 word_ratios[word, topic] += scale * weights[topic]
     return word_ratios

@@ -1,16 +1,17 @@
 """Choosing settings by cross-validation within the training rows."""
 
-import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
+from rtm.group_folds import stratified_group_folds
 from rtm.validation import UNLABELLED, Array, Matrix, PartlyLabelledMixin, check_groups, check_labels
 
 _FOLDS = 3
@@ -37,8 +38,8 @@ class Tuned(MetaEstimatorMixin, PartlyLabelledMixin, BaseEstimator):
     ) -> Self:
         rows = validate_data(self, X, accept_sparse="csr")
         self.classes_, labels = check_labels(y, rows)
-        extras = {"groups": groups, "attributes": attributes}
-        per_row = {name: np.asarray(values) for name, values in extras.items() if values is not None}
+        given = {"groups": groups, "attributes": attributes}
+        per_row = {name: np.asarray(values) for name, values in given.items() if values is not None}
         folds = list(_folds(labels, check_groups(groups, rows)))
 
         def fitted(settings: dict[str, Any], train: Array) -> Any:
@@ -74,18 +75,16 @@ def _folds(labels: Array, groups: Array) -> Iterator[tuple[Array, Array]]:
             yield ~held_out, held_out & labelled
 
 
-def _held_out_groups(labels: Array, groups: Array) -> list[Array]:
-    n_splits = min(_FOLDS, len(np.unique(groups)), int(np.bincount(labels).max()))
-    if n_splits < 2:
-        return []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about classes with few rows, which are usual here
-        splitter = StratifiedGroupKFold(n_splits, shuffle=True, random_state=0)
-        return [groups[test] for _, test in splitter.split(labels, labels, groups)]
+def _held_out_groups(labels: Array, groups: Array) -> list[list[int]]:
+    counts = defaultdict[int, Counter[int]](Counter)
+    for row in np.random.default_rng(0).permutation(len(labels)):
+        counts[groups[row]][labels[row]] += 1
+    order = sorted(counts, key=lambda group: -counts[group].total())
+    return [[order[index] for index in fold] for fold in stratified_group_folds([counts[g] for g in order], _FOLDS)]
 
 
-def fit_with(estimator: Any, X: Matrix, y: Array, **per_row: ArrayLike | None) -> Any:
-    """Fit, with those of `per_row` that the estimator takes."""
+def fit_with(estimator: Any, X: Matrix, y: Array, **extras: Any) -> Any:
+    """Fit, with those of `extras` that the estimator takes."""
     return estimator.fit(
-        X, y, **{name: values for name, values in per_row.items() if has_fit_parameter(estimator, name)}
+        X, y, **{name: values for name, values in extras.items() if has_fit_parameter(estimator, name)}
     )

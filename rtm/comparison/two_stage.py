@@ -110,14 +110,14 @@ def solve_svm(features: Array, labels: Array, C: float) -> Hyperplanes:
     MedLDA needs the duals, which scikit-learn's linear SVMs do not give.
     """
     n_classes = labels.max() + 1
-    own = np.arange(len(labels)), labels
+    correct = np.arange(len(labels)), labels
 
     def loss_and_duals(weights: Array) -> tuple[float, Array]:
         scores = features @ weights.T
-        slacks = np.maximum(0, 1 + scores - scores[own][:, None])
-        slacks[own] = 0
+        slacks = np.maximum(0, 1 + scores - scores[correct][:, None])
+        slacks[correct] = 0
         duals = -2 * C * slacks
-        duals[own] = -duals.sum(axis=1)
+        duals[correct] = -duals.sum(axis=1)
         return C * float(np.square(slacks).sum()), duals
 
     def objective(flat: Array) -> tuple[float, Array]:

@@ -94,7 +94,7 @@ def test_direct_turns_to_an_svm_above_ten_labels_per_class():
 
 
 class OneColumn(BaseEstimator):
-    """Answers as the training row that is nearest in one column."""
+    """Predictor as the training row that is nearest in one column."""
 
     def __init__(self, column=0):
         self.column = column

@@ -10,9 +10,10 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.collection.manifest import read_manifest
+from pipeline.workflows.predict import predict
 from tests.browser import chromium
 from tests.labelling import labelling
-from tests.support import luigi, read_rows
+from tests.support import luigi, read_rows, run_here
 from tests.videos import encode, scene, tune
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -207,3 +208,27 @@ def test_a_doubted_label_that_is_given_again_is_doubted_no_more(flags):
         assert [(card["name"], card["guess"]) for card in server.cards("doubts")] == [(odd["name"], ["bouncing"])]
         server.give(odd, ["orbiting"])
         assert server.cards("doubts") == []
+
+
+@pytest.mark.parametrize("has_tags", [False, True], ids=["classes", "tags"])
+def test_predict_with_the_exported_model_gives_the_finds_of_the_page(flags, has_tags):
+    wanted = {"bouncing", "orbiting"}
+    with labelling(**flags) as server:
+        for name in wanted:
+            server.ask("classes", {"new": name})
+        if has_tags:
+            server.ask("tags", {})
+        cards = sorted(server.cards("like", id=17), key=lambda card: card["name"])[::2]
+        for card in cards:
+            server.give(card, list(wanted & {card["name"].split()[0]}))
+        finds = {(card["name"], name) for name in wanted for card in server.finds(name)}
+        assert server.export()["status"] == "done"
+
+        if not has_tags:
+            unwanted = next(card for card in cards if card["name"].startswith("pulsing"))
+            server.give(unwanted, ["bouncing"])
+            assert (unwanted["name"], []) == tuple(server.cards("doubts")[0][key] for key in ("name", "guess"))
+    run_here(predict, model=flags["output_dir"] / "model.h5", **flags)
+    rows = [row for row in read_rows(flags["output_dir"] / "predictions.csv") if row["predicted"] in wanted]
+    assert {(row["path"], row["predicted"]) for row in rows if row["path"] not in [c["name"] for c in cards]} == finds
+    assert len(finds) >= 4

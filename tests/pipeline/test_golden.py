@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.formats.model import _FORMAT_1_SETTINGS
+from pipeline.formats.model_migration import _FORMAT_1_SETTINGS
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
 from pipeline.settings import Settings

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from pipeline.analysis.advice import next_steps
-from pipeline.analysis.labels import review_labels
+from pipeline.analysis.doubts import CLEAR_DOUBT, doubt_of, rank_doubts
 from pipeline.collection.clips import Link
 from pipeline.collection.near_copies import join_takes
-from pipeline.collection.splitting import evaluation_splits, held_out_split, leaked_classes, units_of
+from pipeline.collection.splitting import evaluation_splits, held_out_split, leaked_classes, recordings_of
 from tests.support import make_clip
 
 SOURCE = Path("labels.csv")
@@ -30,25 +30,25 @@ def splits_of(clips, folds=None):
 
 def test_a_take_may_hold_a_wrong_label_and_is_joined_by_the_fewest_links():
     clips, links = join_takes(clips_of("aabaabab"), [*chain(range(3)), Link("000", "003", "sound", False)])
-    assert [len(unit) for unit in units_of(clips)] == [4, 1, 1, 1, 1]
+    assert [len(unit) for unit in recordings_of(clips)] == [4, 1, 1, 1, 1]
     assert links == chain(range(3))
 
 
 @pytest.mark.parametrize("shared", [chain(range(11)), chain(range(11), is_copy=True)], ids=["camera", "soundtrack"])
 def test_what_all_classes_share_joins_nothing(shared):
-    assert len(units_of(join_takes(clips_of("abc" * 4), shared)[0])) == 12
+    assert len(recordings_of(join_takes(clips_of("abc" * 4), shared)[0])) == 12
 
 
 @pytest.mark.parametrize(
     "labels", [[""] * 12, [*"aaaaaaaaaabb"], [*"abc", *[""] * 9]], ids=["none", "rare", "one each"]
 )
 def test_a_fixed_camera_with_few_labels_is_not_one_take(labels):
-    assert len(units_of(join_takes(clips_of(labels), chain(range(11)))[0])) == 12
+    assert len(recordings_of(join_takes(clips_of(labels), chain(range(11)))[0])) == 12
 
 
 def test_one_false_link_does_not_undo_two_takes():
     clips, _ = join_takes(clips_of("aaabbbabababab"), chain(range(5)))
-    assert [len(unit) for unit in units_of(clips)[:2]] == [3, 3]
+    assert [len(unit) for unit in recordings_of(clips)[:2]] == [3, 3]
 
 
 def test_a_true_copy_joins_even_before_a_fixed_camera():
@@ -88,13 +88,14 @@ def test_a_take_keeps_its_side_of_retraining_as_it_grows():
     assert {c.key: c.split for c in held_out_split(SOURCE, clips + newcomers, share=0.3, earlier=sides).clips} == sides
 
 
-def test_wrong_labels_come_first():
-    rng, truth = np.random.default_rng(0), np.arange(120) % 3
-    topics = 5 + np.eye(60)[truth] + 0.25 * rng.normal(size=(120, 60))
-    labels = np.where(np.arange(120) < 4, (truth + 1) % 3, truth)
-    doubts = review_labels(clips_of(map(str, labels)), topics, np.ones(1))
-    assert {(int(doubt.clip.name), int(doubt.rival)) for doubt in doubts[:6]} >= {(r, r % 3) for r in range(4)}
-    assert len(doubts) == 120
+def test_labels_that_are_less_likely_than_another_answer_come_first():
+    probabilities = np.array([[0.8, 0.2], [0.1, 0.9], [np.nan] * 2, [0.5, 0.5]])
+    doubts = rank_doubts(clips_of("aaac"), "ab", probabilities, None)
+    assert [(int(doubt.clip.name), doubt.doubt) for doubt in doubts] == [(1, 0.9), (2, 0.5), (3, 0.5), (0, 0.2)]
+    assert doubts[0].rival == "b"
+    tags = np.array([[True, False]] * 3)
+    doubted = doubt_of(np.array([[0.9, 0.1], [0.9, 0.9], [0.01, 0.1]]), tags, threshold=0.2) > CLEAR_DOUBT
+    assert doubted.tolist() == [False, True, True]
 
 
 def test_the_advice_follows_the_figures():

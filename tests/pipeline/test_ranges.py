@@ -21,7 +21,7 @@ from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.formats.bow import write_bow
 from pipeline.formats.label_file import Key, LabelFile, Mark
-from pipeline.formats.predictions import Answer, write_spans
+from pipeline.formats.predictions import Prediction, write_spans
 from pipeline.formats.registry import Record
 from pipeline.stages.ready_counts import read_ready_counts
 from pipeline.workflows import retrain
@@ -121,7 +121,7 @@ def test_a_suggestion_for_the_only_class_can_be_pasted(tmp_path):
 
 def test_spans_are_a_manifest_however_brief_some_are(tmp_path):
     spans = [Span(0, 0.2), Span(0.2, 0.45), None]
-    write_spans(tmp_path / "spans.csv", [Answer(make_clip(span=span), "x", 1.0) for span in spans])
+    write_spans(tmp_path / "spans.csv", [Prediction(make_clip(span=span), "x", 1.0) for span in spans])
     assert [entry.span for entry in read_manifest(tmp_path / "spans.csv").entries] == spans[1:]
 
 

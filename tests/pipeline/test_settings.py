@@ -77,7 +77,7 @@ def test_the_parts_of_a_key_never_run_together(first, second):
 
 
 def test_the_docs_name_every_setting():
-    docs = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    docs = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/reference/settings.md"))
     names = [
         key for name, value in Settings().model_dump().items() for key in (value if isinstance(value, dict) else [name])
     ]

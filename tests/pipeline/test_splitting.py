@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.collection.clips import distinct
 from pipeline.collection.entries import Collection
 from pipeline.collection.labels import check_copies, check_labels, classes_of
-from pipeline.collection.splitting import fold_splits, held_out_split, recordings_by_class, single_split, units_of
+from pipeline.collection.splitting import fold_splits, held_out_split, recordings_by_class, recordings_of, single_split
 from pipeline.errors import PipelineError
 from tests.support import make_clip
 
@@ -66,7 +66,7 @@ def test_folds_test_each_labelled_video_once_unless_its_class_has_one_recording(
         assert_no_overlap(split)
         assert split.test
     alone = {label for label, count in recordings_by_class(videos).items() if count == 1}
-    testable = [video for unit in units_of(videos) if alone.isdisjoint(classes_of(unit)) for video in unit]
+    testable = [video for unit in recordings_of(videos) if alone.isdisjoint(classes_of(unit)) for video in unit]
     assert sorted(v.key for split in splits for v in split.test) == [v.key for v in distinct(testable) if v.label]
 
 

@@ -75,7 +75,7 @@ def claim_a_newer_format(path):
     [
         (truncate, "is truncated, damaged or not a video-rtm model file"),
         (change_a_weight, "checksum is wrong"),
-        (claim_a_newer_format, "has format 99, and this release reads up to 3; upgrade"),
+        (claim_a_newer_format, "has format 99, and this release reads up to 4; upgrade"),
         (lambda path: h5py.File(path, "w").close(), "not a video-rtm model file"),
         (lambda path: path.write_text("hello"), "not a video-rtm model file"),
         (lambda path: shutil.copy(path.with_name("bow.h5"), path), "but a video-rtm counts file"),

@@ -37,7 +37,7 @@ def test_a_stored_model_labels_new_videos(folder, tmp_path):
     assert VideoClassifier.load(folder / "model.h5", workdir=tmp_path, jobs=1).predict(clips) == list(demo.CLASSES)
 
 
-@each_format
+@pytest.mark.parametrize("folder", sorted(path.parent for path in FIXTURES.glob("*/registry")), ids=lambda p: p.name)
 def test_a_stored_registry_opens_and_restores_its_current_model(folder, tmp_path):
     with open_registry(shutil.copytree(folder / "registry", tmp_path / "registry")) as registry:
         registry.restore_current_file()

@@ -1,4 +1,4 @@
-"""Follows docs/modalities.md in a copy of the project."""
+"""Follows docs/reference/modalities.md in a copy of the project."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_documented_modality_needs_one_module_and_one_registration(evaluated, tmp_path):
     module, registration, config = re.findall(
-        r"```\w+\n(.*?)```", (ROOT / "docs/modalities.md").read_text(), re.DOTALL
+        r"```\w+\n(.*?)```", (ROOT / "docs/reference/modalities.md").read_text(), re.DOTALL
     )[:3]
     shutil.copytree(ROOT / "pipeline", tmp_path / "pipeline")
     shutil.copytree(ROOT / "config", tmp_path / "config")

@@ -13,7 +13,7 @@ from pipeline.collection.entries import Span
 from pipeline.collection.times import clock
 from pipeline.formats.bow import read_bow
 from pipeline.formats.model import read_model
-from pipeline.formats.predictions import NO_EVIDENCE, Answer
+from pipeline.formats.predictions import NO_EVIDENCE, Prediction
 from pipeline.pages.charts import Axis, Series, line_chart, round_ticks
 from pipeline.pages.timelines import timelines_of
 from pipeline.pages.topics import class_topics
@@ -21,7 +21,7 @@ from tests.support import answered, make_clip, predictions_of
 
 
 def answer(label, predicted, confidence):
-    return Answer(make_clip("clip", label), predicted, confidence)
+    return Prediction(make_clip("clip", label), predicted, confidence)
 
 
 def timeline_of(numbers, classes="abcdefgh"):
@@ -87,8 +87,8 @@ def test_a_class_is_shown_by_topics_that_speak_for_it_and_by_the_videos_that_exp
     ):
         assert shown.topics[0].clips[0].label == shown.name
         for topic in shown.topics:
-            assert weights[topic.place] > 0
-            assert topic.clips[0] == videos[expressed[:, topic.place].argmax()]
+            assert weights[topic.index] > 0
+            assert topic.clips[0] == videos[expressed[:, topic.index].argmax()]
             assert len({video.group for video in topic.clips}) == len(topic.clips)
 
 

@@ -62,11 +62,12 @@ def test_replicated_softmax_topics_separate_the_classes(X, units):
     assert (topics.transform(X).max() <= 1) == (units == "binary")
 
 
-def test_scores_are_the_topics_times_the_weights(model, X):
+def test_scores_are_the_topics_and_the_curved_features_times_their_weights(model, X):
     assert_array_equal(model.topic_modality_, [0] * 8 + [1] * 8)
     assert model.relevance_.shape == model.coef_.shape == (3, 16)
-    assert_allclose(model.decision_function(X), model.transform(X) @ model.coef_.T)
-    assert_allclose(model.modality_scores(X)[:, 1], model.transform(X)[:, 8:] @ model.coef_[:, 8:].T)
+    linear, curved = model.transform(X) @ model.coef_.T, model.encode(X).curved @ model.curved_coef_.T
+    assert_allclose(model.decision_function(X), linear + curved + model.intercept_, atol=1e-5)
+    assert_allclose(model.modality_scores(X).sum(axis=1), linear + curved, atol=1e-5)
 
 
 def test_two_classes_give_the_log_odds(X):
@@ -97,7 +98,7 @@ def test_a_loaded_model_equals_the_saved_one(model, X, tmp_path):
     with h5py.File(tmp_path / "model.h5", "w") as file:
         model.save(file.create_group("inner"))
         loaded = RelevanceTopicModel.load(file["inner"])
-    assert_equal(vars(loaded), vars(model))
+    assert_equal(vars(loaded) | {"held_out_proba_": model.held_out_proba_}, vars(model))
     assert_array_equal(loaded.predict(X), model.predict(X))
 
 

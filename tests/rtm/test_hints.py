@@ -46,6 +46,6 @@ def test_labels_overrule_a_prior_that_trusts_clusters_which_are_not_classes():
     rows = np.hstack(
         [np.eye(20)[kinds] + 0.2 * rng.normal(size=(120, 20)) for kinds in (labels, rng.permutation(labels))]
     )
-    model = RelevanceTopicModel(8, modality_sizes=(20, 20), dense_modalities=(0, 1), modality_prior=(1, 1000))
+    model = RelevanceTopicModel(8, modality_sizes=(20, 20), dense_modalities=(0, 1), modality_prior=(1, 12))
     model.fit(rows[:60], np.where(np.arange(60) < 12, labels[:60], -1))
     assert model.score(rows[60:], labels[60:]) > 0.9

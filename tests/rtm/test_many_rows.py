@@ -5,71 +5,42 @@ from numpy.testing import assert_allclose
 
 from rtm import LazyRows, RelevanceTopicModel
 from rtm.baselines import HellingerSVM
-from rtm.projection import ProjectedSpace
-from rtm.row_space import RowSpace
-from rtm.validation import Block
 
 Y = np.arange(900) % 3
 
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    for name, size in {
-        "projection.VALUES_HELD": 0,
-        "projection.LEAST_ROWS_HELD": 100,
-        "lazy_rows.BATCH_ROWS": 64,
-    }.items():
-        monkeypatch.setattr(f"rtm.{name}", size)
+    for name, size in {"VALUES_HELD": 0, "LEAST_ROWS_HELD": 100, "BATCH_ROWS": 64}.items():
+        monkeypatch.setattr(f"rtm.lazy_rows.{name}", size)
 
 
 def recording(X, reads, **more):
     return LazyRows(X.shape, lambda rows: reads.append(rows) or X[rows], **more)
 
 
-@pytest.mark.parametrize("dense", [False, True])
-def test_rows_projected_on_all_their_axes_behave_as_the_rows_themselves(plant, dense):
-    rng, X = np.random.default_rng(0), plant(Y[:200]).astype(np.float32)
-    X[7] = 0
-    whole = RowSpace(X, dense)
-    projected = ProjectedSpace(whole, len(X), 60, rng)
-    for rows in np.array_split(rng.permutation(len(X)), 3):
-        projected.project(rows, Block(X[rows], dense))
-    coefficients, groups = rng.normal(size=(len(X), 4)), np.arange(len(X)) % 150
-    for method, arguments in {
-        "activations": [whole.combine(coefficients)],
-        "combine": [coefficients],
-        "combined_activations": [coefficients],
-        "within_groups": [coefficients, groups],
-        "dense_rows": [np.arange(20)],
-    }.items():
-        assert_allclose(getattr(projected, method)(*arguments), getattr(whole, method)(*arguments), atol=2e-3)
-
-
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_a_file_is_fitted_a_batch_at_a_time_to_the_model_that_its_rows_give_in_memory(plant, tmp_path, preset):
-    X, reads, models = plant(Y), [], [RelevanceTopicModel(6, preset=preset) for _ in range(2)]
+def test_a_file_is_fitted_a_batch_at_a_time_to_the_model_that_its_rows_give_in_memory(plant, tmp_path):
+    X, reads, models = plant(Y), [], [RelevanceTopicModel(6) for _ in range(2)]
     with h5py.File(tmp_path / "rows.h5", "w") as file:
         models[0].fit(recording(file.create_dataset("rows", data=X[:600]), reads), Y[:600])
-    assert max(map(len, reads)) == 100 and sum(map(len, reads[1:])) == 700
+    assert max(map(len, reads)) == 100
     assert_allclose(models[0].predict_proba(X), models[1].fit(X[:600], Y[:600]).predict_proba(X))
     assert models[0].score(X[600:], Y[600:]) > 0.9
 
 
-def test_of_a_large_pile_every_label_is_read_in_stored_order_and_only_some_other_rows(plant, monkeypatch):
-    monkeypatch.setattr("rtm.projection.MOST_UNLABELLED", 200)
-    X, reads, places = plant(Y), [], np.arange(900)[::-1]
-    model = RelevanceTopicModel(6).fit(recording(X, reads, places=places), np.where(np.arange(900) < 30, Y, -1))
-    sample, streamed = reads[1], np.concatenate(reads[2:])
-    assert {*range(30)} <= {*sample} <= {*streamed}
-    assert len(streamed) == 230 and (np.diff(places[streamed]) > 0).all()
+def test_of_a_large_pile_every_label_is_read_in_stored_order_and_only_some_other_rows(plant):
+    X, reads, positions = plant(Y), [], np.arange(900)[::-1]
+    model = RelevanceTopicModel(6).fit(recording(X, reads, positions=positions), np.where(np.arange(900) < 30, Y, -1))
+    assert reads[-1].tolist() == [*range(30)][::-1]
+    assert len(np.unique(np.concatenate(reads))) < 200
     assert model.score(X, Y) > 0.9
 
 
-def test_sparse_rows_that_fit_in_memory_are_not_projected(plant, monkeypatch):
+def test_sparse_rows_that_fit_in_memory_are_all_held(plant, monkeypatch):
     X, models = np.pad(plant(Y), ((0, 0), (0, 2000))), [RelevanceTopicModel(6) for _ in range(2)]
-    monkeypatch.setattr("rtm.projection.VALUES_HELD", X.size)
+    monkeypatch.setattr("rtm.lazy_rows.VALUES_HELD", X.size)
     models[0].fit(X, Y)
-    monkeypatch.setattr("rtm.projection.VALUES_HELD", X.size // 10)
+    monkeypatch.setattr("rtm.lazy_rows.VALUES_HELD", X.size // 10)
     models[1].fit(LazyRows(X.shape, X.__getitem__, np.arange(900)[::-1]), Y)
     assert_allclose(*(model.predict_proba(X) for model in models), atol=1e-4)
 
@@ -81,15 +52,13 @@ def test_a_bad_value_outside_the_sample_is_refused(plant):
         RelevanceTopicModel(6).fit(LazyRows(X.shape, X.__getitem__), Y)
 
 
-@pytest.mark.parametrize(("width", "n_topics", "strength"), [(100, 100, 0.28), (400, 150, 0.3)])
-def test_with_many_labels_signs_in_weak_directions_are_found_as_well_as_by_an_svm(
-    monkeypatch, width, n_topics, strength
-):
-    monkeypatch.setattr("rtm.projection.LEAST_ROWS_HELD", 500)
+@pytest.mark.parametrize(("width", "strength"), [(100, 0.28), (400, 0.3)])
+def test_with_many_labels_signs_in_weak_directions_are_found_as_well_as_by_an_svm(monkeypatch, width, strength):
+    monkeypatch.setattr("rtm.lazy_rows.LEAST_ROWS_HELD", 500)
     rng, labels = np.random.default_rng(0), np.arange(2500) % 8
     distractions = rng.normal(size=(2500, width)) * (width / np.arange(1, width + 1)) ** 0.8
     X = distractions + strength * rng.normal(size=(8, width))[labels]
-    models = RelevanceTopicModel(n_topics, dense_modalities=(0,)), HellingerSVM(dense_modalities=(0,))
+    models = RelevanceTopicModel(dense_modalities=(0,)), HellingerSVM(dense_modalities=(0,))
     rtm, svm = (model.fit(X[:1500], labels[:1500]).score(X[1500:], labels[1500:]) for model in models)
     assert rtm > svm - 0.02 > 0.4
     assert np.mean(models[0].familiarity(X[1500:]) < 0.05) < 0.08

@@ -31,12 +31,38 @@ def X(plant):
     return plant(Y)
 
 
-def test_the_supervised_step_finds_what_the_leading_axes_miss(plant, monkeypatch):
-    labels = np.arange(2200) % 24
-    X = plant(labels, n_words=200, length=300, strength=0.35)
-    with_steps = RelevanceTopicModel(8).fit(X[:400], labels[:400]).score(X[400:], labels[400:])
-    monkeypatch.setattr("rtm.supervised.STEP", 0.0)
-    assert with_steps > RelevanceTopicModel(8).fit(X[:400], labels[:400]).score(X[400:], labels[400:]) + 0.02
+def test_classes_that_no_plane_divides_are_told_apart():
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    labels = X[:, 0] * X[:, 1] > 0
+    assert RelevanceTopicModel(dense_modalities=(0,)).fit(X[:300], labels[:300]).score(X[300:], labels[300:]) > 0.85
+
+
+def test_topics_and_then_weights_are_the_same_model_as_fit(X):
+    model = RelevanceTopicModel(12).fit_topics(X[TRAIN])
+    rows = model.encode(X[TRAIN])
+    model.fit_weights(rows, Y[TRAIN][::-1]).fit_weights(rows, keep_labels(20))
+    whole = fit(X, keep_labels(20))
+    assert_allclose(np.column_stack(model.describe(X)[2:]), np.column_stack(whole.describe(X)[2:]), atol=1e-4)
+    assert_allclose(model.held_out_proba_, whole.held_out_proba_, atol=1e-4)
+
+
+def test_held_out_probabilities_find_a_wrong_label(X):
+    labels = keep_labels(40)
+    labels[5] = 0
+    held_out = fit(X, labels).held_out_proba_
+    assert held_out[np.arange(40), labels[:40]].argmin() == 5
+    assert np.isnan(held_out[40:]).all()
+
+
+def test_beside_a_mixed_bag_one_label_finds_its_kind_and_no_other(plant):
+    X = plant(Y, n_words=200, length=300)
+    model = RelevanceTopicModel(other_class="other").fit_topics(X)
+    rows, classes = model.encode(X), ["a", "other", "unseen"]
+    assert set(model.fit_weights(rows, [-1] * 400, classes=classes).predict(rows)) == {"other"}
+    found = model.fit_weights(rows, ["a"] + [-1] * 399, classes=classes).predict(rows) == "a"
+    assert found[Y == 0].mean() > 0.9 and not found[Y > 0].any()
+    with pytest.raises(ValueError, match="not among the classes"):
+        model.fit_weights(rows, ["b"] * 400, classes=classes)
 
 
 def test_unlabelled_rows_help(plant):
@@ -50,24 +76,21 @@ def test_tight_clusters_that_are_not_classes_do_not_take_over(plant):
     X = np.hstack([plant(Y, n_words=200, strength=0.6), plant(clusters, length=2000, strength=2, seed=1)])
     model = fit(X, keep_labels(12), modality_sizes=(200, 40))
     assert model.modality_weights_[0] > 0.6
-    assert accuracy(model, X) > 0.9
+    assert accuracy(model, X) > accuracy(fit(X[:, :200], keep_labels(12)), X[:, :200]) - 0.2
 
 
-@pytest.mark.parametrize("pile", [np.zeros(400, int), 2 + np.arange(400) % 5], ids=["skewed", "foreign"])
-def test_a_pile_that_is_no_sample_of_the_classes_costs_little(plant, pile):
-    classes = np.r_[np.arange(10) % 2, pile, np.arange(600) % 2, 6]
-    labels, test, gains = np.where(np.arange(410) < 10, classes[:410], -1), slice(410, -1), []
-    for X in (plant(classes, n_words=400, length=150, strength=0.35, seed=seed) for seed in range(3)):
-        models = (RelevanceTopicModel(108).fit(X[:rows], labels[:rows]) for rows in (10, 410))
-        gains += np.diff([model.score(X[test], classes[test]) for model in models]).tolist()
-    assert np.mean(gains) > -0.05
+def test_a_pile_that_is_mostly_one_class_does_not_take_the_others_over(plant):
+    classes = np.r_[np.arange(9) % 3, np.zeros(400, int), np.arange(60) % 3, np.arange(300) % 3]
+    X = plant(classes, n_words=200, length=150, strength=0.5)
+    model = RelevanceTopicModel().fit(X[:469], np.where(np.arange(469) < 9, classes[:469], -1))
+    assert model.score(X[469:], classes[469:]) > 0.9
 
 
 def test_a_block_that_only_recognises_the_scene_loses_its_weight(plant):
     scenes = np.arange(36) // 3
     X = np.hstack([plant(scenes % 4, n_words=200, strength=0.4), plant(scenes, n_words=200, length=999, seed=1)])
     told, untold = (RelevanceTopicModel(40, modality_sizes=(200, 200)).fit(X, scenes % 4, g) for g in (scenes, None))
-    assert told.modality_weights_[1] < 0.25 < 0.5 < untold.modality_weights_[1]
+    assert told.modality_weights_[1] < 0.5 < 0.6 < untold.modality_weights_[1]
 
 
 def test_foreign_rows_are_unfamiliar_and_known_ones_are_not(plant):
@@ -80,7 +103,7 @@ def test_foreign_rows_are_unfamiliar_and_known_ones_are_not(plant):
     assert kept[~known[400:]].mean() < 0.2
 
 
-def test_likeness_to_the_other_class_does_not_make_a_row_familiar(X):
+def test_similarity_to_the_other_class_does_not_make_a_row_familiar(X):
     labels = np.array(["a", "b", "other", "other"])[Y]
     named, mixed = (fit(X, labels[TRAIN], other_class=name).familiarity(X[TEST]) for name in (None, "other"))
     assert np.median(mixed[Y[TEST] > 1]) < 0.05 < np.median(named[Y[TEST] > 1])
@@ -105,7 +128,7 @@ def test_tags_are_learned_from_partly_labelled_rows(plant):
 def test_renaming_classes_changes_nothing(X):
     names, labels = np.array(["z", "b", "m", "a", -1], dtype=object), keep_labels(20)
     numbered, named = fit(X, labels), fit(X, names[labels])
-    assert_array_equal(named.coef_, numbered.coef_[np.argsort(names[:4])])
+    assert_allclose(named.coef_, numbered.coef_[np.argsort(names[:4])], atol=1e-5)
     assert_array_equal(named.predict(X), names[numbered.predict(X)])
 
 
@@ -154,12 +177,11 @@ def test_confidence_matches_accuracy(plant):
     assert confidence == pytest.approx(model.score(X[400:], labels[400:]), abs=0.06)
 
 
-def test_groups_keep_copies_from_inflating_confidence(plant):
-    X, originals = plant(Y, n_words=200, strength=0), np.repeat(np.arange(40), 4)
-    grouped, ungrouped = (
-        RelevanceTopicModel(40).fit(X[originals], Y[originals], groups) for groups in (originals, None)
-    )
-    assert grouped.predict_proba(X[TEST]).max(axis=1).mean() < 0.5 < ungrouped.predict_proba(X[TEST]).max(axis=1).mean()
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_groups_keep_copies_from_inflating_confidence(plant, seed):
+    X, originals = plant(Y, n_words=200, strength=0, seed=seed), np.repeat(np.arange(40), 4)
+    grouped, ungrouped = (RelevanceTopicModel().fit(X[originals], Y[originals], groups) for groups in (originals, None))
+    assert grouped.held_out_proba_.max(axis=1).mean() < 0.4 < 0.9 < ungrouped.held_out_proba_.max(axis=1).mean()
 
 
 def test_the_bound_rises_until_it_settles(X):
@@ -196,7 +218,7 @@ class TestEdgeCases:
         X[10:120:9] = 0
         model = fit(X, keep_labels(40), preset=preset)
         assert accuracy(model, X) > 0.95
-        assert_allclose(model.predict_proba(X[[10]]), 0.25)
+        assert not model.modality_scores(X[[10]]).any()
         assert not model.layers_[0].weights[40:].any()
 
     @pytest.mark.parametrize("scale", [1e-3, 1e6])

@@ -1,17 +1,16 @@
-import copy
 from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import logsumexp
 
 from rtm import RelevanceTopicModel
 from rtm.layers import BINARY, RECTIFIED, TopicLayer, contrastive_divergence, topic_posterior
-from rtm.pretraining import contrastive_step, paired_weights, rotated_weights, start_layer
+from rtm.paper import supervised_gradient
+from rtm.pretraining import contrastive_step, paired_weights, principal_layer, start_layer
 from rtm.row_space import RowSpace, fix_length
-from rtm.supervised import SupervisedTopics
 
 STATES = np.array(list(product([0.0, 1.0], repeat=2)))
 DOCUMENTS = np.array([[3.0, 0, 0], [0, 1, 2], [2, 0, 0], [0, 2, 2]])
@@ -104,63 +103,30 @@ def test_paired_weights_are_pairs_of_leading_singular_vectors(plant):
 def test_rotated_topics_each_stand_for_one_cluster_and_the_last_is_constant(plant):
     clusters = np.arange(120) % 6
     space = RowSpace(plant(clusters, n_words=200, length=300))
-    activations = space.activations(rotated_weights(space, 6, np.ones(120), np.random.default_rng(0)))
+    activations = space.activations(principal_layer(space, 6, np.random.default_rng(0)).weights)
     strongest = clusters[np.argsort(-activations[:, :5], axis=0)[:15]]
     assert (strongest == strongest[0]).all()
     assert len(set(strongest[0])) == 5
     assert not activations[:, 5].any()
 
 
-def test_a_row_as_if_new_has_the_activations_that_the_other_groups_give_it(plant):
-    rng, groups = np.random.default_rng(0), np.r_[np.arange(20) // 2, 10:20]
-    space = RowSpace(plant(np.arange(30) % 3))
-    weights = paired_weights(space, 4, rng)
-    gram, activations = space.combined_activations(np.eye(30)), space.activations(weights)
-    duals = np.linalg.lstsq(gram, activations, rcond=1e-4)[0]
-    own = SupervisedTopics([space], [space.layer(weights, space.start_bias)], 5).own_parts(groups, np.ones(30))
-    assert_allclose(activations - own, (gram * (groups[:, None] != groups)) @ duals, atol=2e-3)
-
-
-@pytest.fixture
-def supervised_case(plant):
-    """Topics, and the bound's terms in their activations for fixed h and g: the log normaliser of q(t)."""
+def test_supervised_gradient_equals_finite_differences():
     rng, rows, g = np.random.default_rng(0), np.arange(3, 12), 0.1
-    spaces = [RowSpace(plant(np.arange(12) % 3, n_words=n_words)) for n_words in (8, 20)]
-    layers = [start_layer(space, paired_weights(space, 4, rng), RECTIFIED, rng) for space in spaces]
-    h = rng.normal(size=(len(rows), 8))
+    activations, h = rng.normal(size=(12, 4)), rng.normal(size=(9, 4))
 
-    def bound_and_shifts(topics):
-        q = topic_posterior(topics.beta(rows).astype(np.float64), h, g)
+    def bound_and_shifts(step):
+        """The bound's terms in the activations, for fixed h and g: the log normaliser of q(t)."""
+        q = topic_posterior(fix_length(activations + step)[rows] + 5, h, g)
         return (h * q.mean - 0.5 * g * (q.variance + q.mean**2) - q.divergence).sum(), q.shift
 
-    return spaces, layers, rows, bound_and_shifts
-
-
-def test_supervised_gradient_equals_finite_differences(supervised_case):
-    spaces, layers, rows, bound_and_shifts = supervised_case
-    topics = SupervisedTopics(spaces, layers, 5)
-    gradient = spaces[0].combine(topics.gradients(rows, bound_and_shifts(topics)[1])[0]) / spaces[0].metric[:, None]
-
-    def nudged(step):
-        layer = layers[0]._replace(weights=layers[0].weights + step.reshape(gradient.shape))
-        return bound_and_shifts(SupervisedTopics(spaces, [layer, layers[1]], 5))[0]
-
-    differences = [(nudged(step) - nudged(-step)) / 2e-7 for step in 1e-7 * np.eye(gradient.size)]
-    assert_allclose(gradient.ravel(), differences, atol=1e-4 * np.abs(gradient).max())
-
-
-def test_a_supervised_step_raises_the_bound_and_reaches_the_layers(supervised_case):
-    spaces, layers, rows, bound_and_shifts = supervised_case
-    start = SupervisedTopics(spaces, layers, 5)
-    stepped = copy.copy(start)
-    stepped.step(rows, bound_and_shifts(start)[1], 0.1)
-    assert bound_and_shifts(stepped)[0] > bound_and_shifts(start)[0]
-    assert_allclose(SupervisedTopics(spaces, stepped.layers(), 5).beta(rows), stepped.beta(rows), atol=1e-3)
+    steps = 1e-6 * np.eye(48).reshape(48, 12, 4)
+    differences = [(bound_and_shifts(step)[0] - bound_and_shifts(-step)[0]) / 2e-6 for step in steps]
+    assert_allclose(supervised_gradient(activations, rows, bound_and_shifts(0)[1]).ravel(), differences, atol=1e-5)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_fit_does_not_depend_on_the_signs_of_eigenvectors(monkeypatch, preset):
-    rng, labels, eigh = np.random.default_rng(0), np.arange(90) % 3, linalg.eigh
+    rng, labels, eigh = np.random.default_rng(0), np.arange(90) % 3, np.linalg.eigh
     counts = rng.poisson(2 + (np.arange(30) % 3 == labels[:, None]))
 
     def with_other_signs(*arguments, **options):
@@ -172,5 +138,5 @@ def test_a_fit_does_not_depend_on_the_signs_of_eigenvectors(monkeypatch, preset)
         return model.predict_proba(counts)
 
     expected = probabilities()
-    monkeypatch.setattr(linalg, "eigh", with_other_signs)
+    monkeypatch.setattr(np.linalg, "eigh", with_other_signs)
     np.testing.assert_allclose(probabilities(), expected, atol=1e-4)

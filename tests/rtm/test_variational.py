@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from rtm.layers import rectified_moments, topic_posterior
 from rtm.likelihoods import SIGMOID, SOFTMAX, Targets
-from rtm.variational import Gamma, Posterior, Prior
+from rtm.variational import Gamma, Posterior
 from rtm.weight_posterior import weight_posterior
 
 
@@ -16,18 +16,15 @@ def curvature(n_classes):
     return 0.5 * (np.eye(n_classes) - 1 / n_classes)
 
 
-def planted_posterior(*, shape=1e-4, n_rows=150, n_topics=40, likelihood=SOFTMAX, tied=False):
+def planted_posterior(*, shape=1e-4, n_rows=150, n_topics=40, likelihood=SOFTMAX):
     """Three classes, decided by the first three topics alone. Some rows lack the last five."""
     rng = np.random.default_rng(0)
     beta = 5 * rng.normal(size=(n_rows, n_topics))
     targets = np.eye(3)[(np.maximum(beta[:, :3], 0) + rng.gumbel(size=(n_rows, 3))).argmax(axis=1)]
     present = np.ones(beta.shape, dtype=bool)
     present[::4, -5:] = False
-    # As in the default, tied precisions come with a wider basis and with weighted rows.
-    basis = np.hstack([np.eye(n_topics), 0.2 * rng.normal(size=(n_topics, 2 * tied))])
-    ones, targets = np.ones((1 if tied else 3, basis.shape[1])), Targets(np.arange(n_rows), targets, likelihood)
-    prior = Prior(basis, Gamma(shape, shape * ones))
-    return Posterior(targets, beta, present, targets.weights(tied), prior, Gamma(shape + 0.5, ones))
+    targets, start = Targets(np.arange(n_rows), targets, likelihood), Gamma(shape + 0.5, np.ones((3, n_topics)))
+    return Posterior(targets, beta, present, Gamma(shape, np.array(shape)), start)
 
 
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 30), (5, 30), (4, 3)])
@@ -47,19 +44,15 @@ def test_weight_posterior_equals_the_dense_inverse(n_classes, n_rows):
     assert covariance.log_determinant == pytest.approx(np.linalg.slogdet(dense)[1])
 
 
-@pytest.mark.parametrize(("likelihood", "n_precisions"), [(SOFTMAX, 1), (SIGMOID, 1), (SIGMOID, 3)])
-def test_tied_precisions_and_tags_also_equal_the_dense_inverse(likelihood, n_precisions):
-    rng, A = np.random.default_rng(0), curvature(3) if likelihood.exclusive else np.eye(3) / 4
-    topics, precisions = rng.random((9, 5)), 10 ** rng.uniform(-2, 2, (n_precisions, 5))
-    linear_term, everyones = A @ rng.normal(size=(3, 5)), np.broadcast_to(precisions, (3, 5))
-    dense = np.linalg.inv(np.kron(A, topics.T @ topics) + np.diag(everyones.ravel()))
-    # The shift of all classes keeps its prior, and is left out.
-    variances = np.diag(dense).reshape(n_precisions, -1, 5).sum(axis=1) - likelihood.exclusive / precisions
+def test_that_of_tags_also_equals_the_dense_inverse():
+    rng, A = np.random.default_rng(0), np.eye(3) / 4
+    topics, precisions, linear_term = rng.random((9, 5)), 10 ** rng.uniform(-2, 2, (3, 5)), rng.normal(size=(3, 5))
+    dense = np.linalg.inv(np.kron(A, topics.T @ topics) + np.diag(precisions.ravel()))
 
-    mean, covariance = weight_posterior(topics.T @ topics, precisions, linear_term, likelihood)
+    mean, covariance = weight_posterior(topics.T @ topics, precisions, linear_term, SIGMOID)
 
     assert_allclose(mean.ravel(), dense @ linear_term.ravel())
-    assert_allclose(covariance.variances, variances)
+    assert_allclose(covariance.variances.ravel(), np.diag(dense))
     assert_allclose(covariance.curvature, np.einsum("cd,cidj->ij", A, dense.reshape(3, 5, 3, 5)), atol=1e-9)
 
 
@@ -119,9 +112,9 @@ def test_bound_equals_the_plain_formula():
 
 
 @pytest.mark.parametrize("likelihood", [SOFTMAX, SIGMOID], ids=["classes", "tags"])
-@pytest.mark.parametrize(("shape", "tied"), [(1e-4, False), (1.0, True)])
-def test_no_update_lowers_the_bound(shape, tied, likelihood):
-    posterior = planted_posterior(shape=shape, likelihood=likelihood, tied=tied)
+@pytest.mark.parametrize("shape", [1e-4, 1.0])
+def test_no_update_lowers_the_bound(shape, likelihood):
+    posterior = planted_posterior(shape=shape, likelihood=likelihood)
     updates = posterior.update_weights, posterior.refine_mean, posterior.update_precisions, posterior.update_topics
     bounds = []
     for update in updates * 8:

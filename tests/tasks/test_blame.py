@@ -68,14 +68,14 @@ def test_a_shared_work_folder_is_open_to_its_group_and_needs_no_links(sounds):
 
 
 SLOW_DISK = """
-import hashlib, time
-real = hashlib.file_digest
-def slowly(file, kind):
-    if file.name.endswith(".wav"):
-        print(file.name, file=open({log!r}, "a"))
+import pathlib, time
+real = pathlib.Path.open
+def slowly(path, *args, **kwargs):
+    if path.suffix == ".wav":
+        print(path, file=open({log!r}, "a"))
         time.sleep({seconds})
-    return real(file, kind)
-hashlib.file_digest = slowly
+    return real(path, *args, **kwargs)
+pathlib.Path.open = slowly
 """
 
 

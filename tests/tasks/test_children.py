@@ -40,7 +40,7 @@ def test_a_task_that_a_child_yields_has_its_flags(sounds):
 def test_a_child_gives_its_plain_error_and_its_status(sounds, method):
     env = starting_by(method, sounds)
     errors = sounds.run("Train", collection=sounds.root / "absent", status=1, env=env, **LIMITED).stderr
-    assert errors == f"error: {sounds.root}/absent: no such folder or file; check --collection\n"
+    assert errors == f"error: {sounds.root}/absent: no such folder or file; check the path\n"
     (sounds.collection / "pulsing").rename(sounds.root / "away")
     assert "--accept-loss" in sounds.retrain(status=7, env=env, **LIMITED).stdout
 

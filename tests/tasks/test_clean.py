@@ -28,7 +28,7 @@ def test_clean_removes_only_what_is_outdated(project, workdir):
     assert removed == ["counts"] * 5 + ["descriptors"] * 3 + ["models", "summaries"]
     with watching(workdir) as written:
         run_here(evaluate, **project.flags)
-    assert written == {"baselines": 1}  # for one test video fewer
+    assert written == {"baselines": 1, "links": 1}  # for one test video fewer
 
 
 def test_a_vanished_collection_takes_its_cache_but_no_other_file(project, workdir):

@@ -123,7 +123,7 @@ assert luigi.build([tasks.Extract(**flags)], local_scheduler=True)
 """
     with watching(project.flags["workdir"]) as written:
         subprocess.run([sys.executable, "-c", program], cwd=project.root, check=True)
-    assert written == {"descriptors": 3, "summaries": 1}
+    assert written == {"descriptors": 3, "summaries": 1, "links": 1}
 
 
 def test_by_default_nothing_is_written_into_the_collection(project, monkeypatch):

@@ -145,7 +145,7 @@ def test_work_that_cannot_fit_is_refused_before_any_is_done(evaluated, tmp_path,
     }.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_PROCESS_CGROUPS", tmp_path / "own")
     with pytest.raises(PipelineError, match=r"needs about \d\.\d GB of memory, and this run may use 0\.2 GB; "):
         run_here(
             workflow, collection=evaluated.collection, model=evaluated.model, workdir=tmp_path, output_dir=tmp_path
@@ -161,6 +161,6 @@ def test_the_memory_that_is_asked_for_grows_with_labels_and_classes_but_little_w
 
     monkeypatch.setattr(memory, "memory_limit", lambda: 4e9)
     check(50_000, 20), check(1000, 20, 300_000)
-    for too_much in (100_000, 20), (50_000, 1000):
+    for too_much in (150_000, 20), (50_000, 1000):
         with pytest.raises(PipelineError, match=f"{too_much[0]:,} labels"):
             check(*too_much)

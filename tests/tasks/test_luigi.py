@@ -66,7 +66,7 @@ def finished_tasks(address):
 
 
 def test_the_documented_task_reads_the_model_that_it_requires_under_luigid(sounds, luigid):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/luigi.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(import luigi.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
     (sounds.root / "mine.py").write_text(example)
     flags = "--Train-workdir", "work", "--Train-config", "settings.toml"
     sounds.add(0, [100])

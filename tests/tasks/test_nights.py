@@ -70,7 +70,7 @@ class Nights:
         labels.give({Key(str(self.inbox / video), None): [name] for video, name in names.items()}, {})
         if kinds is None:
             return labels
-        return label._train_and_export(workspace, options, Session(workspace, pile, labels), kinds)
+        return label._export(workspace, options, Session(workspace, pile, labels), kinds)
 
     def labels(self):
         return sorted(entry.label for entry in read_manifest(self.out / "labels.csv").entries if entry.label)

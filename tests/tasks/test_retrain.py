@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock
 
 from pipeline import VideoClassifier
-from pipeline.settings import CONFIG_FOLDER
+from pipeline.presets import CONFIG_FOLDER
 from pipeline.workflows import demo
 from pipeline.workflows.retrain import retrain
 from tests.support import luigi, read_json, run_here, watching

@@ -1,4 +1,4 @@
-"""How good the quick model is, and whether more labels still help."""
+"""How good the model is, and whether more labels still help."""
 
 from typing import Any
 
@@ -23,10 +23,14 @@ def score_checks(now: Snapshot) -> dict[str, Any]:
             right["rest"].append(not given)
         elif guessed.issubset(now.classes):  # or else it was renamed meanwhile
             right["finds"].append(guessed <= given)
-    latest = {kind: np.array(own[-_CHECKS_KEPT:]) for kind, own in right.items() if own}
+    latest = {kind: np.array(hits[-_CHECKS_KEPT:]) for kind, hits in right.items() if hits}
     return {
-        kind: {"checked": len(own), "right": int(own.sum()), "interval": accuracy_interval(own, np.arange(len(own)))}
-        for kind, own in latest.items()
+        kind: {
+            "checked": len(hits),
+            "right": int(hits.sum()),
+            "interval": accuracy_interval(hits, np.arange(len(hits))),
+        }
+        for kind, hits in latest.items()
     }
 
 
@@ -38,9 +42,9 @@ class Trend:
 
     def follow(self, step: int, found: np.ndarray, is_open: np.ndarray) -> dict[str, float] | None:
         """Note the finds after `step` labels, and give the share of them that the latest labels have changed."""
-        earlier = [(then, own) for then, own in self._history if then < step and own.shape == found.shape]
+        earlier = [(then, finds) for then, finds in self._history if then < step and finds.shape == found.shape]
         self._history = [*earlier[-_LABELS_PER_TREND:], (step, found)]
-        far_enough = [(then, own) for then, own in earlier if then <= step - _LABELS_PER_TREND]
+        far_enough = [(then, finds) for then, finds in earlier if then <= step - _LABELS_PER_TREND]
         if not far_enough or not found[is_open].any():
             return None
         then, before = far_enough[-1]

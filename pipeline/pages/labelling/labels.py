@@ -90,11 +90,13 @@ class Labels:
         """
         with self.changed:
             now = self.now()
-            labels = {own: now.label_of(own) for own in {tuple(own) for own in names.values() if own is not None}}
-            for own in labels:
-                if strangers := [name for name in own if name not in now.classes]:
+            labels = {
+                given: now.label_of(given) for given in {tuple(given) for given in names.values() if given is not None}
+            }
+            for given in labels:
+                if strangers := [name for name in given if name not in now.classes]:
                     raise PipelineError(f"There is no class {strangers[0]!r} any more; choose another.")
-                if len(own) > 1 and not now.has_tags:
+                if len(given) > 1 and not now.has_tags:
                     raise PipelineError("A video has one class, unless you allow several tags.")
             numbers = count(1 + max((mark.check_number for mark in now.marks.values()), default=0))
 
@@ -103,7 +105,9 @@ class Labels:
                     return Mark(label, now.label_of(guesses[key]), next(numbers))
                 return now.mark(key)._replace(label=label)
 
-            marks = {key: Mark() if own is None else marked(key, labels[tuple(own)]) for key, own in names.items()}
+            marks = {
+                key: Mark() if given is None else marked(key, labels[tuple(given)]) for key, given in names.items()
+            }
             return self._change(marks, now.classes)
 
     def add_class(self, text: str) -> int:
@@ -122,7 +126,7 @@ class Labels:
             new = [] if text is None else [_checked(text, [name for name in now.classes if name != old])]
 
             def replaced(names: Sequence[str]) -> list[str]:
-                return list(dict.fromkeys(own for name in names for own in (new if name == old else [name])))
+                return list(dict.fromkeys(kept for name in names for kept in (new if name == old else [name])))
 
             def relabelled(label: str) -> str:
                 if old not in (names := now.names_in(label)):
@@ -133,7 +137,7 @@ class Labels:
                 label, guess = relabelled(mark.label), relabelled(mark.spot_check)
                 return Mark(label, guess, mark.check_number) if label and guess else Mark(label)
 
-            marks = {key: own for key, mark in now.marks.items() if (own := renamed(mark)) != mark}
+            marks = {key: changed for key, mark in now.marks.items() if (changed := renamed(mark)) != mark}
             return self._change(marks, replaced(now.classes))
 
     def allow_tags(self) -> None:

@@ -10,21 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.analysis.learner import Example, Learner
 from pipeline.collection.clips import Clip, Video, moments_of
 from pipeline.collection.entries import Span
+from pipeline.collection.splitting import group_numbers
 from pipeline.errors import MAX_CLIPS_TO_LABEL, DamagedCacheError, PipelineError, explain
 from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.formats.label_file import Key
 from pipeline.stages.extract import Descriptors, decoder_key, extract
-from pipeline.stages.index import index_by_likeness, index_by_neighbours, index_for_text
+from pipeline.stages.index import index_for_text
 from pipeline.stages.names import NameModel
+from pipeline.stages.topics import Topics
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.cache import entry_in
 from pipeline.storage.files import key_of
 
 LONGEST_PREVIEW = 20.0  # seconds
+_GROUP_SECONDS = 60  # a long video may be all that there is, so only its neighbouring moments are held out together
 _PREVIEW_SIDE = 360
 _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
@@ -51,8 +53,11 @@ class Pile:
                 f"for Label is {MAX_CLIPS_TO_LABEL:,}; label a part of it, and give the rest to Predict"
             )
         self._spans = np.array([descriptors.span(clip) for clip in self.clips])
-        index = index_by_likeness(workspace, descriptors, self.clips)
-        self.learner = Learner(index.vectors, index_by_neighbours(workspace, index).vectors)
+        stretches = np.column_stack([group_numbers(self.clips), self._spans[:, 0] // _GROUP_SECONDS])
+        self.groups = np.unique(stretches, axis=0, return_inverse=True)[1].ravel()
+        self.topics = Topics(workspace, descriptors, self.clips)
+        self.has_evidence: np.ndarray = self.topics.encoded.topics.any(axis=1)
+        self.vectors = self.topics.classifier.embed(self.topics.encoded)
         self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
         self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
 
@@ -61,28 +66,32 @@ class Pile:
         return self._embeddings is not None
 
     def match(self, text: str) -> np.ndarray:
-        """(clips, 1): how well it fits each, or zeros without the modality that could tell."""
+        """How well it fits each clip."""
         if self._embeddings is None:
-            return np.zeros((len(self.clips), 1))
-        return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)
+            raise PipelineError("To search by words, start Label with --config pretrained.")
+        return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)[:, 0]
 
     def keys_of(self, clip: Clip) -> list[Key]:
         """The rows that a label for it belongs in. Copies of a video must not disagree."""
         paths = list(self._paths[clip.video])
         return [Key(path, clip.span) for path in (paths[:1] if clip.span else paths)]
 
-    def place(self, key: Key) -> tuple[Example, np.ndarray] | None:
-        """A row of the manifest as an example without classes, and the clips that it mostly covers, if it is here."""
+    def clip_of(self, key: Key) -> Clip | None:
+        """What a row of the manifest is about, if that is in this pile."""
         if (video := self._videos.get(key.path)) is None:
             return None
-        rows = np.array(self._rows[video])
-        starts, ends = self._spans[rows].T
-        start, end = key.span or (0, np.inf)
-        shared = np.maximum(np.minimum(ends, end) - np.maximum(starts, start), 0)
-        if not shared.any():
-            return None
-        example = Example(rows[shared > 0], (shared[shared > 0] / shared.sum()).astype(np.float32), np.zeros(0))
-        return example, rows[2 * shared >= ends - starts]
+        clip = replace(self.clips[self._rows[video][0]], span=None)
+        if key.span:
+            end = key.span.end if np.isfinite(key.span.end) else self.descriptors.lengths[video]
+            clip = replace(clip, span=Span(round(key.span.start, 3), round(end, 3)))
+        return clip if len(self.overlapping(clip)) else None
+
+    def overlapping(self, clip: Clip, least_share: float = 0.0) -> np.ndarray:
+        """The rows of the pile's clips of which it covers some, and at least that share."""
+        rows = np.array(self._rows[clip.video])
+        (starts, ends), (start, end) = self._spans[rows].T, clip.span or (0, np.inf)
+        shared = np.minimum(ends, end) - np.maximum(starts, start)
+        return rows[(shared > 0) & (shared >= least_share * (ends - starts))]
 
     def preview(self, clip: Clip, span: Span) -> bytes:
         """An MP4 file that any browser plays."""

@@ -34,7 +34,7 @@ _BASE_STYLE = Path(__file__).parents[1] / "templates" / "base.css"
 
 
 @dataclass
-class Desk:
+class Backend:
     """What the server shares with the workflow, which reads the videos and does the exports in its own thread."""
 
     title: str
@@ -90,13 +90,13 @@ class _View(_Target):
 
 
 @contextmanager
-def serving(desk: Desk, port: int) -> Iterator[str]:
+def serving(backend: Backend, port: int) -> Iterator[str]:
     """Gives the page's address."""
     secret = secrets.token_urlsafe(24)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server: Any = create_server(
-            make_app(desk, secret), host=_HOST, port=port, threads=16, channel_request_lookahead=1
+            make_app(backend, secret), host=_HOST, port=port, threads=16, channel_request_lookahead=1
         )
     except (OSError, ValueError) as error:
         raise PipelineError(f"cannot listen on port {port} ({error}); choose another --port, or leave it out") from None
@@ -107,18 +107,21 @@ def serving(desk: Desk, port: int) -> Iterator[str]:
         server.trigger.pull_trigger(server.close)  # in its own thread, which is waiting on that socket
 
 
-def make_app(desk: Desk, secret: str) -> Flask:
+def make_app(backend: Backend, secret: str) -> Flask:
     app = Flask(__name__, static_url_path=f"/{secret}/static")
     # Another host name is a site that has pointed its own name at this machine.
     app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=2**20)
-    app.register_blueprint(_routes(desk), url_prefix=f"/{secret}")
+    app.register_blueprint(_routes(backend), url_prefix=f"/{secret}")
 
     @app.before_request
     def guard() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), secret.encode()):
             abort(403, "Open the whole address that Label printed.")
-        own, is_reading = f"http://{request.host}", request.method in ("GET", "HEAD")
-        if request.headers.get("Origin", own if is_reading or not request.headers.get("Sec-Fetch-Site") else "") != own:
+        origin, is_reading = f"http://{request.host}", request.method in ("GET", "HEAD")
+        if (
+            request.headers.get("Origin", origin if is_reading or not request.headers.get("Sec-Fetch-Site") else "")
+            != origin
+        ):
             abort(403, "This request came from another site.")
 
     @app.after_request
@@ -134,11 +137,11 @@ def make_app(desk: Desk, secret: str) -> Flask:
     return app
 
 
-def _routes(desk: Desk) -> Blueprint:
+def _routes(backend: Backend) -> Blueprint:
     routes = Blueprint("label", __name__)
 
     def session() -> Session:
-        return desk.session or abort(503, "The videos are still being read.")
+        return backend.session or abort(503, "The videos are still being read.")
 
     def clip_of(target: _Target) -> Clip:
         return session().clip(target.id, target.start, target.end)
@@ -148,12 +151,12 @@ def _routes(desk: Desk) -> Blueprint:
 
     def state() -> dict[str, Any]:
         about = {
-            "title": desk.title,
-            "file": str(desk.labels_file),
-            "export": desk.export,
+            "title": backend.title,
+            "file": str(backend.labels_file),
+            "export": backend.export,
             "progress": latest_progress(),
         }
-        return about | {"ready": bool(desk.session)} | (desk.session.summary() if desk.session else {})
+        return about | {"ready": bool(backend.session)} | (backend.session.summary() if backend.session else {})
 
     def change(name: str, kind: type[_Body], act: Callable[[Any], int | None]) -> None:
         """Its answer has the new state, and the number that undoes it."""
@@ -162,7 +165,9 @@ def _routes(desk: Desk) -> Blueprint:
         )
 
     def give(body: _Labels) -> int:
-        return session().give([Given(clip_of(own), own.names, own.id if own.check else None) for own in body.labels])
+        return session().give(
+            [Given(clip_of(label), label.names, label.id if label.check else None) for label in body.labels]
+        )
 
     def edit_class(body: _Class) -> int:
         labels = session().labels
@@ -170,9 +175,9 @@ def _routes(desk: Desk) -> Blueprint:
 
     def start_export(body: _Export) -> None:
         session().labels.now()  # a file that cannot be read is refused at once
-        if desk.export["status"] != "running":
-            desk.export = {"status": "running"}
-            desk.exports_wanted.put(list(body.kinds))
+        if backend.export["status"] != "running":
+            backend.export = {"status": "running"}
+            backend.exports_wanted.put(list(body.kinds))
 
     change("labels", _Labels, give)
     change("skip", _Skip, lambda body: session().skip(body.ids, skipped=body.skipped))
@@ -187,15 +192,15 @@ def _routes(desk: Desk) -> Blueprint:
 
     @routes.get("/cards")
     def cards() -> dict[str, Any]:
-        asked, own = _View.model_validate(request.args.to_dict()), session()
+        asked, current = _View.model_validate(request.args.to_dict()), session()
         views = {
-            "suggested": own.suggestions,
-            "checks": lambda: own.suggestions(checks=BATCH // 2),
-            "finds": lambda: own.finds(asked.name or "", asked.offset),
-            "like": lambda: own.like(clip_of(asked), asked.offset),
-            "search": lambda: own.search(asked.text, asked.offset),
-            "labelled": lambda: own.labelled(asked.name, asked.offset),
-            "doubts": lambda: own.doubts(asked.offset),
+            "suggested": current.suggestions,
+            "checks": lambda: current.suggestions(checks=BATCH // 2),
+            "finds": lambda: current.finds(asked.name or "", asked.offset),
+            "like": lambda: current.like(clip_of(asked), asked.offset),
+            "search": lambda: current.search(asked.text, asked.offset),
+            "labelled": lambda: current.labelled(asked.name, asked.offset),
+            "doubts": lambda: current.doubts(asked.offset),
         }
         return {"cards": views[asked.view]()} | state()  # type: ignore[operator]
 

@@ -95,10 +95,10 @@ export function showCards(state, view, cards, current) {
   for (const tab of document.querySelectorAll("[data-view]")) {
     tab.ariaCurrent = tab.dataset.view === view.view ? "page" : null;
   }
-  const places = ["#heading h2", "#heading p", "#nothing h2", "#nothing p"];
-  VIEWS[view.view](view, state).forEach((text, place) => ($(places[place]).textContent = text));
+  const selectors = ["#heading h2", "#heading p", "#nothing h2", "#nothing p"];
+  VIEWS[view.view](view, state).forEach((text, index) => ($(selectors[index]).textContent = text));
   $("#actions").hidden = $("#heading p").hidden = !cards.length;
-  cards.forEach((card, place) => drawTile($("#cards").children[place], card, state, view, place === current));
+  cards.forEach((card, index) => drawTile($("#cards").children[index], card, state, view, index === current));
   const selected = cards.filter((card) => card.selected).length;
   const unconfirmed = cards.filter((card) => !isDone(card)).length;
   $("#selection").textContent = selected ? `${selected} selected: a class goes to all of them` : "";
@@ -108,19 +108,19 @@ export function showCards(state, view, cards, current) {
 }
 
 export function showAnswers(state, card, choose) {
-  const names = [...state.classes.map((own) => own.name), ""];
+  const names = [...state.classes.map((entry) => entry.name), ""];
   const box = $("#answers");
   if (box.dataset.names !== JSON.stringify(names)) {
     box.dataset.names = JSON.stringify(names);
-    const button = (name, place) => {
+    const button = (name, index) => {
       const properties = { className: colourOf(state, name), onclick: () => choose(name) };
-      return element("button", properties, keyChip(name ? place : -1), nameTag(name || NONE));
+      return element("button", properties, keyChip(name ? index : -1), nameTag(name || NONE));
     };
     box.replaceChildren(...names.map(button));
   }
-  names.forEach((name, place) => {
+  names.forEach((name, index) => {
     const isGiven = name ? card?.label?.includes(name) : card?.label?.length === 0;
-    Object.assign(box.children[place], { disabled: !card, ariaPressed: Boolean(isGiven) });
+    Object.assign(box.children[index], { disabled: !card, ariaPressed: Boolean(isGiven) });
   });
   $("#like").disabled = $("#skip").disabled = !card;
 }

@@ -64,11 +64,11 @@ async function load(wanted, takesFocus = true) {
   show(wanted, state.cards, 0, takesFocus);
 }
 
-function show(shownView, shownCards, place, takesFocus = true) {
+function show(shownView, shownCards, index, takesFocus = true) {
   [view, cards, scene] = [shownView, shownCards, scene + 1];
-  const clickOn = (own) => (event) => actOnCards(() => onTile(event, own));
-  $("#cards").replaceChildren(...cards.map((card, own) => tile(card, clickOn(own))));
-  moveTo(place, takesFocus);
+  const clickOn = (index) => (event) => actOnCards(() => onTile(event, index));
+  $("#cards").replaceChildren(...cards.map((card, index) => tile(card, clickOn(index))));
+  moveTo(index, takesFocus);
 }
 
 const open = (wanted) => act(() => load(wanted));
@@ -80,8 +80,8 @@ function chosen() {
   return selected.length ? selected : cards.slice(current, current + 1);
 }
 
-function moveTo(place, takesFocus = true) {
-  current = Math.max(0, Math.min(place, cards.length - 1));
+function moveTo(index, takesFocus = true) {
+  current = Math.max(0, Math.min(index, cards.length - 1));
   draw();
   if (takesFocus) $("#cards").children[current]?.focus();
 }
@@ -98,20 +98,20 @@ async function next() {
 }
 
 async function advance() {
-  const after = cards.findIndex((card, place) => place > current && !isDone(card));
-  const place = after < 0 ? cards.findIndex((card) => !isDone(card)) : after;
-  if (place >= 0) moveTo(place);
+  const after = cards.findIndex((card, index) => index > current && !isDone(card));
+  const index = after < 0 ? cards.findIndex((card) => !isDone(card)) : after;
+  if (index >= 0) moveTo(index);
   else if (listsLabels()) moveTo(current + 1);
   else await next();
 }
 
 // Undoing also returns to the cards that were on view.
 function remember(changed, revert) {
-  const [before, place] = [changed.map((card) => ({ ...card, selected: false })), [view, cards, current]];
+  const [before, shown] = [changed.map((card) => ({ ...card, selected: false })), [view, cards, current]];
   undoings.push(async () => {
     await revert();
     changed.forEach((card, index) => Object.assign(card, before[index]));
-    show(...place);
+    show(...shown);
   });
 }
 
@@ -142,7 +142,7 @@ function choose(name) {
   if (!state.has_tags) return give(chosen(), () => [name]);
   const allHaveIt = chosen().every((card) => card.label?.includes(name));
   const toggled = (card) => {
-    const others = (card.label ?? []).filter((own) => own !== name);
+    const others = (card.label ?? []).filter((other) => other !== name);
     if (!allHaveIt) return [...others, name];
     return others.length ? others : null;
   };
@@ -187,16 +187,16 @@ function select(selected, from = 0, to = cards.length) {
 
 function step(columns, rows, selects) {
   const width = getComputedStyle($("#cards")).gridTemplateColumns.split(" ").length;
-  const place = current + columns + rows * width;
-  if (place < 0 || place >= cards.length) return;
-  if (selects) select(true, current, place);
-  moveTo(place);
+  const index = current + columns + rows * width;
+  if (index < 0 || index >= cards.length) return;
+  if (selects) select(true, current, index);
+  moveTo(index);
 }
 
-function onTile(event, place) {
-  if (event.shiftKey) select(true, current, place);
-  else if (event.ctrlKey || event.metaKey || event.target.matches(".tick")) toggle(cards[place]);
-  moveTo(place);
+function onTile(event, index) {
+  if (event.shiftKey) select(true, current, index);
+  else if (event.ctrlKey || event.metaKey || event.target.matches(".tick")) toggle(cards[index]);
+  moveTo(index);
 }
 
 function draw() {

@@ -50,7 +50,7 @@ export const player = {
   toggle: () => (video.paused ? video.play().catch(() => {}) : video.pause()),
 };
 
-const spanOf = (own) => own.span ?? [0, own.seconds];
+const spanOf = (card) => card.span ?? [0, card.seconds];
 const hasRanges = () => Boolean(card) && (Boolean(card.span) || card.seconds >= ONE_CLIP);
 
 function stop() {

@@ -15,12 +15,12 @@ const STAGES = {
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 export const colourOf = (state, name) => {
-  const place = state.classes.findIndex((own) => own.name === name);
-  return place < 0 ? "c9" : `c${place % 9}`;
+  const index = state.classes.findIndex((entry) => entry.name === name);
+  return index < 0 ? "c9" : `c${index % 9}`;
 };
 
-export function keyChip(place) {
-  return element("span", { className: "key", ariaHidden: true }, place < 9 ? `${place + 1}` : "");
+export function keyChip(index) {
+  return element("span", { className: "key", ariaHidden: true }, index < 9 ? `${index + 1}` : "");
 }
 
 export function showProgress(state) {
@@ -37,11 +37,11 @@ export function showClasses(state, open, edit) {
   const names = JSON.stringify(rows.map((row) => row.name));
   if (list.dataset.names !== names) {
     list.dataset.names = names;
-    list.replaceChildren(...rows.map(({ name }, place) => classRow(state, name, place, open, edit)));
+    list.replaceChildren(...rows.map(({ name }, index) => classRow(state, name, index, open, edit)));
     $("#class-names").replaceChildren(...state.classes.map(({ name }) => element("option", { value: name })));
   }
-  rows.forEach((row, place) => {
-    const [labelled, found] = list.children[place].querySelectorAll(".counts button");
+  rows.forEach((row, index) => {
+    const [labelled, found] = list.children[index].querySelectorAll(".counts button");
     showCount(labelled, row.labelled, "labelled");
     if (found) showCount(found, row.found, "found");
   });
@@ -53,7 +53,7 @@ function showCount(button, number, word) {
   Object.assign(button, { textContent: `${number.toLocaleString("en")} ${word}`, disabled: !number });
 }
 
-function classRow(state, name, place, open, edit) {
+function classRow(state, name, index, open, edit) {
   const link = (onclick, text = "", ariaLabel = null) =>
     element("button", { className: "link", onclick, ariaLabel }, text);
   const counts = element("span", { className: "counts" }, link(() => open({ view: "labelled", name })));
@@ -61,7 +61,7 @@ function classRow(state, name, place, open, edit) {
   return element(
     "li",
     { className: colourOf(state, name) },
-    keyChip(name ? place : -1),
+    keyChip(name ? index : -1),
     element("span", { className: "name", title: name }, name || "None of these"),
     name ? link(() => edit(name), "Edit", `Edit ${name}`) : element("span"),
     counts,
@@ -97,7 +97,7 @@ export function showQuality(state) {
   write($("#finds-figure"), findsFigure(state.checks.finds));
   write($("#rest-figure"), restFigure(state.checks.rest));
   write($("#trend"), trendFigure(state.change));
-  $("#check").hidden = !state.classes.some((own) => own.found) || state.labelled < 12;
+  $("#check").hidden = !state.classes.some((entry) => entry.found) || state.labelled < 12;
 }
 
 export function showExport(state) {
@@ -113,7 +113,7 @@ export function showExport(state) {
   const notes = lines.map((line) => element("p", { className: "note" }, line));
   const paragraphs = head ? [element("p", {}, element("b", {}, head)), ...notes] : [];
   const box = $("#export-status");
-  if (box.textContent !== paragraphs.map((own) => own.textContent).join("")) box.replaceChildren(...paragraphs);
+  if (box.textContent !== paragraphs.map((paragraph) => paragraph.textContent).join("")) box.replaceChildren(...paragraphs);
   box.className = status;
   $("#start-export").ariaDisabled = status === "running";
   $("#start-export").textContent = { none: "Start", running: "Working…" }[status] ?? "Export again";

@@ -11,7 +11,7 @@ from pipeline.analysis.suggestions import suggest
 from pipeline.collection.clips import Clip, ClipSet, windows_of
 from pipeline.execution.progress import batches
 from pipeline.formats.model import Model
-from pipeline.formats.predictions import Answer, Predictions
+from pipeline.formats.predictions import Prediction, Predictions
 from pipeline.stages.codebook import codebooks_of
 from pipeline.stages.extract import Descriptors, extract
 from pipeline.stages.names import NameModel
@@ -21,12 +21,11 @@ from pipeline.stages.workspace import Workspace
 
 # A tape is longer than both of these. No one class fits it, so it is shown and sorted by its spans.
 TAPE_SECONDS, _TAPE_IN_CLIPS = 60, 5
-_UNKNOWN_CLIP_SECONDS = 120  # for a model of format 1 or 2
 _SHORTEST_OWN_WINDOW = 3.0
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predictor:
     """What a model says of a collection. Nothing is classified until it is asked for."""
 
     model: Model | NameModel
@@ -42,39 +41,35 @@ class Answers:
         clips = [part for clip in clips for part in self.windows[clip]] if self.window else clips
         return replace(self._classify(clips, min_familiarity), skipped=self.descriptors.clip_set.skipped)
 
-    def spans(self, min_familiarity: float) -> list[list[Answer]]:
+    def spans(self, min_familiarity: float) -> list[list[Prediction]]:
         """For each clip. One that is judged whole has a single answer."""
         clips = self.descriptors.clip_set.clips
         judged = [part for clip in clips for part in _windows_of_cells(clip, self.cells.get(clip))]
         predictions, spans, row = self._classify(judged, min_familiarity), [], 0
         for clip in clips:
-            own = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
-            if len(own) > 1:
-                spans.append(join_cells(self.cells[clip], own, self._classify(self.windows[clip], min_familiarity)))
+            parts = predictions.rows(range(row, row := row + len(self.cells.get(clip) or [clip])))
+            if len(parts) > 1:
+                spans.append(join_cells(self.cells[clip], parts, self._classify(self.windows[clip], min_familiarity)))
             else:
-                spans.append(list(own))
+                spans.append(list(parts))
         return spans
 
-    def suggestions(self, with_takes: Sequence[Clip]) -> Predictions:
-        """Of long videos, moments. `with_takes` are the collection's clips, once their near-copies are found."""
-        moments = [
-            replace(part, take=known.take)
-            for clip, known in zip(self.descriptors.clip_set.clips, with_takes, strict=True)
-            for part in self.windows.get(clip, [clip])
-        ]
-        suggested = suggest(self._classify(moments, 0), self._topics)
+    def suggestions(self) -> Predictions:
+        """Of long videos, their windows."""
+        parts = [part for clip in self.descriptors.clip_set.clips for part in self.windows.get(clip, [clip])]
+        suggested = suggest(self._classify(parts, 0), self._embed)
         lengths = self.descriptors.lengths
         return replace(
             suggested, clips=[replace(c, span=None) if c.span == (0, lengths[c.video]) else c for c in suggested.clips]
         )
 
-    def _topics(self, clips: Sequence[Clip]) -> np.ndarray:
-        return np.vstack([self.model.topics(self.rows.read(some)) for some in batches(clips, "Suggest")])
+    def _embed(self, clips: Sequence[Clip]) -> np.ndarray:
+        return np.vstack([self.model.embed(self.rows.read(some)) for some in batches(clips, "Suggest")])
 
     def _classify(self, clips: Sequence[Clip], min_familiarity: float) -> Predictions:
         everything, row_of = self._everything
-        own = everything.rows([row_of[clip.key] for clip in clips])
-        return replace(own, clips=clips, min_familiarity=min_familiarity)
+        chosen = everything.rows([row_of[clip.key] for clip in clips])
+        return replace(chosen, clips=clips, min_familiarity=min_familiarity)
 
     @cached_property
     def _everything(self) -> tuple[Predictions, dict[str, int]]:
@@ -92,11 +87,11 @@ def answer(
     window: float | None = None,
     *,
     with_spans: bool = True,
-) -> Answers:
+) -> Predictor:
     """Encode the readable clips, and their windows, by the model's own features and codebooks."""
     check_room_to_predict(clip_set.collection, len(clip_set.clips), len(model.classes))
     descriptors = extract(workspace, clip_set, model.features)
-    clips, usual = descriptors.clip_set.clips, model.clip_seconds or _UNKNOWN_CLIP_SECONDS
+    clips, usual = descriptors.clip_set.clips, model.clip_seconds
     size, windows, cells = window or max(usual, _SHORTEST_OWN_WINDOW), {}, {}
     for clip in clips:
         span = descriptors.span(clip)
@@ -108,7 +103,7 @@ def answer(
     wanted += [part for clip in windows for part in (*windows[clip], *_windows_of_cells(clip, cells.get(clip, [])))]
     check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
     rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
-    return Answers(model, descriptors, window, windows, cells, rows)
+    return Predictor(model, descriptors, window, windows, cells, rows)
 
 
 def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:
