@@ -15,14 +15,12 @@ BALANCE = 0.5
 """Classes are taken to be as common as this power of their numbers of labels: halfway to equally common."""
 
 
-def calibrate(scores: Array, held_out: Targets, everyone: Targets) -> tuple[float, Array]:
+def calibrate(scores: Array, held_out: Targets, resting: Array, rarity: Array) -> tuple[float, Array]:
     """Return the scale, and the offsets, (C,), that make the held-out rows' scores rightly confident.
 
-    A class with few labels fits them closely and scores new rows too low, so one shift goes with a class's rarity.
-    Tags start from their frequencies, and are all shifted alike.
+    The offsets are `resting`, plus a multiple of `rarity`. A class with few labels fits them closely and scores new
+    rows too low, so for classes that multiple is never negative.
     """
-    n_labels, resting = np.maximum(everyone.values.sum(axis=0), 1), everyone.resting_scores()
-    rarity = -np.log(n_labels / n_labels.mean()) if held_out.likelihood.exclusive else np.ones(len(n_labels))
     weights = held_out.weights(1 - BALANCE)
 
     def loss(point: Array) -> tuple[float, Array]:
@@ -32,7 +30,8 @@ def calibrate(scores: Array, held_out: Targets, everyone: Targets) -> tuple[floa
         penalty = SCALE_FIRMNESS * (ratio - point[0]) + shift**2 / 2
         return value + penalty, np.array([by_scale, slopes.sum(axis=0) @ rarity + shift])
 
-    log_ratio, shift = minimize(loss, np.zeros(2), jac=True, bounds=[(-6, 3), (-10, 10)]).x
+    limits = [(-6, 3), (0 if held_out.likelihood.exclusive else -10, 10)]
+    log_ratio, shift = minimize(loss, np.zeros(2), jac=True, bounds=limits).x
     return USUAL_SCALE * float(np.exp(log_ratio)), resting + shift * rarity
 
 

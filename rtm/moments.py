@@ -3,12 +3,14 @@
 Shapes: M rows, F topics, C classes. A row's topics are 0 exactly where it lacks the block.
 """
 
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
+from rtm.group_folds import stratified_group_folds
 from rtm.row_space import reciprocal, unit_rows
 from rtm.validation import Array
 
@@ -18,7 +20,7 @@ IMPUTING_RIDGE = 0.4
 """In rows' worth of that variance."""
 TAIL = 3.0
 """In standard deviations. A few labelled rows are often typical ones, and the next may fall far outside them."""
-MOST_KNOWN_ROWS = 500
+FOLDS, ENOUGH_KNOWN_ROWS = 5, 150
 """Enough for the quantiles that `familiarity` reads."""
 
 
@@ -57,41 +59,40 @@ class Moments(NamedTuple):
         blocks[:, :, -1] -= np.einsum("cbf,bf->cb", blocks, self.mean) * reciprocal(self.mean[:, -1].astype(float))
         return blocks.reshape(coef.shape)
 
-    def similarity(
-        self, topics: Array, trust: Array, classes: Array | None = None, left_out: Array | None = None
-    ) -> Array:
+    def with_classes(self, topics: Array, members: Array) -> Self:
+        """`members` is 1 where a row is known to be of a class, (M, C)."""
+        return self._replace(class_sums=members.T.astype(np.float32) @ self.deviations(topics))
+
+    def similarity(self, topics: Array, trust: Array) -> Array:
         """Return each row's cosine with the nearest class, (M,), or −1 for a row with no block.
 
         A class's direction is that of a ridge regression of it against all other rows, so what the class shares with
-        the unlabelled pile counts for little. For a training row, `left_out` is taken from the sum of its class.
+        the unlabelled pile counts for little.
         """
         emphasis = np.repeat(np.sqrt(trust), self.mean.shape[1]).astype(topics.dtype)
         deviations, similarity = self.deviations(topics) * emphasis, np.full(len(topics), -1.0)
-        scatter = self.scatter * np.outer(emphasis, emphasis)
+        scatter, sums = self.scatter * np.outer(emphasis, emphasis), (self.class_sums * emphasis).T
         for rows, present, kept in self._patterns(topics):
-            regress, some = _regression(scatter, kept, WHITENING_RIDGE), deviations[rows][:, kept]
-            directions = unit_rows(regress((self.class_sums * emphasis).T).T)
-            products = some @ directions.T.astype(some.dtype)
-            if classes is not None and left_out is not None:
-                others = regress(((self.class_sums[classes[rows]] - left_out[rows]) * emphasis).T).T
-                products[np.arange(len(rows)), classes[rows]] = np.einsum("mf,mf->m", some, unit_rows(others))
+            directions, some = unit_rows(_regress(scatter, kept, sums, WHITENING_RIDGE).T), deviations[rows][:, kept]
             lengths = np.maximum(np.linalg.norm(some, axis=1), np.sqrt((present * trust) @ self.radius**2))
-            cosines = products * reciprocal(lengths)[:, None]
+            cosines = some @ directions.T * reciprocal(lengths)[:, None]
             similarity[rows] = cosines.max(axis=1, initial=-1, where=directions.any(axis=1))
         return similarity
 
     def held_out_similarity(self, topics: Array, trust: Array, members: Array, groups: Array) -> Array:
-        """Return that of some labelled rows, each to classes that leave out its group."""
-        classes = members.argmax(axis=1)
-        _, cells, sizes = np.unique(groups * members.shape[1] + classes, return_inverse=True, return_counts=True)
-        judged = np.flatnonzero(members.any(axis=1) & (sizes[cells] < members.sum(axis=0)[classes]))
-        judged = judged[:: 1 + len(judged) // MOST_KNOWN_ROWS]
-        mates = np.flatnonzero(np.isin(cells, cells[judged]) & members.any(axis=1))
-        wanted, in_cell = np.unique(cells[mates], return_inverse=True)
-        sums = np.zeros((len(wanted), topics.shape[1]), np.float32)
-        np.add.at(sums, in_cell, self.deviations(topics[mates]))
-        found = self.similarity(topics[judged], trust, classes[judged], sums[np.searchsorted(wanted, cells[judged])])
-        return found[found > -1]
+        """Return that of some labelled rows, each under moments that leave out its group altogether."""
+        sizes, found = defaultdict[int, Counter[int]](Counter), [np.zeros(0)]
+        for row, column in zip(*members.nonzero(), strict=True):
+            sizes[groups[row]][column] += 1
+        names = sorted(sizes, key=lambda group: -sizes[group].total())
+        for fold in stratified_group_folds([sizes[group] for group in names], FOLDS):
+            kept = ~np.isin(groups, [names[index] for index in fold])
+            judged = ~kept & members[:, members[kept].any(axis=0)].any(axis=1)
+            if judged.any() and sum(map(len, found)) < ENOUGH_KNOWN_ROWS:
+                sample = np.random.default_rng(0).permutation(np.flatnonzero(kept))[: self.n_rows]  # as ours were
+                moments = Moments.of(topics[sample], self.radius).with_classes(topics[kept], members[kept])
+                found.append(moments.similarity(topics[judged], trust))
+        return (similarity := np.concatenate(found))[similarity > -1]
 
     def block_scores(self, topics: Array, coef: Array, *, with_stand_ins: bool) -> Array:
         """Return each block's part of the scores, (M, blocks, C). A row's blocks can speak for those that it lacks.
@@ -103,7 +104,7 @@ class Moments(NamedTuple):
         for rows, present, kept in self._patterns(topics) if with_stand_ins else ():
             if (missing := (coef * ~kept).T).any():
                 products, weights = self.scatter @ missing, np.zeros_like(missing)
-                weights[kept] = _regression(self.scatter, kept, IMPUTING_RIDGE / self.n_rows)(products)
+                weights[kept] = _regress(self.scatter, kept, products, IMPUTING_RIDGE / self.n_rows)
                 scores[rows] += by_block(self.deviations(topics[rows]), weights, len(self.mean))
                 scores[rows] += np.outer(present / present.sum(), self.mean.ravel() @ missing)
                 unexplained = np.vdot(missing - weights, products) / (self.n_rows * len(coef))
@@ -124,12 +125,11 @@ def by_block(rows: Array, weights: Array, n_blocks: int) -> Array:
     return np.stack([block @ block_weights for block, block_weights in pairs], axis=1)
 
 
-def _regression(scatter: Array, kept: Array, ridge: float) -> Callable[[Array], Array]:
-    """Return the function from products with all topics to the weights of a ridge regression on the `kept` ones."""
+def _regress(scatter: Array, kept: Array, products: Array, ridge: float) -> Array:
+    """Return the weights of a ridge regression on the `kept` topics, given the targets' products with all topics."""
     matrix = scatter[kept][:, kept].astype(np.float64)
     matrix[np.diag_indices_from(matrix)] += max(float(ridge * matrix.trace()), 1e-6)
-    factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
-    return lambda products: linalg.cho_solve(factor, products[kept], check_finite=False)
+    return linalg.cho_solve(linalg.cho_factor(matrix, overwrite_a=True, check_finite=False), products[kept])
 
 
 def quantiles(known: Array, tail: float = TAIL) -> Array:

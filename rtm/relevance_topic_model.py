@@ -29,6 +29,7 @@ from rtm.weights import Rows, fit_weights
 
 TOPICS = {"default": 1200, "paper": 540}
 """In all. The time that the weights take grows with the square of it, or in the paper's fit with the cube."""
+MOST_LABELS_IN_FOLDS = 6000
 
 type Hint = tuple[int, Array]
 
@@ -130,10 +131,11 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         classes, targets = targets_of(y, counts)
         groups = check_groups(groups, counts)
         if self.preset == "paper":
+            if hint:
+                raise ValueError('preset="paper" takes no hint: leave it out, or use the default preset.')
             return self._fit_paper(counts, classes, targets, groups)
         self._fit_topics(counts, groups)
-        # A hint is standardised over the pile, and the weights need no other unlabelled row.
-        used = np.union1d(targets.rows, counts.sample(self._generator())) if hint else targets.rows
+        used = np.union1d(targets.rows, counts.sample(self._generator()))  # the sample that the topics came from
         rows = self._encode_lazily(counts.subset(used), hint[0] if hint else None)
         self._fit_weights(rows, classes, targets._replace(rows=np.searchsorted(used, targets.rows)), groups[used], hint)
         self.held_out_proba_: Array = _spread(self.held_out_proba_, used, counts.shape[0])
@@ -141,6 +143,8 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
     def fit_topics(self, X: ArrayLike | LazyRows, groups: ArrayLike | None = None) -> Self:
         """Learn all that needs no label. `encode` and `fit_weights` then do the rest of the default's `fit`."""
+        if self.preset == "paper":
+            raise ValueError('With preset="paper" the labels move the topics: use fit, or the default preset.')
         counts = self._as_lazy_rows(X)
         self._fit_topics(counts, check_groups(groups, counts))
         return self
@@ -170,9 +174,10 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         """Learn the classifier for encoded rows, in place of any earlier one.
 
         The `classes`, sorted, may include some that have no label yet. For tags they are the columns' indices. If
-        the labelled rows were picked, and `is_sample` is false, they say nothing of a new row's `familiarity`.
+        the labelled rows were picked, and `is_sample` is false, they tell neither how common a tag is nor how
+        familiar a new row is.
         """
-        check_is_fitted(self)
+        check_is_fitted(self, "_frequencies", msg="This %(name)s has no topics of the default: call fit_topics.")
         (classes, targets), groups = targets_of(y, rows.topics, classes), check_groups(groups, rows.topics)
         self._fit_weights(rows, classes, targets, groups, hint, is_sample=is_sample)
         return self
@@ -192,6 +197,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
         The modalities that a row has also speak for those that it lacks.
         """
+        check_is_fitted(self, "coef_", msg="This %(name)s has no weights yet: call fit, or fit_weights.")
         rows = self.encode(X)
         # The paper's classifier is fitted to the zeros of a missing modality as they are.
         scores = self._moments.block_scores(rows.topics, self.coef_, with_stand_ins=self.preset != "paper")
@@ -224,6 +230,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
     def familiarity(self, X: ArrayLike | Encoded) -> Array:
         """Return the share of known rows, held out in training, that scored lower. It is NaN if none could be."""
+        check_is_fitted(self, "coef_")
         topics, steps = self.encode(X).topics, self._known_similarity
         if not len(steps):
             return np.full(len(topics), np.nan)
@@ -235,6 +242,8 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         return Description(rows.topics, by_modality, self._likelihood.probabilities(scores), self.familiarity(rows))
 
     def _fit_topics(self, counts: LazyRows, groups: Array) -> None:
+        for name in (*self._stored_attributes, "classes_"):  # earlier weights were for other topics
+            vars(self).pop(name, None)
         rng = self._start_fit()
         sample = counts.sample(rng)
         blocks = self._blocks(counts.subset(sample).whole())
@@ -272,6 +281,7 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
             self._shares,
             self._generator(),
             other=int(is_other.argmax()) if is_other.any() else None,
+            is_sample=is_sample,
             max_iter=self.max_iter,
             tol=self.tol,
         )
@@ -280,10 +290,9 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         self.hint_modality_, self.hint_coef_ = hint[0] if hint else 0, weights.hint * hint_coef
         is_topic = np.hstack([layer.weights.any(axis=0) for layer in self.layers_])
         self.relevance_ = np.tile(is_topic * weights.variances / self.resting_activation_**2, (len(classes), 1))
-        variances = weights.relevance.variances[: len(self.layers_)]
-        self.modality_weights_: Array = variances / variances.sum()
+        self.modality_weights_: Array = weights.modalities / weights.modalities.sum()
         self.held_out_proba_ = _spread(weights.held_out, targets.rows, len(groups))
-        self._note_classes(classes, targets, labelled.topics, groups[targets.rows] if is_sample else None)
+        self._note_classes(classes, targets, rows.topics, groups if is_sample else None)
         self._note_bounds(weights.relevance.bounds, converged=weights.relevance.converged)
 
     def _fit_paper(self, counts: LazyRows, classes: Array, targets: Targets, groups: Array) -> Self:
@@ -302,18 +311,22 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
         )
         self.curved_coef_, self.hint_modality_, self.hint_coef_ = np.zeros((len(classes), 0)), 0, np.zeros((0, 0))
         self.held_out_proba_ = np.full((len(topics), len(classes)), np.nan)
-        self._note_classes(classes, targets, topics[targets.rows], groups[targets.rows])
+        self._note_classes(classes, targets, topics, groups)
         self._note_bounds(bounds, converged=has_settled(bounds, self.tol * len(targets.rows)))
         return self
 
     def _note_classes(self, classes: Array, targets: Targets, topics: Array, groups: Array | None) -> None:
         """Keep each class's sum, and given `groups`, the similarity that its rows have to the classes when new."""
         self.classes_, self.has_tags_ = classes, not targets.likelihood.exclusive
-        members = (targets.values * [name != self.other_class for name in classes.tolist()]).astype(np.float32)
-        self._moments = self._moments._replace(class_sums=members.T @ self._moments.deviations(topics))
+        members = np.zeros((len(topics), len(classes)), bool)
+        members[targets.rows] = targets.values * [name != self.other_class for name in classes.tolist()]
+        self._moments = self._moments.with_classes(topics[targets.rows], members[targets.rows])
         self._known_similarity = np.zeros(0)
         if groups is not None:
-            self._known_similarity = quantiles(self._moments.held_out_similarity(topics, self._trust, members, groups))
+            used = ~np.isin(np.arange(len(topics)), targets.rows)
+            used[targets.rows[:: 1 + len(targets.rows) // MOST_LABELS_IN_FOLDS]] = True
+            known = self._moments.held_out_similarity(topics[used], self._trust, members[used], groups[used])
+            self._known_similarity = quantiles(known)
 
     def _note_bounds(self, bounds: list[float], *, converged: bool) -> None:
         self.bound_history_, self.n_iter_, self.converged_ = np.array(bounds), len(bounds), converged

@@ -6,6 +6,7 @@ Shapes: M labelled rows, F topics, C classes or tags.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from rtm.basis import Basis
 from rtm.calibration import BALANCE, best_threshold, calibrate
@@ -46,6 +47,8 @@ class Weights(NamedTuple):
     intercept: Array
     variances: Array
     """Of the linear weights under the prior, in units of the noise, (F,)"""
+    modalities: Array
+    """The part of those that is each modality's own"""
     relevance: Relevance
     held_out: Array
     """Each row's probabilities under a fit without its group, or NaN if no other has its class, (M, C)"""
@@ -60,12 +63,17 @@ def fit_weights(
     rng: np.random.Generator,
     *,
     other: int | None,
+    is_sample: bool,
     max_iter: int,
     tol: float,
 ) -> Weights:
-    """`shares` are the modalities' prior medians, and `other` is the column of a mixed bag."""
+    """`shares` are the modalities' prior medians, and `other` is the column of a mixed bag.
+
+    Unless the labelled rows are a sample of all, most rows are taken to lack each tag.
+    """
     # The regression's targets, and its sets of features
-    prior_mean = _prior_mean(targets, other)
+    is_mostly_nothing = other is not None or not (is_sample or targets.likelihood.exclusive)
+    prior_mean = _prior_mean(targets, other, is_sample=is_sample)
     values, curved_roots = targets.values - prior_mean, np.repeat(shares**0.5, rows.curved.shape[1] // len(shares))
     sets = [
         *np.hsplit(rows.deviations, len(shares)),
@@ -78,7 +86,7 @@ def fit_weights(
     judges = judging_rows(targets, rows.groups, rng)
     relevance = choose_relevance(
         [np.pad(features[judges], ((0, 0), (0, 1)), constant_values=OFFSET**0.5) for features in sets],
-        np.append(shares, [NEIGHBOURHOODS, CURVED, INTERCEPT if other is None else INTERCEPT_WITH_OTHER]),
+        np.append(shares, [NEIGHBOURHOODS, CURVED, INTERCEPT_WITH_OTHER if is_mostly_nothing else INTERCEPT]),
         values[judges],
         rows.hinted[judges],
         n_free=values.shape[1] - targets.likelihood.exclusive,
@@ -94,10 +102,15 @@ def fit_weights(
     weights, residuals = _posterior_mean(sets, variances, unexplained, targets.weights(BALANCE), rows.groups)
     *blocks, neighbourhoods, curved, (intercept,) = weights
 
-    # Probabilities. Tags start from their frequencies, which calibration adds as log odds.
-    resting, judged = prior_mean * targets.likelihood.exclusive, targets.can_be_held_out(rows.groups)
-    scores = resting + values - residuals
-    scale, offsets = calibrate(scores[judged], targets.subset(judged), targets)
+    # Probabilities. The prior mean is a part of a class's score, and a tag's starting log odds.
+    if targets.likelihood.exclusive:
+        n_labels, is_tuned = np.maximum(targets.values.sum(axis=0), 1), False
+        resting, log_odds, rarity = prior_mean, 0 * prior_mean, -np.log(n_labels / n_labels.mean())
+    else:
+        is_tuned = is_sample
+        resting, log_odds, rarity = 0 * prior_mean, logit(prior_mean), np.full(len(prior_mean), float(is_tuned))
+    scores, judged = resting + values - residuals, targets.can_be_held_out(rows.groups)
+    scale, offsets = calibrate(scores[judged], targets.subset(judged), log_odds, rarity)
     held_out = np.where(judged[:, None], targets.likelihood.probabilities(scale * scores + offsets), np.nan)
 
     by_neighbourhoods = of_neighbourhoods * np.square(basis.neighbourhoods).sum(axis=1)
@@ -107,9 +120,10 @@ def fit_weights(
         hint=scale * relevance.hint_weight,
         intercept=scale * (resting + intercept) + offsets,
         variances=np.repeat(of_modalities, len(blocks[0])) + by_neighbourhoods,
+        modalities=np.array(of_modalities),
         relevance=relevance,
         held_out=held_out,
-        threshold=0.5 if targets.likelihood.exclusive else best_threshold(held_out[judged], targets.values[judged]),
+        threshold=best_threshold(held_out[judged], targets.values[judged]) if is_tuned else 0.5,
     )
 
 
@@ -134,10 +148,10 @@ def _tempered(variances: Array, shares: Array, n_labels: int) -> Array:
     return evened + min(1, n_labels / JUDGING_ROWS) ** 2 * shares / NOISE
 
 
-def _prior_mean(targets: Targets, other: int | None) -> Array:
+def _prior_mean(targets: Targets, other: int | None, *, is_sample: bool) -> Array:
     """Return the targets of a row that is like no labelled one, (C,)."""
     n_classes = targets.values.shape[1]
     if not targets.likelihood.exclusive:
-        return targets.likelihood.probabilities(targets.resting_scores())
+        return expit(targets.resting_scores()) if is_sample else np.full(n_classes, 1 / (1 + OTHER_ODDS))
     odds = np.where(np.arange(n_classes) == other, OTHER_ODDS, 1)
     return odds / odds.sum()

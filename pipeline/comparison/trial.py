@@ -64,7 +64,11 @@ def run_trial(trial: Trial, sides_file: Path, result_file: Path) -> None:
             if draw and method.ignores_labels_for_topics:
                 model.fit_classifier(given.blocks.matrix, given.labels, given.groups)
             else:
-                extras = {"groups": given.groups, "attributes": given.attributes, "hint": _of_labelled(given)}
+                extras = {
+                    "groups": given.groups,
+                    "attributes": given.attributes,
+                    "hint": None if getattr(model, "preset", "") == "paper" else _of_labelled(given),
+                }
                 fit_with(model, given.blocks.matrix, given.labels, **extras)
             answers[draw] = np.where(test.has_evidence(), model.predict(test.matrix), NO_ANSWER)
     write_arrays(result_file, {"answers": answers})

@@ -55,7 +55,7 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
         labels = class_numbers(train, classes)
         if has_tags(train):
             labels = np.where(is_labelled[:, None], memberships(train, classes), np.int8(UNLABELLED))
-        hint = name_hint(workspace, rows.features, classes)
+        hint = None if classifier.preset == "paper" else name_hint(workspace, rows.features, classes)
         with one_thread():
             classifier.fit(lazy_rows(rows, train), labels, groups=group_numbers(train), hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])

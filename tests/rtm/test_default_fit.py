@@ -73,7 +73,7 @@ def test_calibration_recovers_a_planted_sharpness(scale):
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 4))
     targets = targets_of(rng.multinomial(1, softmax(scale * scores, axis=1)).argmax(axis=1))
-    assert calibrate(scores, targets, targets)[0] == pytest.approx(scale, rel=0.1)
+    assert calibrate(scores, targets, np.zeros(4), np.zeros(4))[0] == pytest.approx(scale, rel=0.1)
 
 
 def test_the_threshold_of_tags_has_the_best_f1():

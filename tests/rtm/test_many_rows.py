@@ -31,7 +31,8 @@ def test_a_file_is_fitted_a_batch_at_a_time_to_the_model_that_its_rows_give_in_m
 def test_of_a_large_pile_every_label_is_read_in_stored_order_and_only_some_other_rows(plant):
     X, reads, positions = plant(Y), [], np.arange(900)[::-1]
     model = RelevanceTopicModel(6).fit(recording(X, reads, positions=positions), np.where(np.arange(900) < 30, Y, -1))
-    assert reads[-1].tolist() == [*range(30)][::-1]
+    streamed = np.concatenate(reads[-2:])
+    assert {*range(30)} <= {*streamed} and (np.diff(positions[streamed]) > 0).all()
     assert len(np.unique(np.concatenate(reads))) < 200
     assert model.score(X, Y) > 0.9
 

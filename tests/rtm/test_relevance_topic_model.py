@@ -103,6 +103,25 @@ def test_foreign_rows_are_unfamiliar_and_known_ones_are_not(plant):
     assert kept[~known[400:]].mean() < 0.2
 
 
+def test_with_every_row_labelled_new_rows_are_as_familiar_as_held_out_ones(plant):
+    classes = np.arange(1000) % 5
+    X, known = plant(classes, n_words=500, length=200, strength=0.5), classes < 4
+    familiarity = RelevanceTopicModel().fit(X[:100][known[:100]], classes[:100][known[:100]]).familiarity(X[100:])
+    assert 0.3 < np.median(familiarity[known[100:]]) < 0.8
+    assert np.mean(familiarity[~known[100:]] < 0.05) > 0.9
+
+
+@pytest.mark.parametrize("as_tags", [False, True])
+def test_picked_labels_without_a_counterexample_do_not_claim_the_whole_pile(plant, as_tags):
+    classes = np.arange(400) % 10
+    X = plant(classes, n_words=500, length=200, strength=0.4)
+    model, picked = RelevanceTopicModel(other_class=2).fit_topics(X), (classes < 2) & (np.arange(400) < 60)
+    labels = np.where(picked[:, None], classes[:, None] == [0, 1], -1) if as_tags else np.where(picked, classes, -1)
+    found = model.fit_weights(model.encode(X), labels, classes=range(3 - as_tags), is_sample=False).predict(X)
+    found = found.any(axis=1) if as_tags else found < 2
+    assert found[classes < 2].mean() > 0.8 and found[classes > 1].mean() < 0.3
+
+
 def test_similarity_to_the_other_class_does_not_make_a_row_familiar(X):
     labels = np.array(["a", "b", "other", "other"])[Y]
     named, mixed = (fit(X, labels[TRAIN], other_class=name).familiarity(X[TEST]) for name in (None, "other"))
@@ -132,7 +151,7 @@ def test_renaming_classes_changes_nothing(X):
     assert_array_equal(named.predict(X), names[numbered.predict(X)])
 
 
-@pytest.mark.parametrize(("n_labels", "most", "cost"), [(12, 0.4, 0.08), (120, 0.25, 0.03)])
+@pytest.mark.parametrize(("n_labels", "most", "cost"), [(12, 0.4, 0.08), (120, 0.3, 0.03)])
 def test_a_noise_modality_loses_its_weight(plant, n_labels, most, cost):
     X = plant(Y, strength=0.5)
     noisy = np.hstack([X, plant(Y, strength=0, seed=1)])

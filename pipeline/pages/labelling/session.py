@@ -140,7 +140,7 @@ class Session:
             return replace(clip, span=None)
         if not 0 <= start <= min(end, seconds) - SHORTEST_WINDOW + 1e-6 or end > seconds + 1:
             raise PipelineError(f"A range lies within its video, and is at least {SHORTEST_WINDOW} seconds long.")
-        return replace(clip, span=Span(round(start, 3), round(end, 3)))
+        return replace(clip, span=Span(round(start, 3), round(min(end, seconds), 3)))
 
     def give(self, labels: Sequence[Given]) -> int:
         marks, names, guesses = self.labels.now().marks, dict[Key, Sequence[str] | None](), {}
