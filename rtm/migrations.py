@@ -29,7 +29,7 @@ def migrate(fitted: dict[str, Any], version: int, layers: list[TopicLayer]) -> d
             "hint_coef_": fitted.get("hint_coef_", np.zeros((0, 0))),
             "hint_modality_": fitted.get("hint_modality_", 0),
             "_moments": fitted["_moments"] | {"radius": np.zeros(n_blocks)},
-            "_known_similarity": quantiles(fitted["_known_likeness"], tail=1),
+            "_known_similarity": quantiles(fitted["_known_likeness"]),
             "_basis": Basis.empty(n_blocks, n_topics)._asdict(),
             "curved_coef_": np.zeros((n_classes, 0)),
         }

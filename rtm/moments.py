@@ -18,8 +18,6 @@ WHITENING_RIDGE = 0.03
 """As a share of the topics' total variance."""
 IMPUTING_RIDGE = 0.4
 """In rows' worth of that variance."""
-TAIL = 3.0
-"""In standard deviations. A few labelled rows are often typical ones, and the next may fall far outside them."""
 FOLDS, ENOUGH_KNOWN_ROWS = 5, 150
 """Enough for the quantiles that `familiarity` reads."""
 
@@ -132,9 +130,10 @@ def _regress(scatter: Array, kept: Array, products: Array, ridge: float) -> Arra
     return linalg.cho_solve(linalg.cho_factor(matrix, overwrite_a=True, check_finite=False), products[kept])
 
 
-def quantiles(known: Array, tail: float = TAIL) -> Array:
+def quantiles(known: Array) -> Array:
     """Return the similarities at equal steps of familiarity from 0 to 1, or none if fewer than two rows are known."""
     if len(known) < 2:
         return np.zeros(0)
-    margin = tail * known.std() + 1e-6
+    # The next known row may well fall outside those seen, so the ends are a standard deviation further out.
+    margin = known.std() + 1e-6
     return np.array([known.min() - margin, *np.sort(known), known.max() + margin])

@@ -243,7 +243,8 @@ class RelevanceTopicModel(TopicsMixin, BlockClassifier):
 
     def _fit_topics(self, counts: LazyRows, groups: Array) -> None:
         for name in (*self._stored_attributes, "classes_"):  # earlier weights were for other topics
-            vars(self).pop(name, None)
+            if hasattr(self, name):
+                delattr(self, name)
         rng = self._start_fit()
         sample = counts.sample(rng)
         blocks = self._blocks(counts.subset(sample).whole())

@@ -94,7 +94,7 @@ def fit_weights(
         tol=tol,
     )
     *of_modalities, of_neighbourhoods, of_curved, of_intercept = relevance.variances
-    of_modalities = _tempered(np.array(of_modalities), shares, len(values)).tolist()
+    of_modalities = _tempered(np.array(of_modalities), shares, targets).tolist()
     variances = [*of_modalities, of_neighbourhoods, of_curved, of_intercept + OFFSET * relevance.variances.sum()]
 
     # q(η) [18, 21]: the weights, and each row's residuals under weights that never saw its group
@@ -139,13 +139,14 @@ def _posterior_mean(
     return np.split(deviations[:, None] * weights, np.cumsum(widths[:-1])), residuals / roots
 
 
-def _tempered(variances: Array, shares: Array, n_labels: int) -> Array:
+def _tempered(variances: Array, shares: Array, targets: Targets) -> Array:
     """Return the modalities' variances, drawn towards their prior as labels grow many.
 
-    Those can use a weak modality, and weak directions, that the judging rows take for noise.
+    Those can use a weak modality, and weak directions, that the judging rows take for noise. Tags are mostly noise.
     """
+    n_labels = len(targets.rows)
     evened = variances + min(1, n_labels / MANY_LABELS) ** 2 * (shares * variances.sum() - variances) / 2
-    return evened + min(1, n_labels / JUDGING_ROWS) ** 2 * shares / NOISE
+    return evened + targets.likelihood.exclusive * min(1, n_labels / JUDGING_ROWS) ** 2 * shares / NOISE
 
 
 def _prior_mean(targets: Targets, other: int | None, *, is_sample: bool) -> Array:
