@@ -25,6 +25,8 @@ MANY_LABELS = 70
 """From this many, half of the modalities' variance goes by their prior shares."""
 OTHER_ODDS = 7.0
 """How much likelier than a named class a mixed bag is, for a row that is like no labelled one."""
+MISS_COST = 1.5
+"""Against a wrong find, for someone who picks labels to find rows: they review the finds, and never see a miss."""
 
 
 class Rows(NamedTuple):
@@ -112,6 +114,8 @@ def fit_weights(
     scores, judged = resting + values - residuals, targets.can_be_held_out(rows.groups)
     scale, offsets = calibrate(scores[judged], targets.subset(judged), log_odds, rarity)
     held_out = np.where(judged[:, None], targets.likelihood.probabilities(scale * scores + offsets), np.nan)
+    if other is not None and not is_sample:
+        offsets[other] -= np.log(MISS_COST)
 
     by_neighbourhoods = of_neighbourhoods * np.square(basis.neighbourhoods).sum(axis=1)
     return Weights(
