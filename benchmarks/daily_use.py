@@ -48,7 +48,10 @@ def main(manifest, scratch):
         print(f"{name}: {np.mean([row['label'] == row['predicted'] for row in table]):.1%}")
     measure_task("Predict", elsewhere, collection=test, model=ours / "Evaluate/model.h5", config=never)
     rows = read_rows(elsewhere / "Predict/predictions.csv")
-    same = sum(row | {"path": ""} == other | {"path": ""} for row, other in zip(rows, evaluated, strict=True))
+    same = sum(
+        row | {"path": "", "time": ""} == other | {"path": "", "time": ""}
+        for row, other in zip(rows, evaluated, strict=True)
+    )
     print(f"Predict with Evaluate's model repeats {same} of {len(rows)} rows, in {two_cores.wall:.1f} s")
 
     clip = encode(scratch / "clip.mp4", scene(rate=30, size=(1280, 720), seconds=10), tune(seconds=10), rate=30)

@@ -19,6 +19,7 @@ from pydantic_core import PydanticKnownError
 
 from pipeline.encoders.base import Encoder
 from pipeline.errors import PipelineError
+from pipeline.modalities.activity import Activity
 from pipeline.modalities.base import Device, Modality, Section
 from pipeline.modalities.mfcc import Mfcc
 from pipeline.modalities.pretrained.image import Pretrained
@@ -29,6 +30,9 @@ from pipeline.modalities.stip import Stip
 from pipeline.presets import PRESETS
 from pipeline.storage.lookup import is_file
 from pipeline.storage.text import read_text
+
+SUBJECT = "_subject"  # ends the name of a modality that follows subjects
+_SUBJECT_TRUST = 10.0  # times that of the frame, which mostly shows which camera it is
 
 
 class BlockRecipe(NamedTuple):
@@ -62,6 +66,7 @@ class Features(Section):
     pretrained: Pretrained = Pretrained()
     xclip: XClip = XClip()
     whisper: Whisper = Whisper()
+    activity: Activity = Activity()
 
     modalities: tuple[str, ...] = ("sift", "stip", "mfcc")
 
@@ -91,23 +96,42 @@ class Features(Section):
             for index, (key, encoder) in enumerate(modality.encoders.items())
         }
 
+    @property
+    def follows_subjects(self) -> bool:
+        return "activity" in self.modalities and any(modality.subject for modality in self.active.values())
+
+    @property
+    def uses_activity(self) -> bool:
+        may_skip = self.activity.follow and any(each.skips_stillness_from for each in self.active.values())
+        return may_skip or "activity" in self.modalities or any(each.subject for each in self.active.values())
+
+    def with_subjects(self) -> Self:
+        """For fixed cameras: the activity too, and each modality of pictures once more, for what moves in them."""
+        seeing = {name + SUBJECT: m.for_subjects() for name, m in self.active.items() if m.sees and not m.subject}
+        if not seeing or self.follows_subjects:
+            return self
+        names = tuple(dict.fromkeys([*self.modalities, *seeing, "activity"]))
+        return self.model_copy(update={**seeing, "modalities": names})
+
     def resolved(self) -> Self:
         return self.model_copy(update={name: modality.resolved() for name, modality in self.active.items()})
 
     def tables(self) -> dict[str, Any]:
         """The settings of the active modalities, as JSON values."""
-        return self.model_dump(mode="json", include={"modalities", *self.modalities})
+        return self.model_dump(mode="json", include={"modalities", "activity", *self.modalities})
 
 
 def trust_in(block: str) -> float:
     """How much a block counts at first. It goes by its name alone, which is all that ready counts have."""
-    return _kinds().get(block.partition(".")[0], Modality).trust
+    name = block.partition(".")[0]
+    return _kinds().get(name.removesuffix(SUBJECT), Modality).trust * (_SUBJECT_TRUST if name.endswith(SUBJECT) else 1)
 
 
 def title_of(block: str) -> str:
     """A block's name for people to read, such as "sound (mfcc)"."""
-    kind = _kinds().get(block.partition(".")[0])
-    return f"{kind.title} ({block})" if kind and kind.title else block
+    name = block.partition(".")[0]
+    kind, whose = _kinds().get(name.removesuffix(SUBJECT)), "the subject's " * name.endswith(SUBJECT)
+    return f"{whose}{kind.title} ({block})" if kind and kind.title not in ("", block) else block
 
 
 class Videos(Section):

@@ -14,6 +14,7 @@ from pipeline.analysis.folds import BASELINES, Fold, FoldResults
 from pipeline.analysis.scores import accuracy_interval, presence_predicts_class, score_classes
 from pipeline.collection.clips import ClipSet, distinct
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of
+from pipeline.collection.long_ranges import undivided
 from pipeline.collection.near_copies import Copy, list_copies
 from pipeline.collection.sites import group_column_of
 from pipeline.collection.splitting import (
@@ -23,11 +24,13 @@ from pipeline.collection.splitting import (
     shared_sites,
     site_cautions,
 )
+from pipeline.collection.times import clock
 from pipeline.errors import name_some
 from pipeline.formats.predictions import NO_EVIDENCE, Predictions
 from pipeline.settings import PredictionSettings, title_of
 
 _VERY_UNEQUAL = 0.2  # by which the commonest class exceeds an equal share
+_MOST_CLASSES_PRINTED = 12
 _SAMPLED = (
     "To bound their time, the SVMs were trained on {baselines_n_train:,} of {n_train:,} labelled videos, and tested on "
     "{baselines_n_test:,} of {n_test:,}. On more, they may do better."
@@ -65,7 +68,7 @@ def assess(clip_set: ClipSet, folds: Sequence[Fold], rules: PredictionSettings) 
         "n_train": sum(bool(clip.label) for clip in split.train),
         "n_unlabelled": sum(not clip.label for clip in split.train),
         "n_copies": len(copies),
-        "n_left_out": sum(not clip.split for clip in distinct(clips) if clip.label or not clip.stretch),
+        "n_left_out": sum(not clip.split for clip in distinct(undivided(clips)) if clip.label or not clip.stretch),
         "n_doubtful": sum(doubt.doubt > CLEAR_DOUBT for doubt in doubts),
         "leaked_classes": leaked_classes(split),
         "too_alike": clip_set.too_alike,
@@ -117,7 +120,7 @@ def describe_scoring(metrics: dict[str, Any]) -> list[str]:
 
 def _summary(metrics: dict[str, Any], how: str) -> list[str]:
     low, high = metrics["accuracy_interval"]
-    tested = f"{metrics['n_test']} test videos of {len(metrics['classes'])}"
+    tested = f"{metrics['n_test']} test {'clips' if 'events' in metrics else 'videos'} of {len(metrics['classes'])}"
     lines = [f"Accuracy on {tested} classes ({how}):"]
     if "micro_f1" in metrics:
         lines = [
@@ -139,7 +142,29 @@ def _summary(metrics: dict[str, Any], how: str) -> list[str]:
         "n_declined": "Predict would have declined {} of them, as unlike every class.",
         "n_copies": "{} video(s) repeat another or come from the same take; copies.csv names them.",
     }
-    return lines + [text.format(metrics[key]) for key, text in notes.items() if metrics.get(key)]
+    lines += [text.format(metrics[key]) for key, text in notes.items() if metrics.get(key)]
+    if events := metrics.get("events"):
+        lines += [describe_events(events), *_events_by_class(events["per_class"])]
+    return lines
+
+
+def describe_events(events: dict[str, Any]) -> str:
+    return f"In {clock(round(3600 * events['hours']))} of labelled test time, Predict finds {_found(events)}."
+
+
+def _events_by_class(classes: dict[str, Any]) -> list[str]:
+    if len(classes) > _MOST_CLASSES_PRINTED:
+        return ["  The report gives them by class."]
+    return [f"  {name}: {_found(figures)}" for name, figures in classes.items() if len(classes) > 1]
+
+
+def _found(figures: dict[str, Any]) -> str:
+    recall = "" if figures["recall"] is None else f" ({figures['recall']:.0%})"
+    precision = "" if figures["precision"] is None else f"a precision of {figures['precision']:.0%} and "
+    return (
+        f"{figures['n_found']} of {figures['n_events']} events{recall}, with {precision}"
+        f"{figures['n_false']} false alarm(s), or {figures['false_per_hour']:,.1f} an hour"
+    )
 
 
 def balanced_chance(metrics: dict[str, Any]) -> float:

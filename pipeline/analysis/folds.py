@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.analysis.doubts import Doubt, rank_doubts
 from pipeline.collection.clips import Clip, distinct
+from pipeline.collection.long_ranges import rows_by_range
 from pipeline.collection.splitting import Split
 from pipeline.execution.progress import batches
 from pipeline.formats.predictions import Predictions
@@ -57,10 +58,14 @@ class FoldResults:
         return self._topics[self._rows(clips)]
 
     def doubts(self) -> list[Doubt]:
-        """Of every clip with a class. Neither a test clip nor a held-out training clip is judged by its own label."""
+        """Of every clip with a class. Neither a test clip nor a held-out training clip is judged by its own label.
+
+        A long range is one label, so only its most doubtful part is given.
+        """
         labelled, classifier = [clip for clip in distinct(self.split.clips) if clip.classes], self.model.classifier
         threshold = classifier.threshold_ if classifier.has_tags_ else None
-        return rank_doubts(labelled, self.model.classes, self._held_out[self._rows(labelled)], threshold)
+        doubts = rank_doubts(labelled, self.model.classes, self._held_out[self._rows(labelled)], threshold)
+        return [doubts[rows[0]] for rows in rows_by_range([doubt.clip for doubt in doubts])]
 
     def _rows(self, clips: Sequence[Clip]) -> list[int]:
         return [self._row_of[clip.key] for clip in clips]

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.analysis.scores import Lead, chance_p_value, paired_lead
 from pipeline.collection.entries import NO_TAGS
 from pipeline.collection.labels import has_tags, memberships, other_of
+from pipeline.collection.long_ranges import rows_by_range, undivided
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import name_some
 from pipeline.formats.predictions import Predictions
@@ -43,10 +44,13 @@ def describe_loss(sizes: Mapping[str, int], expected: Mapping[str, int], total: 
 
 
 def judge(candidate: Predictions, rivals: Mapping[int, Rival], rules: Retraining) -> Verdict:
-    """All answers are for the same labelled clips, which no model has seen. The last rival is the current version."""
+    """All answers are for the same labelled clips, which no model has seen. The last rival is the current version.
+
+    A long range counts once, by the share of its parts that are right, so that hours of `other` hide no lost event.
+    """
     right, predicted = _one_vote_per_group(candidate)
     labels = [classes[0] for classes in right]
-    metrics: dict[str, Any] = {"n_held_out": (n_held_out := len(candidate.clips))}
+    metrics: dict[str, Any] = {"n_held_out": (n_held_out := len(undivided(candidate.clips)))}
     if labels:
         metrics["accuracy"] = float(_hits(candidate, candidate.classes).mean())
     # With very few groups, or nearly all of one class, even a perfect score could be luck.
@@ -96,7 +100,7 @@ def _lead(candidate: Predictions, rival: Predictions | float) -> Lead:
     By the first alone, a new class could hide harm to the old ones. By the second alone, a new class could swallow
     an old one.
     """
-    hits, groups = _hits(candidate, candidate.classes), group_numbers(candidate.clips)
+    hits, groups = _hits(candidate, candidate.classes), group_numbers(undivided(candidate.clips))
     if not isinstance(rival, Predictions):
         return Lead(float(hits.mean()) - rival, None)
     overall = paired_lead(hits - _hits(rival, candidate.classes), groups)
@@ -107,19 +111,20 @@ def _lead(candidate: Predictions, rival: Predictions | float) -> Lead:
 def _among_shared_classes(one: Predictions, other: Predictions) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
     """Those classes, their rows, and each model's hits there. Both choose among them, or the smaller has it easier."""
     shared = sorted(set(one.classes) & set(other.classes))
-    rows = memberships(one.clips, shared).sum(axis=1) > 0
+    rows = memberships(undivided(one.clips), shared).sum(axis=1) > 0
     return shared, rows, _hits(one, shared)[rows], _hits(other, shared)[rows]
 
 
 def _hits(predictions: Predictions, classes: Collection[str]) -> np.ndarray:
-    """1 for each clip whose label is the likeliest of `classes`, and 0 for the others. For tags, its F1 among them."""
+    """1 for each row whose label is the likeliest of `classes`, and 0 for the others. For tags, its F1 among them."""
     # From before tags were allowed, a model says that a clip has none by its class `other`.
     choices = [*classes, other_of(predictions.classes)] if has_tags(predictions.clips) else list(classes)
     allowed = np.where(np.isin(predictions.classes, choices), 0, -np.inf)
     among = replace(predictions, probabilities=predictions.probabilities + allowed)
     truth, given = memberships(among.clips, list(classes)), memberships(list(among), list(classes))
     sizes = truth.sum(axis=1) + given.sum(axis=1)
-    return np.where(sizes, 2 * (truth & given).sum(axis=1) / np.maximum(sizes, 1), 1)
+    hits = np.where(sizes, 2 * (truth & given).sum(axis=1) / np.maximum(sizes, 1), 1)
+    return np.array([hits[rows].mean() for rows in rows_by_range(among.clips)])
 
 
 def _one_vote_per_group(predictions: Predictions) -> tuple[list[tuple[str, ...]], list[str]]:

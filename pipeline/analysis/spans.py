@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -53,14 +53,13 @@ def join_cells(cells: Sequence[Cell], windows: Predictions, reported: Prediction
     around = [replace(clip, span=cell.window) for clip, cell in zip(windows.clips, cells, strict=True)]
     for answers in filter(None, (replace(windows, clips=around), reported)):
         _keep_confident(paths, cells, beliefs, answers)
+    given = paths == (np.arange(len(windows.classes)) if windows.thresholds is None else 0)
+    if windows.recall_thresholds is not None:
+        given = _with_flagged(given, cells, windows, reported)
     spans = []
-    for states, run in groupby(range(len(cells)), key=lambda row: paths[row].tolist()):
+    for chosen, run in groupby(range(len(cells)), key=lambda row: np.flatnonzero(given[row]).tolist()):
         rows = list(run)
         span = Span(cells[rows[0]].span.start, cells[rows[-1]].span.end)
-        if windows.thresholds is None:
-            chosen = [state for state in states if state < len(windows.classes)]
-        else:
-            chosen = [tag for tag, state in enumerate(states) if state == 0]
         spans.append(_answer(windows.rows(rows), span, chosen, lengths[rows]))
     return spans
 
@@ -70,18 +69,18 @@ def spans_by_class(answers: Sequence[Prediction]) -> list[Prediction]:
     joined: list[Prediction] = []
     open_spans: dict[tuple[str, str, float], int] = {}
     for answer in answers:
-        for name in answer.classes:
+        for name, confidence in zip(answer.classes, answer.confidences or repeat(answer.confidence), strict=False):
             clip, index = answer.clip, len(joined)
             if clip.span and answer.tags and (clip.name, name, clip.span.start) in open_spans:
                 index = open_spans.pop((clip.name, name, clip.span.start))
                 start = (joined[index].clip.span or clip.span).start
                 lengths = clip.span.start - start, clip.span.end - clip.span.start
-                confidence = float(np.average([joined[index].confidence, answer.confidence], weights=lengths))
+                mean = float(np.average([joined[index].confidence, confidence], weights=lengths))
                 joined[index] = joined[index]._replace(
-                    clip=replace(clip, span=Span(start, clip.span.end)), confidence=confidence
+                    clip=replace(clip, span=Span(start, clip.span.end)), confidence=mean
                 )
             else:
-                joined.append(answer._replace(predicted=name, tags=None))
+                joined.append(answer._replace(predicted=name, confidence=confidence, tags=None, confidences=()))
             if clip.span:
                 open_spans[clip.name, name, clip.span.end] = index
     return joined
@@ -130,6 +129,27 @@ def _keep_confident(paths: np.ndarray, cells: Sequence[Cell], beliefs: np.ndarra
                 paths[[best, *inside], chain] = state
 
 
+def _with_flagged(
+    given: np.ndarray, cells: Sequence[Cell], windows: Predictions, reported: Predictions | None
+) -> np.ndarray:
+    """(cells, classes), with all that reaches a threshold for recall. Smoothing would lose the faint and the brief."""
+    given = given | windows.flagged
+    starts, ends = np.transpose([cell.span for cell in cells])
+    for clip, flags in zip(reported.clips, reported.flagged, strict=True) if reported else ():
+        start, end = clip.span or ALL_TIME
+        rows = slice(np.searchsorted(starts + ends, 2 * start), np.searchsorted(starts + ends, 2 * end))
+        given[rows] |= flags & ~given[rows].any(axis=0)
+    # A score that wavers about its threshold is one event.
+    shots = np.cumsum([cell.follows_a_cut for cell in cells])
+    is_other = np.array([windows.thresholds is None and bool(other_of([name])) for name in windows.classes])
+    for column in np.flatnonzero(~is_other):
+        for before, after in pairwise(np.flatnonzero(given[:, column])):
+            if after - before <= _CELLS_PER_WINDOW and shots[before] == shots[after]:
+                given[before:after, column] = True
+    given[np.ix_(given[:, ~is_other].any(axis=1), is_other)] = False
+    return given
+
+
 def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.ndarray) -> Prediction:
     clip, evident = replace(windows.clips[0], span=span), ~np.isnan(windows.probabilities[:, 0])
     if not evident.any():
@@ -138,9 +158,9 @@ def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.nda
     familiarity = float(shares @ windows.familiarity[evident])
     if not chosen:
         return Prediction(clip, "", np.nan, familiarity, DECLINED)
-    names, confidence = (
-        tuple(windows.classes[c] for c in chosen),
-        (shares @ windows.probabilities[evident])[chosen].max(),
-    )
+    names, means = tuple(windows.classes[c] for c in chosen), (shares @ windows.probabilities[evident])[chosen]
+    if windows.recall_thresholds is not None:
+        blank = Prediction(clip, "", np.nan, familiarity)
+        return blank.given(dict(zip(names, means, strict=True)), as_tags=windows.thresholds is not None)
     tags = None if windows.thresholds is None else names
-    return Prediction(clip, TAG_SEPARATOR.join(names), float(confidence), familiarity, tags=tags)
+    return Prediction(clip, TAG_SEPARATOR.join(names), float(means.max()), familiarity, tags=tags)

@@ -51,6 +51,8 @@ _TIME = (
 _SPAN = re.compile(f"{_TIME}(?:start|begin|end|stop|finish|onset|offset|inpoint|outpoint){_TIME}")
 _SPAN_PAIRS = ({"from", "to"}, {"in", "out"}, {"t0", "t1"}, {"t1", "t2"}, {"timestamp", "duration"})
 _OUR_COLUMNS = {*SUGGESTION_COLUMNS, SPOT_CHECK_COLUMN}
+# Of spans.csv. In a manifest of the user's own, a time or a box may have been meant to choose a part of the video.
+_SPANS_COLUMNS = {"time", "also", "left", "top", "width", "height"}
 _PATHS_TRIED = 20
 
 
@@ -85,7 +87,8 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
             suspects = sides if role == "split" else others  # split_screen holds no sides
             _check_spelling(path, role, [names[index] for index in suspects if not roles_in([header[index]])])
     known = () if indices.get("group") in filled else site_columns(header).values()
-    unused = [index for index in others if index in filled and names[index] not in _OUR_COLUMNS and index not in known]
+    ours = _OUR_COLUMNS | _SPANS_COLUMNS if {"confidence", "time"} <= set(names) else _OUR_COLUMNS
+    unused = [index for index in others if index in filled and names[index] not in ours and index not in known]
     return indices, [header[index] or f"column {index + 1}" for index in unused]
 
 

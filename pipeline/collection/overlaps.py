@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Span, pool_tags
+from pipeline.collection.long_ranges import Part
 from pipeline.collection.times import clock, is_too_short
 from pipeline.errors import name_some
 
@@ -37,6 +38,18 @@ def settle_overlaps(clip_set: ClipSet, seconds: Mapping[Video, float]) -> ClipSe
     )
     clips = [part for clip in clip_set.clips for part in settled.get(clip, [clip])]
     return replace(clip_set, clips=clips, collection=replace(collection, warnings=[*collection.warnings, warning]))
+
+
+def gives_way(clip: Clip, labelled: Sequence[Clip]) -> bool:
+    """Among rows that are not settled: whether it is a long range's part, and a shorter range says otherwise of it."""
+    if not isinstance(clip, Part) or not clip.span:
+        return False
+    return any(
+        span.end - span.start < clip.whole.end - clip.whole.start
+        and min(span.end, clip.span.end) - max(span.start, clip.span.start) > _TOUCHING
+        for other in labelled
+        if other.label != clip.label and other.video == clip.video and (span := other.span)
+    )
 
 
 def _settle(spans: Mapping[Clip, Span]) -> Iterator[tuple[Clip, Clip, list[Clip]]]:

@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.dividing import divide
-from pipeline.collection.entries import TEST, TRAIN, Span
+from pipeline.collection.entries import TEST, TRAIN, Entry, Span
+from pipeline.collection.long_ranges import event_seconds, whole_of
 from pipeline.collection.sites import group_column_of
 from pipeline.collection.times import SPREADSHEET_HINT, clock
 from pipeline.errors import PipelineError, name_some
@@ -38,13 +39,16 @@ def within_videos(source: Path, clips: Sequence[Clip], seconds: Mapping[Video, f
     return [replace(c, span=Span(c.span.start, min(c.span.end, seconds[c.video]))) if c.span else c for c in clips]
 
 
-def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float]) -> list[Clip]:
-    """Where ranges are labelled, the rest of each video joins as unlabelled windows of about their length.
+def has_ranges(entries: Iterable[Entry]) -> bool:
+    return any(entry.label and entry.span for entry in entries)
+
+
+def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float], length: float | None = None) -> list[Clip]:
+    """Where ranges are labelled, the rest of each video joins as unlabelled windows of about an event's `length`.
 
     They show the model what else there is, as the unlabelled videos of a pile do.
     """
-    lengths = [clip.span.end - clip.span.start for clip in clips if clip.label and clip.span]
-    if not lengths:
+    if not has_ranges(clips):
         return list(clips)
     # A video's own row may go, but its ranges are still in its group and on its side.
     wholes = {clip.video: clip for clip in clips if not clip.span}
@@ -56,7 +60,7 @@ def with_background(clips: Sequence[Clip], seconds: Mapping[Video, float]) -> li
     taken = defaultdict(list)
     for clip in kept:
         taken[clip.video].append(clip.span or Span(0, seconds[clip.video]))
-    window, windows = max(median(lengths), _SHORTEST_BACKGROUND), []
+    window, windows = max(length or event_seconds(clips, seconds), _SHORTEST_BACKGROUND), []
     owners = {clip.video: clip for clip in clips} | wholes
     for video, clip in sorted(owners.items(), key=lambda item: item[0].digest):
         rest = replace(clip, label="", tags=None, row=None, split=clip.split if clip.split == TEST else "")
@@ -99,17 +103,28 @@ def too_near(train: Sequence[Clip], test: Sequence[Clip]) -> set[str]:
     """The keys of the clips of a divided video that leave no gap to a labelled test clip."""
     tested = [clip.span for clip in test if clip.stretch and clip.span and clip.label]
     gap = min(_LONGEST_GAP, _usual_length(tested) / 2) if tested else 0
+    # Events are looked for in all of a long range, and not only in the parts that were kept.
+    ranges = {span for clip in test if clip.stretch and clip.label and (span := whole_of(clip).span)}
     return {
         clip.key
         for clip in train
         if clip.stretch
         and (span := clip.span)
-        and any(span.start < s.end + gap and s.start - gap < span.end for s in tested)
+        and any(span.start < s.end + gap and s.start - gap < span.end for s in ranges)
     }
 
 
 def _usual_length(spans: Sequence[Span]) -> float:
     return median(span.end - span.start for span in spans)
+
+
+def joined(spans: Iterable[tuple[float, float]], gap: float = 0.0) -> list[Span]:
+    """In order, with those that overlap, or are at most `gap` apart, as one."""
+    found: list[Span] = []
+    for start, end in sorted(spans):
+        before = found.pop() if found and start <= found[-1].end + gap else Span(start, end)
+        found.append(Span(before.start, max(before.end, end)))
+    return found
 
 
 def gaps_in(whole: Span, spans: Sequence[Span]) -> Iterator[Span]:

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.collection.clips import Clip, distinct
 from pipeline.collection.entries import TEST, TRAIN
 from pipeline.collection.labels import classes_of
+from pipeline.collection.long_ranges import undivided
 from pipeline.collection.ranges import too_near
 from pipeline.collection.sites import group_column_of, shared_columns, ungrouped
 from pipeline.errors import PipelineError, name_some
@@ -140,7 +141,7 @@ def fold_splits(source: Path, clips: Sequence[Clip], *, folds: int, seed: int) -
         raise PipelineError(
             f"{source} has {len(units)} labelled recordings to test on, too few for evaluation.folds = {folds}"
         )
-    units.sort(key=len, reverse=True)
+    units.sort(key=lambda unit: len(undivided(unit)), reverse=True)
     tests = stratified_group_folds(list(map(_label_counts, units)), folds)
     return [_with_test(clips, [units[index] for index in test]) for test in tests]
 
@@ -195,7 +196,9 @@ def _given_split(source: Path, clips: Sequence[Clip]) -> Split:
             f"{source}: every training range of {name_some(crowded)} lies too near a test range; "
             "mark one stretch of time as test, or delete the split column"
         )
-    strangers = [f"{name!r} in {clip}" for clip in split.test for name in clip.classes if name not in trained]
+    strangers = [
+        f"{name!r} in {clip}" for clip in undivided(split.test) for name in clip.classes if name not in trained
+    ]
     if strangers:
         raise PipelineError(
             f"{source}: a class is only in test: {name_some(strangers)}; give it training videos or remove it"
@@ -247,7 +250,7 @@ def _testable_units(clips: Sequence[Clip], seed: int) -> list[Unit]:
 
 
 def _describe_overlap(unit: Unit) -> str:
-    train, test = ([clip for clip in unit if clip.split == side] for side in (TRAIN, TEST))
+    train, test = ([clip for clip in undivided(unit) if clip.split == side] for side in (TRAIN, TEST))
     same = "ranges of one video" if any(clip.span for clip in unit) else "identical videos"
     shared = {clip.video for clip in train if not clip.stretch} & {clip.video for clip in test}
     cause = same if shared else f"group {train[0].group!r}"
@@ -264,7 +267,8 @@ def _strata(clip: Clip) -> tuple[str, ...]:
 
 
 def _label_counts(clips: Sequence[Clip]) -> Counter[str]:
-    return Counter(name for clip in distinct(clips) for name in _strata(clip))
+    """A long range counts once, or hours of `other` would decide where the few events go."""
+    return Counter(name for clip in distinct(undivided(clips)) for name in _strata(clip))
 
 
 def _shuffled(clips: Sequence[Clip], seed: int) -> list[Unit]:

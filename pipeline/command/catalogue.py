@@ -90,6 +90,14 @@ def _stage(name: str, summary: str, follows: str = "", workflow: str = "features
 
 TASKS = (
     Task(
+        "Events",
+        "Find when and where something happens before a fixed camera. It needs no labels.",
+        "events:events",
+        "recordings --export clips",
+        files="events:FILES",
+        follows="Extract",
+    ),
+    Task(
         "Search",
         "Find the videos, or the moments, that fit some words or are like an example. It needs no labels.",
         "search:search",

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +16,13 @@ import numpy as np
 
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Entry, Note, Span
+from pipeline.collection.recording_times import recording_start
 from pipeline.errors import PipelineError
-from pipeline.formats.predictions import Judged, Prediction, Predictions
+from pipeline.formats.predictions import Judged, Prediction, Predictions, with_times_of_day
 from pipeline.storage.lookup import names_in
 
 FOLDER = ".rtm-answers"
-VERSION = 1
+VERSION = 2  # 1 had no times, and no thresholds for recall
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Run:
     has_tags: bool
     is_appended: bool = False  # it, or a run before it; from then on no run is dropped
     replaces: list[str] = field(default_factory=list)  # the keys of clips whose earlier answers no longer count
-    exported: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by kind and key, the paths used
+    exported: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by export and key, the paths used
     # By digest, the size and digest of what comes before the zeros of a file that may not have been filled yet.
     beginnings: dict[str, tuple[int, str]] = field(default_factory=dict)
 
@@ -93,10 +95,17 @@ def _lines_of(run: Run) -> Iterator[object]:
     flags = {name: getattr(run, name) for name in ("has_windows", "has_tags", "is_appended")}
     rules = {"classes": list(run.predictions.classes), "min_familiarity": run.predictions.min_familiarity}
     yield {"format_version": VERSION, **flags, **rules}
+    if run.predictions.recall_thresholds is not None:
+        yield "recall thresholds", run.predictions.recall_thresholds.tolist()
     yield "changes", run.replaces, run.exported, run.beginnings
     yield "row keys", run.row_keys
+    yield "starts", {str(path): start.isoformat() for path, start in (run.predictions.starts or {}).items()}
     for judged in run.judged:
-        yield "judged", _cells_of(judged.clip), judged.seconds, [(span.clip.span, *span[1:]) for span in judged.spans]
+        spans = [
+            (s.clip.span, s.predicted, s.confidence, s.familiarity, s.note, s.tags, *s.confidences)
+            for s in judged.spans
+        ]
+        yield "judged", _cells_of(judged.clip), judged.seconds, spans
     for kind, rows in (("row", run.predictions), ("suggestion", run.suggested)):
         for n, clip in enumerate(rows.clips):
             threshold = None if rows.thresholds is None else float(rows.thresholds[n])
@@ -147,6 +156,12 @@ def _read_run(file: Path) -> Run:
     for digest, *location in lines["thumbnail"]:
         locations[digest].append(location)
 
+    if lines["starts"]:
+        starts = {Path(path): datetime.fromisoformat(start) for path, start in lines["starts"][0][0].items()}
+    else:  # an earlier release kept no times, but the names may tell them
+        paths = {Path(cells[1]) for cells, *_ in lines["judged"]}
+        starts = {path: start for path in paths if (start := recording_start(path))}
+
     def thumbnail(clip: Clip) -> bytes:
         _, start, size = min(locations[clip.video.digest], key=lambda location: abs(location[0] - _middle_of(clip)))
         with suppress(FileNotFoundError), file.with_suffix(".jpegs").open("rb") as jpegs:
@@ -156,8 +171,19 @@ def _read_run(file: Path) -> Run:
 
     def judged(cells: list[Any], seconds: float, spans: list[Any]) -> Judged:
         clip = _clip_of(*cells)
-        answers = [Prediction(replace(clip, span=s and Span(*s)), *said, _as_tuple(tags)) for s, *said, tags in spans]  # type: ignore[call-arg]
-        return Judged(clip, seconds, answers)
+        answers = [
+            Prediction(
+                replace(clip, span=span and Span(*span)),
+                name,
+                confidence,
+                familiarity,
+                note,
+                _as_tuple(tags),
+                confidences=tuple(each),
+            )
+            for span, name, confidence, familiarity, note, tags, *each in spans
+        ]
+        return Judged(clip, seconds, with_times_of_day(answers, starts))
 
     def predictions(rows: list[Any], **rules: Any) -> Predictions:
         clips, probabilities, familiarity, thresholds = zip(*rows, strict=True) if rows else [()] * 4
@@ -166,14 +192,21 @@ def _read_run(file: Path) -> Run:
             header["classes"],
             np.reshape(probabilities, (len(rows), len(header["classes"]))),
             np.array(familiarity),
-            thresholds=None if None in thresholds else np.array(thresholds),
+            thresholds=None if None in thresholds or not header["has_tags"] else np.array(thresholds),
             **rules,
         )
 
     skipped = [Note(Entry(name, Path(path)), reason) for name, path, reason in lines["skipped"]]
+    least = np.array(lines["recall thresholds"][0][0]) if lines["recall thresholds"] else None
     return Run(
         [judged(*cells) for cells in lines["judged"]],
-        predictions(lines["row"], min_familiarity=header["min_familiarity"], skipped=skipped),
+        predictions(
+            lines["row"],
+            min_familiarity=header["min_familiarity"],
+            skipped=skipped,
+            starts=starts,
+            recall_thresholds=least,
+        ),
         lines["row keys"][0][0],
         predictions(lines["suggestion"]),
         thumbnail,

@@ -1,12 +1,14 @@
 """`model.h5`: all that is needed to label a video, with no work folder and no settings file."""
 
+import copy
 import hashlib
 import io
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from pipeline.execution.process import one_thread
 from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, writing_hdf5
 from pipeline.formats.model_migration import migrate_classifier, migrate_features, stored_clip_seconds
 from pipeline.formats.predictions import Predictions
+from pipeline.formats.recall import RecallCurves
+from pipeline.modalities.activity import is_empty
 from pipeline.settings import Features
 from pipeline.storage.lookup import is_file
 
@@ -39,18 +43,27 @@ def model_bytes(
     features: Features | None,
     encoders: Mapping[str, Arrays],
     clip_seconds: float | None,
+    labels: tuple[np.ndarray, np.ndarray] | None = None,
+    *,
+    declines_empty: bool = False,
 ) -> bytes:
-    """The file's content. A model of ready counts has none of the last three."""
+    """The file's content. A model of ready counts has no features, encoders or seconds.
+
+    `labels` has, for the rows that the classifier was fitted to, whether each has each class, and their groups.
+    """
     with writing_hdf5(buffer := io.BytesIO(), FORMAT, VERSION) as file:
         write_strings(file, "classes", classes)
         if features is not None:
-            file["clip_seconds"] = clip_seconds
+            file["clip_seconds"], file.attrs["declines_empty"] = clip_seconds, declines_empty
             file["features"] = json.dumps(features.tables())
             for name, versions in _versions_of(features).items():
                 group = file.create_group(f"encoders/{name}")
                 group.attrs["version"], group.attrs["encoder_version"] = versions
                 group.update(encoders[name])
         classifier.save(file.create_group("classifier"))
+        if labels:
+            tag_threshold = classifier.threshold_ if classifier.has_tags_ else None
+            RecallCurves.of(classifier.held_out_proba_, *labels, tag_threshold).save(file.create_group("recall"))
         file.attrs["checksum"] = _checksum(file)
     return buffer.getvalue()
 
@@ -66,6 +79,8 @@ def read_model(path: Path) -> Model:
 
 
 class Model:
+    _recall_thresholds: np.ndarray | None = None
+
     def __init__(self, path: Path, content: bytes) -> None:
         self.path, self.content = path, content
         with reading_hdf5(io.BytesIO(content), path, FORMAT, VERSION) as file:
@@ -74,8 +89,10 @@ class Model:
                 raise ValueError("its checksum is wrong")
             self.classes = read_strings(file, "classes")
             self.clip_seconds = stored_clip_seconds(file)  # of its labelled clips
+            self._declines_empty = bool(file.attrs.get("declines_empty"))
             self._format = int(file.attrs["format_version"])
             self._tables = migrate_features(json.loads(file["features"][()])) if "features" in file else {}
+            self.recall_curves = RecallCurves.load(file["recall"]) if "recall" in file else None
             groups = dict(file.get("encoders", {}))
             self.encoders = {name: {key: np.array(array) for key, array in groups[name].items()} for name in groups}
             self._versions = {n: (g.attrs["version"], g.attrs.get("encoder_version", 1)) for n, g in groups.items()}
@@ -110,12 +127,22 @@ class Model:
     def has_tags(self) -> bool:
         return self.classifier.has_tags_
 
+    def with_thresholds(self, thresholds: np.ndarray) -> Self:
+        """A model that also gives a clip each class whose probability reaches that class's threshold."""
+        model = copy.copy(self)
+        model._recall_thresholds = thresholds
+        return model
+
     def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
         """`blocks` has a row for each clip."""
-        return self.describe(clips, blocks)[0]
+        return replace(self.describe(clips, blocks)[0], recall_thresholds=self._recall_thresholds)
 
     def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, Description]:
-        return describe(self.classifier, self.classes, clips, blocks.matrix)
+        predictions, described = describe(self.classifier, self.classes, clips, blocks.matrix)
+        if self._tables and self.features.follows_subjects:  # at a new camera, or by night, all would be unfamiliar
+            is_declined = is_empty(blocks.block("activity").matrix) & self._declines_empty
+            predictions = replace(predictions, familiarity=np.where(is_declined, 0, np.nan))
+        return predictions, described
 
     def embed(self, blocks: Blocks) -> np.ndarray:
         classifier = self.classifier  # which loads the libraries to be limited

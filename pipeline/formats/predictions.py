@@ -1,8 +1,9 @@
 """Class probabilities for clips, and their tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -17,6 +18,7 @@ from pipeline.collection.times import is_too_short
 from pipeline.storage.text import write_csv
 
 NO_EVIDENCE = "no usable evidence"
+NOTHING_HAPPENS = "nothing happens"
 DECLINED = "none of the classes"
 TAKEN_FOR_OTHER = "unlike the named classes"
 
@@ -27,11 +29,22 @@ class Prediction(NamedTuple):
     confidence: float  # with tags, of the likeliest
     familiarity: float = np.nan
     note: str = ""
-    tags: tuple[str, ...] | None = None  # the likeliest first; None from a model of classes
+    tags: tuple[str, ...] | None = None  # the likeliest first; None where a model of classes gives one
+    time: datetime | None = None  # when its clip begins, if that is known
+    confidences: tuple[float, ...] = ()  # of each of its `tags`, where a threshold for recall may have given some
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.tags if self.tags is not None else (self.predicted,) if self.predicted else ()
+
+    def given(self, probabilities: Mapping[str, float], *, as_tags: bool) -> Prediction:
+        """With these classes. A model of classes still predicts one, the likeliest."""
+        names = tuple(sorted(probabilities, key=probabilities.__getitem__, reverse=True))
+        confidences = tuple(float(probabilities[name]) for name in names)
+        predicted = TAG_SEPARATOR.join(sorted(names)) if as_tags else names[0]
+        return self._replace(
+            predicted=predicted, confidence=confidences[0], note="", tags=names, confidences=confidences
+        )
 
     @property
     def contradicts_label(self) -> bool:
@@ -55,6 +68,8 @@ class Predictions:
     min_familiarity: float = 0.0
     skipped: Sequence[Note] = ()
     thresholds: np.ndarray | None = None  # (clips,): the probability from which a tag is given; None for classes
+    starts: Mapping[Path, datetime] | None = None  # when the videos that tell it began; None if nobody has looked
+    recall_thresholds: np.ndarray | None = None  # (classes,): from these, a class is given besides the usual answer
 
     @property
     def likeliest(self) -> list[str]:
@@ -68,6 +83,14 @@ class Predictions:
     @property
     def confidence(self) -> np.ndarray:
         return np.array([answer.confidence for answer in self])
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """(clips, classes): what the thresholds for recall give, however unfamiliar the clip. It is never `other`."""
+        assert self.recall_thresholds is not None
+        usual = usually_given(self.probabilities, None if self.thresholds is None else self.thresholds[:, None])
+        is_named = [self.thresholds is not None or not other_of([name]) for name in self.classes]
+        return (usual | (self.probabilities >= self.recall_thresholds)) & is_named
 
     def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
         arrays = {name: getattr(self, name) for name in ("probabilities", "familiarity", "thresholds")}
@@ -95,7 +118,11 @@ class Predictions:
                 name, note = other, TAKEN_FOR_OTHER if other else DECLINED
             confidence = np.nan if not name else row[self.classes.index(other)] if note else row.max()
             answers.append(Prediction(clip, name, float(confidence), familiarity, note))
-        return answers
+        if self.recall_thresholds is not None:
+            for n, flags in enumerate(self.flagged):
+                if given := {self.classes[c]: self.probabilities[n, c] for c in np.flatnonzero(flags).tolist()}:
+                    answers[n] = answers[n].given(given, as_tags=self.thresholds is not None)
+        return with_times_of_day(answers, self.starts) if self.starts else answers
 
     def _tagged(self, blank: Prediction, row: np.ndarray, threshold: float) -> Prediction:
         tags = tuple(self.classes[tag] for tag in np.argsort(-row) if row[tag] >= threshold)
@@ -113,7 +140,23 @@ class Predictions:
         clips, familiarity = [c for part in parts for c in part.clips], [f for part in parts for f in part.familiarity]
         thresholds = [part.thresholds for part in parts if part.thresholds is not None]
         each = np.concatenate(thresholds) if thresholds else None
-        return cls(clips, classes, np.vstack(probabilities), np.array(familiarity), thresholds=each)
+        joined = cls(clips, classes, np.vstack(probabilities), np.array(familiarity), thresholds=each)
+        return replace(joined, recall_thresholds=parts[0].recall_thresholds) if parts else joined
+
+
+def usually_given(probabilities: np.ndarray, tag_threshold: float | np.ndarray | None) -> np.ndarray:
+    """(clips, classes): the tags that reach their threshold, or else the likeliest class."""
+    return probabilities >= (probabilities.max(axis=1, keepdims=True) if tag_threshold is None else tag_threshold)
+
+
+def with_times_of_day(answers: Iterable[Prediction], starts: Mapping[Path, datetime]) -> list[Prediction]:
+    """Each with its `time`, given when the videos at some paths began."""
+
+    def time_of(clip: Clip) -> datetime | None:
+        start = starts.get(clip.path)
+        return start and start + timedelta(seconds=round(clip.span.start, 3) if clip.span else 0)
+
+    return [answer._replace(time=time_of(answer.clip)) for answer in answers]
 
 
 def write_predictions(path: Path, *parts: Predictions, with_times: bool = False) -> None:
@@ -130,6 +173,7 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
                 *[clip.label] * len(label),
                 *rounded(*(by_class.get(name, math.nan) for name in classes), answer.familiarity),
                 answer.note,
+                *(cell_of(answer) for cell_of in extras.values()),
             ]
 
     clips = [clip for part in parts for clip in part.clips]
@@ -137,21 +181,35 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
     times = ["start", "end"] if with_times or any(clip.span for clip in clips) else []
     label = ["tags" if has_tags(clips) else "label"] if any(clip.label for clip in clips) else []
     header = ["path", *times, "predicted", "confidence", *label, *(f"p_{c}" for c in classes), "familiarity", "note"]
-    write_csv(path, header, (row for part in parts for row in rows_of(part)))
+    extras = extra_columns(parts)
+    write_csv(path, [*header, *extras], (row for part in parts for row in rows_of(part)))
 
 
 def write_spans(
-    path: Path, spans: Sequence[Prediction], *, with_tags: bool = False, with_content: bool = False
+    path: Path,
+    spans: Sequence[Prediction],
+    *,
+    with_tags: bool = False,
+    with_content: bool = False,
+    extras: Mapping[str, Callable[[Prediction], object]] | None = None,
 ) -> None:
-    """A manifest of those that have a class. Its paths are absolute, so that its rows mean the same anywhere."""
+    """A manifest of those that have a class. Its paths are absolute, so that its rows mean the same anywhere.
+
+    `extras` are further columns, each with what gives its cell.
+    """
+    extras = dict(extras or {})
+    if with_content:
+        extras[CONTENT_COLUMN] = lambda span: span.clip.video.content
     rows = [
-        (str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6))
-        + ((span.clip.video.content,) if with_content else ())
+        (
+            *(str(span.clip.path.absolute()), *times_of(span.clip), span.predicted, round(span.confidence, 6)),
+            *(cell_of(span) for cell_of in extras.values()),
+        )
         for span in spans
         if span.predicted and not (span.clip.span and is_too_short(span.clip.span))
     ]
     header = "path", "start", "end", "tags" if with_tags else "label", "confidence"
-    write_csv(path, header + (CONTENT_COLUMN,) * with_content, rows)
+    write_csv(path, (*header, *extras), rows)
 
 
 def write_with_times(path: Path, header: Sequence[str], rows: Sequence[tuple[Clip, Sequence[object]]]) -> None:
@@ -165,6 +223,24 @@ def write_with_times(path: Path, header: Sequence[str], rows: Sequence[tuple[Cli
 def times_of(clip: Clip) -> tuple[float | str, ...]:
     """Its cells for `start` and `end`."""
     return tuple(round(time, 3) for time in clip.span) if clip.span else ("", "")
+
+
+def extra_columns(parts: Sequence[Predictions]) -> dict[str, Callable[[Prediction], object]]:
+    """Those that tables of these predictions end with, each with what gives its cell."""
+    columns: dict[str, Callable[[Prediction], object]] = {}
+    if any(part.starts is not None for part in parts):
+        columns["time"] = time_cell
+    if any(part.recall_thresholds is not None and part.thresholds is None for part in parts):
+        columns["also"] = _also_cell
+    return columns
+
+
+def _also_cell(answer: Prediction) -> str:
+    return TAG_SEPARATOR.join(answer.classes[1:] if answer.classes[:1] == (answer.predicted,) else ())
+
+
+def time_cell(answer: Prediction) -> str:
+    return answer.time.isoformat(timespec="seconds") if answer.time else ""
 
 
 def write_skipped(path: Path, skipped: Sequence[Note]) -> None:

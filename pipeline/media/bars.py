@@ -23,6 +23,8 @@ class BarCropper:
         self._next_check = self._next_widening = 0.0
 
     def __call__(self, picture: Picture) -> Picture:
+        if picture.box != np.s_[:, :]:  # a subject has been picked out already
+            return picture
         plane = picture.luma[0]
         if plane.shape != self._shape:
             self._shape, self._bars, self._next_check = plane.shape, np.zeros((2, 2), int), 0.0

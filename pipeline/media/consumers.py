@@ -13,6 +13,9 @@ class Consumer:
     def flush(self) -> None:
         """The stream has a gap here, or has ended: finish whatever is held back."""
 
+    def close(self) -> None:
+        """All streams have ended."""
+
 
 class PictureConsumer(Consumer, ABC):
     """Is shown `rate` pictures per second, whatever the video's own frame rate."""

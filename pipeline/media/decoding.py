@@ -1,5 +1,6 @@
 """One pass through a file, in order, for all consumers at once."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import av
 
 from pipeline.errors import MAX_PIXELS
-from pipeline.media.clock import timed_packets
+from pipeline.media.clock import TimedPacket, timed_packets
 from pipeline.media.consumers import Consumer, PictureConsumer, SoundConsumer
 from pipeline.media.container import Media, decode_packet
 from pipeline.media.tracks import PictureTrack, SoundTrack
 
 _LARGE_SIDE = 240  # from here up, scaling down hides the edges of blocks, and smoothing them is a sixth of the work
+_MOST_HELD = 2000  # packets since a key frame; some streams have none
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,7 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
     listeners = [consumer for consumer in consumers if isinstance(consumer, SoundConsumer)]
     tracks: dict[Any, Any] = {}
     if media.picture and (viewers or both_streams):
-        large = min(media.picture.cctx.width, media.picture.cctx.height) >= _LARGE_SIDE
-        media.picture.cctx.options = {"max_pixels": MAX_PIXELS, "skip_loop_filter": "all" if large else "default"}
+        _set_up(media.picture)
         tracks[media.picture] = PictureTrack(media, media.picture, viewers)
     if media.sound and (listeners or both_streams):
         tracks[media.sound] = SoundTrack(media, listeners)
@@ -50,8 +51,47 @@ def decode(media: Media, consumers: Sequence[Consumer], *, both_streams: bool = 
     for stream, track in tracks.items():
         _play(stream, None, track)
         track.flush()
+    for consumer in consumers:
+        consumer.close()
     seconds = max((track.clock.end for track in tracks.values()), default=0.0)
     return Decoded(seconds, _describe_damage(media, seconds, damaged_packets))
+
+
+def decode_spans(media: Media, consumers: Sequence[PictureConsumer], spans: Sequence[tuple[float, float]]) -> None:
+    """Feed `consumers` the pictures from the key frame before each of the sorted `spans` to its end, and no others.
+
+    It reads every packet, which costs little beside decoding, and unlike seeking gives the times that `decode` gave.
+    """
+    if not (stream := media.picture) or not spans:
+        return
+    _set_up(stream)
+    stream.cctx.thread_count = 1
+    remaining, held, track = deque(spans), list[TimedPacket](), None
+    for timed in (timed for timed in timed_packets(media) if timed and timed.packet.stream is stream):
+        while remaining and timed.reached >= remaining[0][1]:
+            remaining.popleft()
+        if not remaining:
+            break
+        if timed.packet.is_keyframe and timed.time <= remaining[0][0]:
+            if track:
+                _play(stream, None, track)
+                track.flush()
+                stream.cctx.flush_buffers()
+            held, track = [], None
+        held.append(timed)
+        if max(timed.time, timed.reached) >= remaining[0][0] or len(held) > _MOST_HELD:
+            track = track or PictureTrack(media, stream, consumers, start=held[0].time)
+            for waiting in held:
+                _play(stream, waiting.packet, track)
+            held = []
+    if track:
+        _play(stream, None, track)
+        track.flush()
+
+
+def _set_up(stream: Any) -> None:
+    large = min(stream.cctx.width, stream.cctx.height) >= _LARGE_SIDE
+    stream.cctx.options = {"max_pixels": MAX_PIXELS, "skip_loop_filter": "all" if large else "default"}
 
 
 def _marks_unused_frames(stream: av.VideoStream) -> bool:

@@ -138,12 +138,12 @@ def scene_similarity(one: Fingerprint, other: Fingerprint) -> float:
 
 
 def action_similarity(one: Fingerprint, other: Fingerprint) -> float:
-    """The cosine of what changes in two videos, frame for frame. A background that they share has no part in it."""
+    """The cosine of what changes in two videos, frame for frame. A shared background, or lamp, has no part in it."""
     if one["miniatures"].shape != other["miniatures"].shape:
         return 0.0
 
     def cosine(frames: np.ndarray | slice) -> float:
-        first, second = (video["miniatures"][frames] for video in (one, other))
+        first, second = (_layouts(video["miniatures"][frames]) for video in (one, other))
         return float(_unit(np.ravel(first - first.mean(axis=0))) @ _unit(np.ravel(second - second.mean(axis=0))))
 
     # The cut from an intro outweighs all other change, so the middle shot must agree too.

@@ -13,10 +13,7 @@ _UNSET_YEAR = 1970  # or before
 
 def clip_metadata(media: Media, start: float) -> dict[str, str]:
     """Under the keys that MP4 has boxes for. The date is that of the clip's own start, so that clips sort in order."""
-    # FFmpeg joins the values of a repeated key with semicolons.
-    parts = *media.streams, media.container
-    tags = {key.lower(): value.partition(";")[0] for part in parts for key, value in part.metadata.items()}
-    metadata = {}
+    tags, metadata = _tags_of(media), {}
     if location := next(filter(None, map(tags.get, _LOCATIONS)), None):
         metadata["location"] = location
     for key in _DATES:
@@ -26,3 +23,21 @@ def clip_metadata(media: Media, start: float) -> dict[str, str]:
                 universal = date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
                 return metadata | {"creation_time": universal.isoformat(), "date": f"{date:%Y-%m-%dT%H:%M:%S%z}"}
     return metadata
+
+
+def stated_times(media: Media) -> list[str]:
+    """When it says that it was recorded, in ISO 8601 and best first. A date with no time of day is left out."""
+    tags, times = _tags_of(media), []
+    texts = [tags.get(key, "") for key in _DATES]
+    texts.append(f"{tags.get('date')}T{tags.get('creation_time')}")  # as a broadcast WAV file gives them
+    for text in texts:
+        with suppress(ValueError):
+            times += [datetime.fromisoformat(text)] if len(text) > len("2026-05-01") else []
+    # One that names a zone other than UTC tells the local hour too.
+    return [time.isoformat() for time in sorted(times, key=lambda time: not time.utcoffset())]
+
+
+def _tags_of(media: Media) -> dict[str, str]:
+    # FFmpeg joins the values of a repeated key with semicolons.
+    parts = *media.streams, media.container
+    return {key.lower(): value.partition(";")[0] for part in parts for key, value in part.metadata.items()}

@@ -47,6 +47,12 @@ class Picture:
         image, levels = self._fit(halvings, short_side, cv2.INTER_LINEAR), self.luma[1]
         return cv2.LUT(image, levels) if image.dtype == np.uint8 else levels.take(image, mode="clip")
 
+    def miniature(self, size: tuple[int, int]) -> np.ndarray:
+        """uint8, of the frame as it is stored. It samples a few pixels for each, so a large frame costs no more."""
+        sampled = cv2.resize(self.luma[0], (4 * size[0], 4 * size[1]), interpolation=cv2.INTER_NEAREST)
+        image: np.ndarray = cv2.resize(sampled, size, interpolation=cv2.INTER_AREA)
+        return self.luma[1].take(image, mode="clip")
+
     def rgb(self, short_side: int) -> np.ndarray:
         """uint8 (height, width, 3)."""
         image = self._fit([self._convert("rgb24")[self.box]], short_side, cv2.INTER_AREA)
@@ -58,6 +64,26 @@ class Picture:
         frame, (a, b, _, d) = self.frame, self.matrix
         is_usual = frame.colorspace in _CONVERTIBLE_COLOUR_SPACES and not is_hdr(frame.color_trc)
         return is_usual and self.pixel_aspect == 1 and min(a, d) > abs(b)
+
+    @property
+    def aspect(self) -> float:
+        """Of the whole frame as it is shown."""
+        stored, (a, b, _, _) = self.frame.width * self.pixel_aspect / self.frame.height, self.matrix
+        return 1 / stored if abs(b) > abs(a) else stored
+
+    def within(self, left: float, top: float, width: float, height: float) -> Self:
+        """A part of the frame as it is shown, in shares. Its size in pixels does not depend on where it is."""
+        a, b, c, d = self.matrix
+        across, down = (c, b) if (is_turned := abs(b) > abs(a)) else (a, d)
+        shown = (1 - top - height if down < 0 else top, height), (1 - left - width if across < 0 else left, width)
+        stored = zip(shown[:: -1 if is_turned else 1], (self.frame.height, self.frame.width), strict=True)
+
+        def pixels(start: float, share: float, side: int) -> slice:
+            count = max(1, round(share * side))
+            return slice(first := min(max(round(start * side), 0), side - count), first + count)
+
+        rows, columns = (pixels(*extent, side) for extent, side in stored)
+        return self.cropped((rows, columns))
 
     def cropped(self, box: Box) -> Self:
         part = replace(self, box=box)

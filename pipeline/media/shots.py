@@ -11,7 +11,7 @@ from pipeline.media.picture import Picture
 _THUMBNAIL_SIDE, _JPEG_QUALITY = 120, 70
 _THUMBNAIL_SECONDS, _MOST_THUMBNAILS = 2.0, 2000
 _ONE_SHOT_SECONDS = 8  # a shorter video is not searched for cuts
-_RATE = 12  # that of the motion modality, whose frames are scaled already
+_RATE = 12
 _MINIATURE = 32, 24
 _LEAST_CHANGE = 8.0  # grey levels, on average
 _STANDS_OUT = 1.6  # times the largest change among the neighbours
@@ -35,7 +35,7 @@ class ShotFinder(PictureConsumer):
             if len(self._thumbnails) > 2 * _MOST_THUMBNAILS:  # it is longer than it said
                 self._thumbnails, self._step = self._thumbnails[::2], max(2 * self._step, _THUMBNAIL_SECONDS)
         if self._finds_cuts:
-            miniature = cv2.resize(picture.grey(_MINIATURE[1]), _MINIATURE)
+            miniature = picture.miniature(_MINIATURE)
             if self._last is not None:
                 self._changes.append((picture.since, cv2.norm(miniature, self._last, cv2.NORM_L1) / miniature.size))
             self._last = miniature

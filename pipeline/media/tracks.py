@@ -25,8 +25,10 @@ _ROUNDING = 0.002  # many containers keep timestamps in milliseconds
 class PictureTrack:
     """At each tick of a consumer's rate, shows it the frame that a viewer would see then."""
 
-    def __init__(self, media: Media, stream: av.VideoStream, consumers: Sequence[PictureConsumer]) -> None:
-        self.clock = Clock(media)
+    def __init__(
+        self, media: Media, stream: av.VideoStream, consumers: Sequence[PictureConsumer], start: float = 0.0
+    ) -> None:
+        self.clock = Clock(media, start)
         self._consumers = consumers
         self._rates = sorted({consumer.rate for consumer in consumers}, reverse=True)
         self._time_base = float(stream.time_base or 0)

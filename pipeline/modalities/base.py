@@ -15,6 +15,7 @@ from pipeline.storage.releases import EXTRACTING
 
 type Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
 Device = Literal["auto", "cpu", "cuda"]
+_SUBJECT_WORDS = 1000
 _FISHER_SAMPLE = 20_000  # hundreds for each Gaussian
 
 
@@ -31,7 +32,11 @@ class Modality(Section):
     libraries: ClassVar[tuple[str, ...]] = EXTRACTING  # another release of one may give other descriptors
     encoder_settings: ClassVar[frozenset[str]] = frozenset({"sample"})  # changing these needs no decoding
 
+    sees: ClassVar[bool] = False  # whether it describes pictures, and so can describe a subject
+    skips_stillness_from: ClassVar[float | None] = None  # seconds of video, from which empty stretches cost too much
+
     sample: int = Field(60_000, ge=1, le=10_000_000)
+    subject: bool = False  # it describes the crop that follows each event, in place of the frame
 
     @abstractmethod
     def consumer(self, emit: Emit) -> Consumer:
@@ -41,6 +46,9 @@ class Modality(Section):
     @abstractmethod
     def encoders(self) -> dict[str, Encoder]:
         """Each makes a block. The first block has the modality's name, and the others are `<modality>.<key>`."""
+
+    def for_subjects(self) -> Self:
+        return self.model_copy(update={"subject": True})
 
     def resolved(self) -> Self:
         """These settings with whatever they refer to pinned down. Called before any key is made, so keep it quick."""
@@ -82,6 +90,10 @@ class CodebookModality(Modality):
         if self.gaussians:
             encoders["fisher"] = Fisher(self.gaussians, min(self.sample, _FISHER_SAMPLE), **shared)
         return encoders
+
+    def for_subjects(self) -> Self:
+        """Crops give far fewer descriptors than frames do."""
+        return self.model_copy(update={"subject": True, "words": min(self.words, _SUBJECT_WORDS)})
 
     def mirror_order(self) -> Permutation:
         """The order of a descriptor's values in a mirrored video, if that is to get the same blocks."""

@@ -4,7 +4,7 @@ Videos are upright and their background matters, so a grid of upright patches te
 SIFT's own detector does, and costs less.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import Field
@@ -15,9 +15,12 @@ from pipeline.modalities.base import CodebookModality, Emit
 if TYPE_CHECKING:
     from pipeline.media.picture import Picture
 
+_SUBJECT_RATE = 3.0
+
 
 class Sift(CodebookModality):
     title = "look"
+    sees = True
 
     short_side: int = Field(120, ge=32, le=1080)
     frames_per_second: float = Field(1.0, gt=0, le=60)
@@ -25,6 +28,11 @@ class Sift(CodebookModality):
     patch: float = Field(0.15, ge=0.02, le=1)
     min_contrast: float = Field(1.0, ge=0)
     crop_bars: bool = True
+
+    def for_subjects(self) -> Self:
+        """An event is brief, so more of its frames are taken."""
+        rate = max(self.frames_per_second, _SUBJECT_RATE)
+        return super().for_subjects().model_copy(update={"frames_per_second": rate, "gaussians": self.gaussians or 16})
 
     def consumer(self, emit: Emit) -> PictureConsumer:
         return _SiftConsumer(self, emit)

@@ -19,6 +19,8 @@ _QUOTA_FRAMES = 16  # points compete within spans this long, which never straddl
 
 class Stip(CodebookModality):
     title = "motion"
+    sees = True
+    skips_stillness_from = 60.0
     encoder_settings = CodebookModality.encoder_settings | {"mirror"}
 
     short_side: int = Field(120, ge=32, le=480)

@@ -1,15 +1,18 @@
-"""Line charts. Places are percentages of the plot, so a chart fits any width while its text keeps its size."""
+"""Line and bar charts. Places are percentages of the plot, so a chart fits any width while its text keeps its size."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from markupsafe import Markup
 
 from pipeline.pages.page import render
 
 _TICKS = 5  # at most about this many steps, which a phone has room to label
 _MOST_DOTS = 25
+_WIDEST_BAR = 8  # percent
+_MOST_PARTED_BARS = 100  # gaps between more would be thinner than a pixel
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,15 @@ def line_chart(series: Sequence[Series], *, x: Axis, y: Axis) -> Markup:
     across = _Scale(x, [at for at, _, _ in points])
     up = _Scale(y, [value + side * spread for _, value, spread in points for side in (-1, 1)])
     return Markup(render("line_chart.html", lines=lines, across=across, up=up, most_dots=_MOST_DOTS))
+
+
+def bar_chart(series: Sequence[Series], names: Sequence[str], *, ticks: Sequence[int], title: str) -> Markup:
+    """Stacked counts. Each series has one for each of the bars' `names`, of which those at `ticks` are written."""
+    tops = np.cumsum([part.y for part in series], axis=0)
+    up = _Scale(Axis(title, round_ticks(0, max(tops.max(), 3))), [0])  # from 3, the ticks are whole numbers
+    width = min(_WIDEST_BAR, (100 if len(names) > _MOST_PARTED_BARS else 85) / len(names))
+    stacks = list(zip(series, tops.tolist(), strict=True))
+    return Markup(render("bar_chart.html", stacks=stacks, names=names, ticks=ticks, up=up, width=width))
 
 
 def round_ticks(low: float, high: float) -> list[float]:

@@ -11,7 +11,14 @@ import numpy as np
 from markupsafe import Markup
 
 from pipeline.analysis.advice import next_steps
-from pipeline.analysis.evaluation import Assessment, balanced_chance, baselines_of, cautions, scoring_cautions
+from pipeline.analysis.evaluation import (
+    Assessment,
+    balanced_chance,
+    baselines_of,
+    cautions,
+    describe_events,
+    scoring_cautions,
+)
 from pipeline.analysis.mistakes import Calibration, calibration_of, confident_mistakes, confusion_of
 from pipeline.collection.clips import Clip
 from pipeline.formats.predictions import Predictions
@@ -36,7 +43,7 @@ def write_evaluation_page(
         path,
         "evaluation.html",
         **_about_predictions(title, metrics, assessment.predictions, pictures),
-        sections=_SECTIONS,
+        sections=_with_events(_SECTIONS, metrics),
         cautions=notices + cautions(metrics),
         next_steps=next_steps(metrics),
         doubts=[doubt for doubt in assessment.doubts[:_MOST_DOUBTS] if doubt.doubt > 0.5],
@@ -56,10 +63,15 @@ def write_scoring_page(
         path,
         "evaluation.html",
         **_about_predictions(title, metrics, predictions, pictures),
-        sections=_SCORING_SECTIONS,
+        sections=_with_events(_SCORING_SECTIONS, metrics),
         cautions=notices + scoring_cautions(metrics),
         model_name=Path(metrics["model"]).name,
     )
+
+
+def _with_events(sections: Sequence[str], metrics: dict[str, Any]) -> list[str]:
+    after = sections.index("result") + 1
+    return [*sections[:after], *["events"] * bool(metrics.get("events")), *sections[after:]]
 
 
 def _about_predictions(
@@ -71,6 +83,8 @@ def _about_predictions(
         "metrics": metrics,
         "balanced_chance": balanced_chance(metrics),
         "baselines": baselines_of(metrics),
+        "events_found": metrics.get("events") and describe_events(metrics["events"]),
+        "unit": "clip" if "events" in metrics else "video",
         "confusion": confusion_of(metrics) if "confusion" in metrics else None,
         "weakest_first": sorted(metrics["per_class"].items(), key=lambda item: (item[1]["f1"] is None, item[1]["f1"])),
         "mistakes": confident_mistakes(predictions),

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.analysis.recall import RecallPlan
 from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import SUGGESTIONS
-from pipeline.formats.predictions import DECLINED, Prediction, Predictions
+from pipeline.formats.predictions import DECLINED, NOTHING_HAPPENS, Prediction, Predictions
+from pipeline.pages.days import days_section
 from pipeline.pages.page import Pictures, write_page
 from pipeline.pages.timelines import MOST_TIMELINES, timelines_of
 
@@ -35,6 +37,8 @@ def write_prediction_page(
     spans: Sequence[Sequence[Prediction]],
     suggested: Sequence[tuple[Prediction, str]],
     pictures: Pictures,
+    events: Sequence[Prediction] = (),
+    recall: RecallPlan | None = None,
 ) -> None:
     """`predictions` has each run's, and `spans` those of each video, or its one answer."""
     answers, by_class = [span for video_spans in spans for span in video_spans], defaultdict(list)
@@ -57,13 +61,17 @@ def write_prediction_page(
         card_count=card_count,
         galleries=galleries,
         most_shown=_MOST_CLASSES_SHOWN,
+        days=days_section(events),
+        recall=recall,
         timelines=timelines_of(spans),
         most_timelines=MOST_TIMELINES,
         most_spans=_MOST_SPANS,
         suggestions=suggested[:SUGGESTIONS] if len(answers) > 1 else [],
         declined=declined,
         unanswered=[
-            parts[0].clip for parts in spans if all(not span.predicted and span.note != DECLINED for span in parts)
+            parts[0].clip
+            for parts in spans
+            if all(not span.predicted and span.note not in (DECLINED, NOTHING_HAPPENS) for span in parts)
         ],
         skipped=[{"path": note.entry.name, "reason": note.reason} for run in predictions for note in run.skipped],
         pictures=pictures,

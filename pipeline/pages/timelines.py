@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _MOST_LANES = 5  # and one for all other classes
 # Beyond these, neighbouring spans share a bar.
 _MOST_BARS_PER_LANE = 500
 _MOST_BARS_PER_PAGE = 90_000
+_LOWEST_BAR = 0.08  # a threshold for recall can give a class at a confidence too low to see
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,11 @@ def timelines_of(spans: Sequence[Sequence[Prediction]]) -> list[Timeline]:
     """Of the first videos, given the spans of each. A video that was judged whole has none."""
     shown = list(islice((video_spans for video_spans in spans if len(video_spans) > 1), MOST_TIMELINES))
     most_bars = min(_MOST_BARS_PER_LANE, _MOST_BARS_PER_PAGE // (len(shown) * (_MOST_LANES + 1) or 1))
-    return [_timeline(answers, most_bars) for answers in shown]
+    return [timeline_of(answers, most_bars) for answers in shown]
 
 
-def _timeline(answers: Sequence[Prediction], most_bars: int) -> Timeline:
+def timeline_of(answers: Sequence[Prediction], most_bars: int = _MOST_BARS_PER_LANE) -> Timeline:
+    """`answers` are in order, and cover the clip."""
     spans = [answer.clip.span for answer in answers if answer.clip.span]
     whole, seconds = Span(spans[0].start, spans[-1].end), Counter[str]()
     edges = (np.array([*(start for start, _ in spans), whole.end]) - whole.start) / (whole.end - whole.start)
@@ -53,10 +55,15 @@ def _timeline(answers: Sequence[Prediction], most_bars: int) -> Timeline:
     return Timeline(answers[0].clip, whole, lanes, list(answers))
 
 
+def _confidence_in(classes: set[str], answer: Prediction) -> float:
+    confidences = zip(answer.classes, answer.confidences or repeat(answer.confidence), strict=False)
+    return max((max(value, _LOWEST_BAR) for name, value in confidences if name in classes), default=0)
+
+
 def _lane(
     name: str | None, classes: set[str], answers: Sequence[Prediction], edges: np.ndarray, most_bars: int
 ) -> Lane:
-    heights = np.array([0 if classes.isdisjoint(answer.classes) else answer.confidence for answer in answers])
+    heights = np.array([_confidence_in(classes, answer) for answer in answers])
     firsts = np.linspace(0, len(answers), min(len(answers), most_bars), endpoint=False).astype(int)
     # The highest of the spans that share a bar, so that a brief event in a long video still shows.
     bars = zip(edges[firsts], [*edges[firsts[1:]], 1], np.maximum.reduceat(heights, firsts), strict=True)

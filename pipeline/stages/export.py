@@ -6,12 +6,13 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.collection.clips import Clip
+from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
+from pipeline.collection.labels import plain
 from pipeline.errors import PipelineError, explain
 from pipeline.execution.sandbox import Call
 from pipeline.formats.predictions import Judged, Prediction
@@ -23,6 +24,7 @@ from pipeline.storage.text import escape
 FOLDERS = {"folders": "by-class", "clips": "clips", "subtitles": "subtitles"}
 _UNSAFE = re.compile(r'[\x00-\x1f\udc80-\udcff/\\:*?"<>|]|^[. -]|[. ]$')  # on any usual file system, or in a command
 _LONGEST_NAME = 120  # bytes
+type Limits = Mapping[Video, Collection[str]]  # the classes to export, of the videos that are not exported whole
 
 
 def parse_exports(text: str | None) -> list[str]:
@@ -32,36 +34,76 @@ def parse_exports(text: str | None) -> list[str]:
     return [kind for kind in FOLDERS if kind in kinds]
 
 
-def export(workspace: Workspace, wanted: Mapping[str, Sequence[Judged]], folder: Path) -> tuple[Exports, list[str]]:
+def parse_only(text: str, classes: Sequence[str]) -> list[str]:
+    """The classes that it names, as the model spells them."""
+    known, chosen = {plain(name): name for name in classes}, set()
+    words = text.split(",")
+    while words:
+        # A class's name may itself have commas.
+        count = next((n for n in range(len(words), 0, -1) if plain(",".join(words[:n])) in known), 1)
+        name, words = ",".join(words[:count]).strip(), words[count:]
+        if plain(name) in known:
+            chosen.add(known[plain(name)])
+        elif name or not (words or chosen):
+            raise PipelineError(f"--only has {name or text!r}; choose from {', '.join(classes)}, with commas between")
+    return sorted(chosen)
+
+
+def sources_of(kind: str, clip: Clip, classes: Collection[str] | None = None) -> list[str]:
+    """What marks the exports of a video. An earlier link to its path now leads to this video too."""
+    return narrowed(kind, [clip.video.digest, str(clip.path)] if kind == "folders" else [clip.video.digest], classes)
+
+
+def narrowed(kind: str, sources: list[str], classes: Collection[str] | None) -> list[str]:
+    """The marks of only those classes' exports, so that a run replaces no more than it makes."""
+    if classes is None:
+        return sources
+    by_file = [sorted(classes)] if kind == "subtitles" else [[name] for name in classes]
+    return [key_of(source, names) for source in sources for names in by_file]
+
+
+def export(
+    workspace: Workspace,
+    wanted: Mapping[str, Sequence[Judged]],
+    folder: Path,
+    limits: Mapping[str, Limits] | None = None,
+) -> tuple[Exports, list[str]]:
     """Make each kind of export of its clips, whose spans have one class each. Warns of clips that could not be cut."""
     exports, warnings = Exports(), []
     for kind, judged in wanted.items():
         (top := folder / FOLDERS[kind]).mkdir()
         classes = safe_names({span.predicted: span.predicted for item in judged for span in item.spans})
         stems = safe_names({item.clip.path: item.clip.path.stem for item in judged})
+        limit = limits[kind] if limits else {}
         spans = [
             span._replace(clip=replace(item.clip, span=span.clip.span or Span(0.0, item.seconds)))
             for item in judged
             for span in item.spans
+            if item.clip.video not in limit or span.predicted in limit[item.clip.video]
         ]
-        renewed = exports.renewed[top.name] = {item.clip.video.digest for item in judged}
+        renewed = exports.renewed[top.name] = {
+            source for item in judged for source in sources_of(kind, item.clip, limit.get(item.clip.video))
+        }
         if kind == "folders":
             made = {
                 top / classes[s.predicted] / (stems[s.clip.path] + _safe_suffix(s.clip.path)): s.clip for s in spans
             }
             for link, clip in made.items():
                 _link(link, clip.path)
-            renewed.update(str(item.clip.path) for item in judged)  # an earlier link to one now leads to this video
         elif kind == "subtitles":
-            made = {top / f"{stems[item.clip.path]}.vtt": item.clip for item in judged}
+            clips = [item.clip for item in judged if item.clip.video not in limit] + [span.clip for span in spans]
+            made = {top / f"{stems[clip.path]}.vtt": clip for clip in clips}
             _write_subtitles(made, spans)
         else:
             made = {top / classes[s.predicted] / f"{stems[s.clip.path]}_{_times(s.clip)}.mp4": s.clip for s in spans}
             for target, cause in _cut_all(workspace, made):
                 warnings.append(f"{target.name} was not cut from {made[target].name}: {cause}")
-                renewed.discard(made.pop(target).video.digest)
+                clip = made.pop(target)
+                renewed.difference_update(sources_of(kind, clip, limit.get(clip.video)))
+        class_in = {name: predicted for predicted, name in classes.items()}
         for file, clip in made.items():
-            sources = [clip.video.digest, str(clip.path)] if kind == "folders" else [clip.video.digest]
+            names = limit.get(clip.video, ()) if kind == "subtitles" else [class_in[file.parent.name]]
+            sources = sources_of(kind, clip) + sources_of(kind, clip, names)
             exports.sources[file.relative_to(folder).as_posix()] = sources
     return exports, sorted(warnings)
 

@@ -2,35 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from pipeline.activity.events import Timeline
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Note, Span
 from pipeline.collection.ranges import within_videos
-from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain
+from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain, name_some
 from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Calls
-from pipeline.media.consumers import Consumer
 from pipeline.modalities.base import Device, Modality
 from pipeline.settings import Features
+from pipeline.stages.describing import extract_video, is_guided, is_unchanged, measure_video, read_cuts, read_timeline
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import Archive, read_value, write_value
 from pipeline.storage.cache import digests_in, entry_in
-from pipeline.storage.descriptors import writing_descriptors
-from pipeline.storage.files import digest_of, key_of, signature_of
+from pipeline.storage.files import key_of
 from pipeline.storage.releases import DECODING, releases
 
 DECODER_VERSION = 4  # raise it when the same file would give consumers other frames, or another verdict
-_SUMMARY_VERSION = 5  # of the thumbnails, cuts and fingerprints
+_SUMMARY_VERSION = 6  # of the thumbnails, cuts and fingerprints
+_VIDEOS_ASKED, _FIXED_SHARE = 200, 0.5
 _FULL_HD = 1920 * 1080
-_BYTES_PER_SECOND_AT_LEAST = 10_000  # for files that do not state their length
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +39,7 @@ class Descriptors:
     features: Features  # resolved
     folders: dict[str, Path]  # by modality; a folder's name is the key of its descriptors
     summaries: Path
+    activity: Path | None  # its folder, if the features use it
     lengths: dict[Video, float] = field(default_factory=dict)  # seconds
     damage: dict[Video, str] = field(default_factory=dict)
 
@@ -57,8 +56,17 @@ class Descriptors:
         return replace(self, clip_set=replace(self.clip_set, clips=clips))
 
     def cuts(self, video: Video) -> list[float]:
-        with Archive(self.summary_file(video)) as archive:
-            return archive["shots.cuts"].tolist()
+        return read_cuts(self.summary_file(video))
+
+    def timeline(self, video: Video) -> Timeline:
+        """It is empty if the features make no use of activity."""
+        return read_timeline(self.activity and entry_in(self.activity, video.digest))
+
+    def events_in(self, clip: Clip) -> list[Clip] | None:
+        """The parts of a clip in which something happens, if it is a fixed camera's and is described by those."""
+        if not self.features.follows_subjects or not (timeline := self.timeline(clip.video)).is_mostly_still:
+            return None
+        return [replace(clip, span=Span(*span)) for span in timeline.spans_within(*self.span(clip))]
 
     def thumbnail(self, clip: Clip) -> bytes:
         """A JPEG file from near the clip's middle, or nothing if its video has no picture."""
@@ -90,13 +98,16 @@ def decoder_key() -> str:
 def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, preload: str = "rtm") -> Descriptors:
     """`preload` is a module that a later stage needs. Importing it takes a second, and this process only waits."""
     features, cache = features.resolved(), workspace.cache
-    folders = {
-        name: cache.folder("descriptors", key_of(decoder_key(), releases(*modality.libraries), modality.identity()))
-        for name, modality in features.active.items()
-    }
-    wanted = Descriptors(
-        clip_set, features, folders, cache.folder("summaries", key_of(decoder_key(), _SUMMARY_VERSION))
-    )
+
+    def folder_of(modality: Modality) -> Path:
+        guide = [features.activity.identity(), _SUMMARY_VERSION] if is_guided(modality, features.activity) else []
+        key = key_of(decoder_key(), releases(*modality.libraries), modality.identity(), *guide)
+        return cache.folder("descriptors", key)
+
+    folders = {name: folder_of(modality) for name, modality in features.active.items()}
+    summaries = cache.folder("summaries", key_of(decoder_key(), _SUMMARY_VERSION))
+    activity = folder_of(features.activity) if features.uses_activity else None
+    wanted = Descriptors(clip_set, features, folders, summaries, activity)
     verdict_folder = cache.folder("verdicts", decoder_key())
     videos, unreadable = dict.fromkeys(clip.video for clip in clip_set.clips), digests_in(verdict_folder)
     failures = {v: read_value(entry_in(verdict_folder, v.digest)) for v in videos if v.digest in unreadable}
@@ -106,7 +117,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
             meanwhile.submit(import_module, preload)
             for video, error in _decode_all(workspace, wanted, pending):
                 failures[video] = explain(error)
-                if isinstance(error, UnreadableVideoError) and _is_unchanged(video):
+                if isinstance(error, UnreadableVideoError) and is_unchanged(video):
                     write_value(entry_in(verdict_folder, video.digest), failures[video])
                 else:
                     workspace.failures[video] = failures[video]
@@ -115,7 +126,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
 
 def _lacking(videos: list[Video], wanted: Descriptors) -> list[Video]:
     digests, lacking = {video.digest for video in videos}, set()
-    for folder in (wanted.summaries, *wanted.folders.values()):
+    for folder in filter(None, (wanted.summaries, wanted.activity, *wanted.folders.values())):
         lacking |= digests - digests_in(folder)
     return [video for video in videos if video.digest in lacking]
 
@@ -151,43 +162,6 @@ def check_readable(clip_set: ClipSet, allowed: float) -> None:
         raise PipelineError(f"{clip_set.collection.source}: {len(skipped)} of {total} videos {problem}{advice}:{notes}")
 
 
-def measure_video(path: Path) -> tuple[float, int]:
-    """The seconds and pixels per frame that a file states, without decoding it."""
-    from pipeline.media.container import open_media
-
-    with open_media(path) as media:
-        return media.stated_seconds or path.stat().st_size / _BYTES_PER_SECOND_AT_LEAST, media.pixels
-
-
-def extract_video(video: Video, targets: Sequence[tuple[Modality, Path]], summary_file: Path | None) -> None:
-    """Decode once, and write each modality's descriptors to its file. Nothing is written if the video changes."""
-    from pipeline.media.container import open_media
-    from pipeline.media.decoding import decode
-    from pipeline.media.fingerprints import PictureFingerprinter, SoundFingerprinter
-    from pipeline.media.shots import ShotFinder
-
-    with open_media(video.path) as media, ExitStack() as files:
-        consumers: list[Consumer] = [
-            modality.consumer(files.enter_context(writing_descriptors(file))) for modality, file in targets
-        ]
-        kinds = {"picture": PictureFingerprinter, "sound": SoundFingerprinter, "shots": ShotFinder}
-        summarisers: dict[str, Any] = {name: kind(media.stated_seconds) for name, kind in kinds.items()}
-        consumers += summarisers.values() if summary_file else []
-        # A summary covers both streams, whichever of them these modalities want.
-        decoded = decode(media, consumers, both_streams=bool(summary_file))
-        if not _is_unchanged(video):
-            raise OSError(0, "it changed while being read")
-        if summary_file:
-            if decoded.seconds == 0:
-                raise UnreadableVideoError("none of its frames could be decoded")
-            arrays = {
-                f"{name}.{key}": values
-                for name, summariser in summarisers.items()
-                for key, values in summariser.finish().items()
-            }
-            write_value(summary_file, {"seconds": decoded.seconds, "damage": decoded.damage}, **arrays)
-
-
 def _decode_all(
     workspace: Workspace, wanted: Descriptors, videos: list[Video]
 ) -> Iterator[tuple[Video, BaseException]]:
@@ -207,8 +181,10 @@ def _decode_all(
         allowed = limits.time_limit(seconds * max(1, pixels / _FULL_HD))
         # Two modalities with the same descriptor settings share a file.
         files = {wanted.file(name, video): modality for name, modality in modalities.items()}
+        activity = wanted.activity and entry_in(wanted.activity, video.digest)
+        files |= {activity: wanted.features.activity} if activity else {}
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
-        arguments = video, targets, None if summary.exists() else summary
+        arguments = video, targets, summary, wanted.features.activity, activity
         return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed, setup)
 
     for video, future in workspace.workers.map("Extract", extract_video, Calls(sizes, call)):
@@ -220,8 +196,19 @@ def _prepared(modalities: dict[str, Modality], device: Device) -> dict[str, Moda
     return {name: modality.prepared(device) for name, modality in modalities.items()}
 
 
-def _is_unchanged(video: Video) -> bool:
-    """Another machine, or some network mounts, give the same file other inode numbers and times."""
-    with suppress(OSError):
-        return signature_of(video.path.stat()) == video.signature or digest_of(video.path) == video.digest
-    return False
+def follow_subjects(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Descriptors:
+    """With descriptors of what moves, if most of the training videos are a fixed camera's and it is small in them."""
+    features = descriptors.features
+    if not features.activity.follow or (followed := features.with_subjects()) == features or not descriptors.activity:
+        return descriptors
+    sample = sorted({clip.video for clip in train}, key=lambda video: video.digest)[:_VIDEOS_ASKED]
+    if not workspace.remember(_are_of_fixed_cameras, descriptors, tuple(sample)):
+        return descriptors
+    extracted = extract(workspace, descriptors.clip_set, followed)
+    if lost := extracted.clip_set.skipped[len(descriptors.clip_set.skipped) :]:
+        raise PipelineError(f"could not describe the subjects of {name_some(lost)}; fix the cause and run again")
+    return replace(extracted, clip_set=descriptors.clip_set)
+
+
+def _are_of_fixed_cameras(descriptors: Descriptors, videos: tuple[Video, ...]) -> bool:
+    return sum(descriptors.timeline(video).is_of_a_fixed_camera for video in videos) > _FIXED_SHARE * len(videos)

@@ -1,5 +1,6 @@
 """Fit: train the Relevance Topic Model on blocks."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,9 @@ from pipeline.collection.splitting import group_numbers
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
+from pipeline.execution.progress import batches
 from pipeline.formats.model import VERSION, Model, model_bytes
+from pipeline.modalities.activity import is_empty
 from pipeline.settings import Model as ModelSettings
 from pipeline.settings import trust_in
 from pipeline.stages.names import name_hint
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     from rtm import LazyRows, RelevanceTopicModel
 
 MODELS = "models"  # in the cache
-MODEL_VERSION = 8  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 9  # raise it when the same blocks and settings would give another model
 type Rows = Quantised | ReadyCounts
 
 
@@ -52,14 +55,16 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
             )
         say(f"Fit: {is_labelled.sum()} labelled and {np.sum(~is_labelled)} unlabelled videos")
         classifier = new_classifier(workspace.settings.model, rows.read([]), classes)
-        labels = class_numbers(train, classes)
+        labels, members, groups = class_numbers(train, classes), memberships(train, classes), group_numbers(train)
         if has_tags(train):
-            labels = np.where(is_labelled[:, None], memberships(train, classes), np.int8(UNLABELLED))
+            labels = np.where(is_labelled[:, None], members, np.int8(UNLABELLED))
         hint = None if classifier.preset == "paper" else name_hint(workspace, rows.features, classes)
         with one_thread():
-            classifier.fit(lazy_rows(rows, train), labels, groups=group_numbers(train), hint=hint)
+            classifier.fit(lazy_rows(rows, train), labels, groups=groups, hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])
-        content = model_bytes(classifier, classes, rows.features, rows.encoders(), seconds)
+        declines_empty = bool(rows.features and rows.features.follows_subjects) and not _has_empty_class(rows, train)
+        about = classes, rows.features, rows.encoders(), seconds
+        content = model_bytes(classifier, *about, (members, groups), declines_empty=declines_empty)
         held_out = classifier.held_out_proba_[is_labelled].astype(np.float32)
         write_arrays(file, {"model": np.frombuffer(content, np.uint8), "held_out": held_out})
     return file
@@ -94,6 +99,15 @@ def _has_two_evident_classes(rows: Rows, clips: Sequence[Clip]) -> bool:
         if len(found) > 1:
             return True
     return False
+
+
+def _has_empty_class(rows: Rows, clips: Sequence[Clip]) -> bool:
+    """Whether nothing happens in most clips of some label."""
+    votes = Counter[str]()
+    for some in batches([clip for clip in clips if clip.label], "Fit"):
+        for clip, empty in zip(some, is_empty(rows.read(some).block("activity").matrix), strict=True):
+            votes[clip.label] += 1 if empty else -1
+    return bool(+votes)
 
 
 def read_fitted(file: Path) -> Model:

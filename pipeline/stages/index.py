@@ -1,7 +1,7 @@
 """A short vector for every clip of a collection, all in one file, so that searching reads nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from pipeline.execution.process import one_thread
 from pipeline.execution.progress import batches
 from pipeline.settings import trust_in
 from pipeline.stages.codebook import codebooks_of
-from pipeline.stages.extract import Descriptors
+from pipeline.stages.extract import Descriptors, follow_subjects
 from pipeline.stages.names import NameModel
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.topics import INDEXES, Topics
@@ -60,7 +60,9 @@ def index_by_similarity(
 
 
 def index_for_text(workspace: Workspace, descriptors: Descriptors, clips: list[Clip], model: NameModel) -> Index:
-    key = key_of(_VERSION, descriptors.folders["xclip"].name, [clip.key for clip in clips])
+    descriptors = follow_subjects(workspace, descriptors, descriptors.clip_set.clips)
+    model = replace(model, features=descriptors.features)
+    key = key_of(_VERSION, [folder.name for folder in descriptors.folders.values()], [clip.key for clip in clips])
     index = Index(clips, workspace.cache.file(INDEXES, key))
     if not index.file.exists():
         _write(workspace, index, quantise(workspace, descriptors, codebooks_of(workspace, model), clips), model.embed)

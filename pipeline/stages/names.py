@@ -10,12 +10,12 @@ import numpy as np
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import other_of, plain
-from pipeline.encoders.base import Arrays
+from pipeline.encoders.base import Arrays, unit
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import name_some
 from pipeline.formats.predictions import Predictions
 from pipeline.modalities.pretrained.xclip import XClip
-from pipeline.settings import Features
+from pipeline.settings import Features, trust_in
 from pipeline.stages.workspace import Stage, Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.files import key_of
@@ -51,8 +51,12 @@ def hinted_block(workspace: Workspace, features: Features | None) -> int | None:
     """The index of the block that class names are compared with, if they are."""
     if features is None or not workspace.settings.classes.use_names:
         return None
-    blocks = enumerate(features.blocks.values())
-    return next((index for index, block in blocks if isinstance(features.active[block.modality], XClip)), None)
+    names = _xclip_blocks(features)
+    return list(features.blocks).index(max(names, key=trust_in)) if names else None
+
+
+def _xclip_blocks(features: Features) -> list[str]:
+    return [name for name, modality in features.active.items() if isinstance(modality, XClip)]
 
 
 def name_hint(workspace: Workspace, features: Features | None, classes: Sequence[str]) -> tuple[int, np.ndarray] | None:
@@ -80,7 +84,8 @@ class NameModel:
 
     @classmethod
     def of(cls, workspace: Workspace, classes: list[str], texts: list[str]) -> Self:
-        features = Features(modalities=("xclip",), xclip=workspace.settings.xclip).resolved()
+        settings = workspace.settings
+        features = Features(modalities=("xclip",), xclip=settings.xclip, activity=settings.activity).resolved()
         things = files("pipeline.modalities.pretrained").joinpath("everyday.txt").read_text("utf-8").splitlines()
         vectors, everyday = (text_vectors(workspace, features.xclip, some) for some in (texts, things))
         if other := other_of(classes):
@@ -89,7 +94,7 @@ class NameModel:
 
     @property
     def encoders(self) -> dict[str, Arrays]:
-        return {"xclip": {"mean": np.zeros(self.features.xclip.dimensions)}}
+        return {name: block.encoder.standalone() or {} for name, block in self.features.blocks.items()}
 
     def match(self, embeddings: np.ndarray) -> np.ndarray:
         """(clips, classes): by how many standard deviations each text fits a clip better than everyday things do.
@@ -102,11 +107,13 @@ class NameModel:
         )
 
     def classify(self, clips: Sequence[Clip], blocks: Blocks) -> Predictions:
-        embeddings = np.where(blocks.has_evidence()[:, None], self.embed(blocks), np.nan).astype(float)
+        embeddings = self.embed(blocks).astype(float)
+        embeddings[~embeddings.any(axis=1)] = np.nan
         scores = _SHARPNESS * embeddings @ self.vectors.T
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         familiarity = 1 / (1 + np.exp((_FAMILIAR - self.match(embeddings).max(axis=1)) / _FAMILIARITY_WIDTH))
         return Predictions(clips, self.classes, odds / odds.sum(axis=1, keepdims=True), familiarity)
 
     def embed(self, blocks: Blocks) -> np.ndarray:
-        return blocks.matrix
+        """Of the frame and, before a fixed camera, mostly of the subject."""
+        return unit(np.sum([trust_in(name) * blocks.block(name).matrix for name in _xclip_blocks(self.features)], 0))

@@ -22,7 +22,7 @@ from pipeline.storage.cache import entry_in
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.releases import SEARCHING, releases
 
-LINKS_VERSION = 2  # raise it when the same fingerprints would give other links
+LINKS_VERSION = 3  # raise it when the same fingerprints would give other links
 _NEIGHBOURS = {"picture": 3, "sound": 10}
 _VIDEOS_PER_CALL = 100
 _FINGERPRINTS_KEPT = 64  # that of a long video takes megabytes

@@ -14,6 +14,7 @@ import numpy as np
 
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import ALL_TIME, Span
+from pipeline.collection.long_ranges import named
 from pipeline.encoders.base import Arrays, Encode, Encoder
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import DamagedCacheError
@@ -62,14 +63,16 @@ class Quantised:
         return self.descriptors.features
 
     def usual_seconds(self, clips: Sequence[Clip]) -> float:
-        return median(end - start for start, end in map(self.descriptors.span, clips))
+        """Of the events, and not of the gaps between them."""
+        return median(end - start for start, end in map(self.descriptors.span, named(clips) or clips))
 
     def read(self, clips: Sequence[Clip]) -> Blocks:
         widths = {name: recipe.encoder.width for name, recipe in self.recipes.items()}
         dense = frozenset(name for name, recipe in self.recipes.items() if recipe.encoder.kind == "dense")
         blocks = Blocks(np.zeros((len(clips), sum(widths.values())), np.float32), widths, dense)
         tables = [blocks.block(name).matrix for name in widths]
-        for row, clip in enumerate(clips):
+        # Video by video, since one file holds all of a video's clips and is read whole.
+        for row, clip in sorted(enumerate(clips), key=lambda item: item[1].video.digest):
             spans = self.spans[clip.video]
             index = bisect_left(spans, _in_time(clip.span), key=_in_time)
             for table, entries in zip(tables, self._readers[len(spans) > 1](clip.video), strict=True):
@@ -78,7 +81,7 @@ class Quantised:
         return blocks
 
     def storage_order(self, clips: Sequence[Clip]) -> None:
-        """Any order is as fast as another, if it keeps a video's clips together."""
+        """There is none to give: `read` brings each video's clips together."""
 
     @cached_property
     def _readers(self) -> list[Callable[[Video], list[np.ndarray]]]:

@@ -62,3 +62,11 @@ def reading_descriptors(path: Path) -> Iterator[Callable[..., Iterator[np.ndarra
         firsts, lasts = (np.array([batch_times[end] for batch_times in times]) for end in (0, -1))
         read = lru_cache(maxsize=2)(archive.__getitem__)  # neighbouring spans share a batch
         yield between
+
+
+def read_timed_descriptors(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """All of them at once, with their times."""
+    with Archive(path) as archive:
+        batches = range(len(archive["sizes"]))
+        times, rows = ([archive[f"{name}{batch}"] for batch in batches] for name in ("times", "descriptors"))
+    return (np.concatenate(times), np.concatenate(rows)) if times else (np.zeros(0), np.zeros(0))

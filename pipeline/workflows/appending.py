@@ -9,6 +9,7 @@ from pathlib import Path
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.formats.answers import Run
 from pipeline.formats.predictions import Judged
+from pipeline.stages.export import Limits
 from pipeline.storage.files import digest_of, size_in
 
 _UNFILLED_BYTES = 2048  # of zeros at the end. Windows gives a copy its full size, and then fills it.
@@ -50,8 +51,13 @@ class Earlier:
         return bool(is_first or run.judged or run.replaces or any(run.exported.values()) or skipped - known)
 
 
-def due_for_export(runs: Sequence[Run], kind: str, present: ClipSet) -> list[Judged]:
-    """All answers for each video of the collection that lacks some of that export. A link must follow its video."""
+def due_for_export(
+    runs: Sequence[Run], kind: str, present: ClipSet, only: Sequence[str] = ()
+) -> tuple[list[Judged], Limits]:
+    """All answers for each video of the collection that lacks some of that export. A link must follow its video.
+
+    A video is limited to the classes that it lacks, if `only` some are wanted, or if it has had some already.
+    """
     clips_by_path = defaultdict[Video, dict[Path, Clip]](dict)
     for clip in present.clips:
         clips_by_path[clip.video][clip.path] = clip
@@ -60,8 +66,9 @@ def due_for_export(runs: Sequence[Run], kind: str, present: ClipSet) -> list[Jud
         now = clips_by_path[clip.video].get(clip.path) or next(iter(clips_by_path[clip.video].values()))
         return replace(now, span=clip.span)
 
-    def is_exported(clip: Clip) -> bool:
-        return clip.key in exported and (kind != "folders" or str(clip.path) in exported[clip.key])
+    def is_exported(clip: Clip, name: str | None = None) -> bool:
+        paths = exported.get((export_key(kind, name), clip.key))
+        return paths is not None and (kind != "folders" or str(clip.path) in paths)
 
     judged = [
         item._replace(clip=at_present_path(item.clip))
@@ -69,9 +76,26 @@ def due_for_export(runs: Sequence[Run], kind: str, present: ClipSet) -> list[Jud
         for item in run.judged
         if item.clip.video in clips_by_path
     ]
-    exported = {key: paths for run in runs for key, paths in run.exported.get(kind, {}).items()}
-    due = {item.clip.video for item in judged if not is_exported(item.clip)}
-    return [item for item in judged if item.clip.video in due]
+    exported = {
+        (what, key): paths for run in runs for what, keys in run.exported.items() for key, paths in keys.items()
+    }
+    lacking, begun = defaultdict[Video, set[str]](set), set[Video]()
+    for item in (item for item in judged if not is_exported(item.clip)):
+        names = {name for span in item.spans for name in span.classes if not only or name in only}
+        done = {name for name in names if is_exported(item.clip, name)}
+        if not only or names - done:
+            lacking[item.clip.video] |= names - done
+        if done:
+            begun.add(item.clip.video)
+    limits: Limits = {video: names for video, names in lacking.items() if only or video in begun}
+    if kind == "subtitles":  # one file holds all its classes
+        limits = dict.fromkeys(lacking, only) if only else {}
+    return [item for item in judged if item.clip.video in lacking], limits
+
+
+def export_key(kind: str, name: str | None = None) -> str:
+    """Under which a run notes that kind of export, of whole videos or of one class."""
+    return kind if name is None else f"{kind}/{name}"
 
 
 def _before_zeros(video: Video) -> tuple[int, str] | None:

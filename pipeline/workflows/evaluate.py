@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pipeline.analysis.evaluation import Assessment, assess, describe
 from pipeline.analysis.folds import Fold
@@ -19,7 +20,7 @@ from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.pages.page import Pictures
 from pipeline.stages.baselines import baselines_file, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
-from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
 from pipeline.stages.fit import Rows, model_file, read_fitted
 from pipeline.stages.needs import check_room_to_evaluate, widths_of
 from pipeline.stages.quantise import quantise
@@ -30,6 +31,7 @@ from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows import demo, scoring
+from pipeline.workflows.event_scoring import event_metrics, labelled_ranges
 from pipeline.workflows.options import Options
 from pipeline.workflows.running import list_videos, open_results, publish, published, warnings_of
 from pipeline.workflows.train import as_training_rows
@@ -62,7 +64,12 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         demo.generate(workspace)
     folds = prepare_folds(workspace, options.source)
     source, planned = folds.source, _plan(workspace, folds)
-    inputs = [FILES, source.clip_set.identity(), [fold.model.name for fold in planned]]
+    inputs = [
+        FILES,
+        source.clip_set.identity(),
+        [fold.model.name for fold in planned],
+        *labelled_ranges(source.clip_set.clips),
+    ]
     if outcome := published(workspace, results, inputs):  # its models may have left the cache since
         return outcome
     failures = _fit_folds(workspace, folds)
@@ -72,7 +79,8 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         notices, clips, lost = [demo.NOTICE] if is_demo else [], folds.splits[0].clips, list[str]()
         lines = ["The model was fitted, but could not be scored."]
         with _dispensable(folder, ["metrics.json", "predictions.csv", "copies.csv", "doubts.csv"], lost):
-            assessment = _score_folds(workspace, folds, synthetic=is_demo)
+            assessment, unscored = _score_folds(workspace, folds, synthetic=is_demo)
+            failures.extend(unscored)
             lines = describe(assessment.metrics)
             _write_tables(folder, assessment)
             with _dispensable(folder, ["report.html"], lost):
@@ -92,9 +100,9 @@ def fit_and_score(workspace: Workspace, collection: Path | Collection) -> scorin
     """As `evaluate`, but it writes no results."""
     folds = prepare_folds(workspace, collection)
     warnings = warnings_of(folds.source) + _fit_folds(workspace, folds)
-    assessment = _score_folds(workspace, folds, synthetic=False)
+    assessment, unscored = _score_folds(workspace, folds, synthetic=False)
     predictions = replace(assessment.predictions, skipped=folds.source.clip_set.skipped)
-    return scoring.Evaluated(assessment.metrics, predictions, assessment.first.model, warnings)
+    return scoring.Evaluated(assessment.metrics, predictions, assessment.first.model, warnings + unscored)
 
 
 @once
@@ -120,8 +128,11 @@ def prepare_folds(
     check_readable(descriptors.clip_set, settings.videos.max_unreadable)
     descriptors = as_training_rows(workspace, descriptors)
     splits = _divide(workspace, descriptors.clip_set)
-    codebooks = [fit_codebooks(workspace, descriptors, split.train) for split in splits]
-    return Folds(descriptors, splits, [quantise(workspace, descriptors, books, splits[0].clips) for books in codebooks])
+    rows = []
+    for split in splits:
+        described = follow_subjects(workspace, descriptors, split.train)
+        rows.append(quantise(workspace, described, fit_codebooks(workspace, described, split.train), splits[0].clips))
+    return Folds(descriptors, splits, rows)
 
 
 def _fit_folds(workspace: Workspace, folds: Folds) -> list[str]:
@@ -130,11 +141,16 @@ def _fit_folds(workspace: Workspace, folds: Folds) -> list[str]:
     return sorted({line for fold in planned for line in fit_with_baselines(workspace, fold.rows, fold.split)})
 
 
-def _score_folds(workspace: Workspace, folds: Folds, *, synthetic: bool) -> Assessment:
+def _score_folds(workspace: Workspace, folds: Folds, *, synthetic: bool) -> tuple[Assessment, list[str]]:
+    """It comes with a warning if the events could not be scored."""
     with workspace.working(Stage.Results, "Evaluate"):
         assessment = assess(folds.source.clip_set, _plan(workspace, folds), workspace.settings.prediction)
+    events, unscored = dict[str, Any](), list[str]()
+    if isinstance(folds.source, Descriptors):
+        trials = ((read_fitted(fold.model), fold.split.clips) for fold in _plan(workspace, folds))
+        events, unscored = event_metrics(workspace, folds.source, trials, assessment.metrics["classes"])
     about = scoring.about_the_run(workspace, folds.source, synthetic=synthetic)
-    return replace(assessment, metrics=assessment.metrics | about)
+    return replace(assessment, metrics=assessment.metrics | events | about), unscored
 
 
 @once

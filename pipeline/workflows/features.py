@@ -13,7 +13,7 @@ from pipeline.formats.bow import write_bow
 from pipeline.formats.model import read_model
 from pipeline.settings import Settings, title_of
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
-from pipeline.stages.extract import check_readable, extract
+from pipeline.stages.extract import check_readable, extract, follow_subjects
 from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.scan import scan
@@ -43,6 +43,7 @@ def features(workspace: Workspace, options: Options) -> Outcome:
         split, codebooks = Split(descriptors.clip_set.clips), codebooks_of(workspace, model)
     else:
         split = _divide(descriptors.clip_set, settings)
+        descriptors = follow_subjects(workspace, descriptors, split.train)
         codebooks = fit_codebooks(workspace, descriptors, split.train, standalone=True)
     rows = quantise(workspace, descriptors, codebooks, split.clips)
 

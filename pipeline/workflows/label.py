@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError, name_some
 from pipeline.formats.label_file import LabelFile
 from pipeline.formats.predictions import Judged, write_spans
 from pipeline.stages.export import FOLDERS, export
-from pipeline.stages.extract import check_readable, extract
+from pipeline.stages.extract import check_readable, extract, follow_subjects
 from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace
@@ -87,6 +87,7 @@ def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
     check_readable(descriptors.clip_set, allowed=1)
     for warning in warnings_of(descriptors):
         say(f"warning: {warning}")
+    descriptors = follow_subjects(workspace, descriptors, descriptors.clip_set.clips)
     return Pile(workspace, find_near_copies(workspace, descriptors), TAPE_SECONDS)
 
 
@@ -119,7 +120,7 @@ def _sort(workspace: Workspace, session: Session, kinds: list[str], results: Out
 
     def write(folder: Path) -> Outcome:
         write_spans(folder / SORTED, spans + without_tags(state), with_tags=state.labels.has_tags)
-        (folder / results.model_name).write_bytes(session.fitter.model_file(state.fitted, [*state.clips.values()]))
+        (folder / results.model_name).write_bytes(session.fitter.model_file(state.fitted))
         exports, uncut = export(workspace, {kind: [*videos.values()] for kind in kinds}, folder)
         made = ", ".join([*(f"{FOLDERS[kind]}/" for kind in kinds), SORTED])
         lines = [

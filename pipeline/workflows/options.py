@@ -10,6 +10,9 @@ from pipeline.errors import SHORTEST_WINDOW, PipelineError
 from pipeline.storage.files import key_of
 from pipeline.storage.lookup import exists
 
+_EXPORTS = "Any of folders, clips and subtitles, with commas between"
+_HIGHEST_RECALL = 0.999  # to promise 1 is to flag every clip
+
 
 class UsageError(PipelineError):
     """The command line itself is wrong."""
@@ -94,7 +97,29 @@ class Options:
     ] = None
     export: Annotated[
         str | None,
-        Flag("KINDS", Predict="Any of folders, clips and subtitles, with commas between", affects_cache=False),
+        Flag("KINDS", Predict=_EXPORTS, Events=_EXPORTS, affects_cache=False),
+    ] = None
+    margin: Annotated[
+        float | None,
+        Flag("SECONDS", Events="Kept before and after each exported clip. Default: 2", affects_cache=False),
+    ] = None
+    sensitivity: Annotated[
+        float | None, Flag("FACTOR", Events="From 0.25, for only the plainest changes, to 4. Default: 1")
+    ] = None
+    mask: Annotated[
+        str | None,
+        Flag("REGIONS", Events="To ignore: left,top,width,height as shares of the frame, with ; between regions"),
+    ] = None
+    only: Annotated[
+        str | None, Flag("CLASSES", Predict="Export only these classes, with commas between", affects_cache=False)
+    ] = None
+    recall: Annotated[
+        float | None,
+        Flag(
+            "SHARE",
+            Predict="Find this share of each class, such as 0.95, at the price of more false finds",
+            affects_cache=False,
+        ),
     ] = None
     like: Annotated[Path | None, Flag("VIDEO", Search="A video, to find others like it", affects_cache=False)] = None
     text: Annotated[str | None, Flag("WORDS", Search="What to look for, in English. Needs the pretrained extra")] = None
@@ -127,6 +152,12 @@ class Options:
             raise PipelineError(f"--port is {self.port}; give 1024 to 65535, or leave it out")
         if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):
             raise PipelineError(f"--window is {self.window}; give {SHORTEST_WINDOW} seconds or more")
+        if self.margin is not None and not 0 <= self.margin < float("inf"):
+            raise PipelineError(f"--margin is {self.margin:g}; give 0 seconds or more")
+        if self.recall is not None and not 0 < self.recall <= _HIGHEST_RECALL:
+            raise PipelineError(
+                f"--recall is {self.recall:g}; give a share above 0 and up to {_HIGHEST_RECALL}, such as 0.95"
+            )
 
     @property
     def source(self) -> Path:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.analysis.days import DAILY, events_in, write_daily
+from pipeline.analysis.recall import RecallPlan, plan_recall
 from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import with_runners_up, write_suggestions
 from pipeline.collection.clips import ClipSet
@@ -14,17 +16,26 @@ from pipeline.errors import MAX_CLASSES, PipelineError, name_some
 from pipeline.formats import answers as stored
 from pipeline.formats.answers import Run
 from pipeline.formats.model import Model, read_model
-from pipeline.formats.predictions import Judged, Prediction, write_predictions, write_skipped, write_spans
+from pipeline.formats.predictions import (
+    Judged,
+    Prediction,
+    extra_columns,
+    with_times_of_day,
+    write_predictions,
+    write_skipped,
+    write_spans,
+)
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import GALLERY, write_prediction_page
-from pipeline.stages.export import FOLDERS, export, parse_exports
+from pipeline.stages.export import FOLDERS, export, narrowed, parse_exports, parse_only, sources_of
 from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of
 from pipeline.stages.scan import scan
+from pipeline.stages.times_of_day import starts_of
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.outputs import Exports, Outcome, OutputFolder
 from pipeline.storage.text import say
-from pipeline.workflows.appending import Earlier, due_for_export
+from pipeline.workflows.appending import Earlier, due_for_export, export_key
 from pipeline.workflows.predictor import Predictor, answer
 from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
 
@@ -38,16 +49,23 @@ def files_of(options: Options) -> tuple[str, ...]:
 
 def predict(workspace: Workspace, options: Options) -> Outcome:
     results, kinds = open_results(options, "Predict", files_of(options)), parse_exports(options.export)
+    if options.only and not kinds:
+        raise PipelineError("--only limits what is exported; add --export, such as --export clips")
     collection = list_videos(workspace, options.source)
     workspace.remember(_check_inputs_survive, options, collection)
-    model, clip_set = workspace.remember(_choose_model, workspace, options), scan(workspace, collection)
+    model, recall = workspace.remember(_choose_model, workspace, options), None
+    only = parse_only(options.only, model.classes) if options.only else []
+    if options.recall and isinstance(model, Model):
+        recall = plan_recall(model, options.recall)
+        model = model.with_thresholds(recall.thresholds)
+    clip_set = scan(workspace, collection)
     new = workspace.remember(_not_yet_judged, results.path, clip_set) if options.append else clip_set
     answers = answer(workspace, model, new, options.window)
     descriptors = answers.descriptors
     if not options.append:
         check_readable(descriptors.clip_set, allowed=1)
     present = replace(clip_set, skipped=descriptors.clip_set.skipped) if options.append else descriptors.clip_set
-    replaced = [SPANS, GALLERY]
+    replaced = [SPANS, DAILY, GALLERY]
 
     def write(folder: Path) -> Outcome:
         # Only now is the folder ours alone, and another run may have added to it meanwhile.
@@ -55,15 +73,15 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         if not is_appended:
             replaced.append(stored.FOLDER)
         earlier = Earlier(stored.read_runs(results.path) if is_appended else [])
-        run = _judge(answers, workspace.settings.prediction.min_familiarity)
+        run = _judge(answers, 0 if recall else workspace.settings.prediction.min_familiarity)
         run = replace(earlier.followed_by(run, present, afresh=not options.append), is_appended=is_appended)
         runs = stored.standing([*earlier.runs, run])
-        exports, uncut = _export(workspace, runs, kinds, present, folder)
+        exports, uncut = _export(workspace, runs, kinds, only, present, folder)
         if not options.append or earlier.lacks(runs[-1]):
             stored.write_run(folder, results.path, runs[-1])
         if options.append and not earlier.runs:
             _keep_unrecorded_tables(results, folder)
-        _write_tables_and_report(folder, options, runs if options.append else runs[-1:], present)
+        _write_tables_and_report(folder, options, runs if options.append else runs[-1:], present, recall)
         lines = _summary(run)
         if options.append:
             lines.append(f"Kept the answers for {sum(len(kept.judged) for kept in runs[:-1]):,} earlier video(s)")
@@ -71,13 +89,19 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
             lines.append("The answers of earlier runs are kept; --append lists them again")
         made = Counter(name.partition("/")[0] for name in exports.sources)
         lines += [f"Exported {made[FOLDERS[kind]]:,} file(s) to {results.path / FOLDERS[kind]}" for kind in kinds]
+        if (folder / DAILY).exists():
+            lines.append(f"Counted the events of each day in {results.path / DAILY}")
+        warnings = warnings_of(descriptors) + uncut
+        if recall:
+            lines, warnings = lines + recall.lines, warnings + recall.warnings
         # The next run must not tell of these videos as new again.
-        outcome = Outcome(lines, warnings_of(descriptors) + uncut, 0, not (options.append and run.judged), exports)
+        outcome = Outcome(lines, warnings, 0, not (options.append and run.judged), exports)
         return partly_done(workspace, outcome, present, has_failures=bool(uncut))
 
     # What is new changes as soon as it is published, so an appending run goes by the whole collection.
     asked = [clip_set.identity(), descriptors.clip_set.warnings(), None if options.append else answers.rows.key]
-    return publish(workspace, results, [FILES, *asked, model.checksum, options.window, kinds], write, replaced)
+    flags = [options.window, kinds, only, options.recall]
+    return publish(workspace, results, [FILES, *asked, model.checksum, *flags], write, replaced)
 
 
 def answer_collection(
@@ -97,13 +121,13 @@ def _not_yet_judged(results: Path, clip_set: ClipSet) -> ClipSet:
 
 
 def _judge(answers: Predictor, min_familiarity: float) -> Run:
-    descriptors = answers.descriptors
+    descriptors, starts = answers.descriptors, starts_of(answers.descriptors)
     spans = zip(descriptors.clip_set.clips, answers.spans(min_familiarity), strict=True)
     return Run(
-        [Judged(clip, descriptors.lengths[clip.video], parts) for clip, parts in spans],
-        answers.predictions(min_familiarity),
+        [Judged(clip, descriptors.lengths[clip.video], with_times_of_day(parts, starts)) for clip, parts in spans],
+        replace(answers.predictions(min_familiarity), starts=starts),
         [clip.key for clip in descriptors.clip_set.clips for _ in (answers.windows[clip] if answers.window else [0])],
-        answers.suggestions(),
+        replace(answers.suggestions(), recall_thresholds=None),
         descriptors.thumbnail,
         has_windows=bool(answers.window),
         has_tags=answers.model.has_tags,
@@ -111,25 +135,29 @@ def _judge(answers: Predictor, min_familiarity: float) -> Run:
 
 
 def _export(
-    workspace: Workspace, runs: Sequence[Run], kinds: Sequence[str], present: ClipSet, folder: Path
+    workspace: Workspace, runs: Sequence[Run], kinds: Sequence[str], only: Sequence[str], present: ClipSet, folder: Path
 ) -> tuple[Exports, list[str]]:
     """It notes in the last run what was exported."""
-    due = {
-        kind: [video._replace(spans=spans_by_class(video.spans)) for video in due_for_export(runs, kind, present)]
-        for kind in kinds
-    }
-    exports, uncut = export(workspace, due, folder)
+    due, limits = {}, {}
+    for kind in kinds:
+        videos, limits[kind] = due_for_export(runs, kind, present, only)
+        due[kind] = [video._replace(spans=spans_by_class(video.spans)) for video in videos]
+    exports, uncut = export(workspace, due, folder, limits)
     standing = {judged.clip.video.digest for run in runs for judged in run.judged}
     unfinished = {key.partition(" ")[0] for key in runs[-1].replaces} - standing
     for kind, judged in due.items():
-        renewed, exported = exports.renewed[FOLDERS[kind]], runs[-1].exported.setdefault(kind, {})
-        for clip in (video.clip for video in judged if video.clip.video.digest in renewed):
-            exported.setdefault(clip.key, []).append(str(clip.path))
-        renewed.update(unfinished)
+        renewed = exports.renewed[FOLDERS[kind]]
+        for clip in (video.clip for video in judged):
+            if renewed.issuperset(sources_of(kind, clip, limits[kind].get(clip.video))):
+                for key in [export_key(kind, name) for name in only] or [export_key(kind)]:
+                    runs[-1].exported.setdefault(key, {}).setdefault(clip.key, []).append(str(clip.path))
+        renewed.update(narrowed(kind, list(unfinished), only or None))
     return exports, uncut
 
 
-def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run], present: ClipSet) -> None:
+def _write_tables_and_report(
+    folder: Path, options: Options, runs: Sequence[Run], present: ClipSet, recall: RecallPlan | None
+) -> None:
     has_windows, has_tags = any(run.has_windows for run in runs), any(run.has_tags for run in runs)
     predictions, spans = [run.predictions for run in runs], [video.spans for run in runs for video in run.judged]
     # A label is given by a path, which may be another video's by now.
@@ -139,13 +167,17 @@ def _write_tables_and_report(folder: Path, options: Options, runs: Sequence[Run]
     write_predictions(folder / "predictions.csv", *predictions, with_times=has_windows)
     write_skipped(folder / "skipped.csv", [note for part in predictions for note in part.skipped])
     write_suggestions(folder / "to_label.csv", suggested)
-    if has_windows:
-        write_spans(
-            folder / SPANS, [span for video in spans for span in video], with_tags=has_tags, with_content=options.append
-        )
+    if has_windows or any(map(_is_divided, (video for run in runs for video in run.judged))):
+        rows, extras = [span for video in spans for span in video], extra_columns(predictions)
+        write_spans(folder / SPANS, rows, with_tags=has_tags, with_content=options.append, extras=extras)
+    events = events_in(video for run in runs for video in run.judged)
+    if any(video[0].time for video in spans):
+        write_daily(folder / DAILY, events)
     thumbnails = {judged.clip.video: run.thumbnail for run in runs for judged in run.judged}
     pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder)
-    write_prediction_page(folder / "report.html", options.source.name, predictions, spans, suggested, pictures)
+    write_prediction_page(
+        folder / "report.html", options.source.name, predictions, spans, suggested, pictures, events, recall
+    )
 
 
 def _keep_unrecorded_tables(results: OutputFolder, folder: Path) -> None:
@@ -168,6 +200,10 @@ def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
         raise PipelineError(
             "Predict needs either --model, a model.h5 from Train, Evaluate or Retrain, or else --classes"
         )
+    if options.recall:
+        raise PipelineError(
+            "--recall needs held-out scores, and --classes has none; label some videos, and use --model"
+        )
     if TAG_SEPARATOR in options.classes:
         raise PipelineError(f"--classes has a {TAG_SEPARATOR!r}; put commas between the names")
     spellings: dict[str, str] = {}
@@ -179,6 +215,10 @@ def _choose_model(workspace: Workspace, options: Options) -> Model | NameModel:
     return NameModel.of(workspace, classes, texts_of(workspace, classes))
 
 
+def _is_divided(video: Judged) -> bool:
+    return video.spans[0].clip.span != video.clip.span
+
+
 def _summary(run: Run) -> list[str]:
     """It counts what is exported: a video that is judged in parts by its spans, and any other by its one answer."""
 
@@ -187,7 +227,7 @@ def _summary(run: Run) -> list[str]:
         return f": {name_some([f'{name} {count}' for name, count in counts])}" if counts else ""
 
     clips = run.predictions.clips
-    divided = {video.clip for video in run.judged if video.spans[0].clip.span != video.clip.span}
+    divided = {video.clip for video in run.judged if _is_divided(video)}
     kind = "window(s)" if run.has_windows else "range(s)"
     parts = f"{len(clips)} {kind} of " if run.has_windows or any(clip.span for clip in clips) else ""
     rows = (row for row in run.predictions if run.has_windows or row.clip not in divided)

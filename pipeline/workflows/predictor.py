@@ -9,11 +9,12 @@ import numpy as np
 from pipeline.analysis.spans import Cell, cells_of, join_cells
 from pipeline.analysis.suggestions import suggest
 from pipeline.collection.clips import Clip, ClipSet, windows_of
+from pipeline.collection.ranges import gaps_in
 from pipeline.execution.progress import batches
 from pipeline.formats.model import Model
-from pipeline.formats.predictions import Prediction, Predictions
+from pipeline.formats.predictions import NOTHING_HAPPENS, Prediction, Predictions
 from pipeline.stages.codebook import codebooks_of
-from pipeline.stages.extract import Descriptors, extract
+from pipeline.stages.extract import Descriptors, extract, follow_subjects
 from pipeline.stages.names import NameModel
 from pipeline.stages.needs import check_room_to_predict
 from pipeline.stages.quantise import Quantised, quantise
@@ -31,7 +32,8 @@ class Predictor:
     model: Model | NameModel
     descriptors: Descriptors
     window: float | None
-    windows: dict[Clip, list[Clip]]  # of each clip that is judged in parts
+    events: dict[Clip, list[Clip]]  # of each long recording of a fixed camera, in which nothing else is judged
+    windows: dict[Clip, list[Clip]]  # of each clip or event that is judged in parts
     cells: dict[Clip, list[Cell]]  # of the same, if their spans are wanted
     rows: Quantised
 
@@ -44,6 +46,23 @@ class Predictor:
     def spans(self, min_familiarity: float) -> list[list[Prediction]]:
         """For each clip. One that is judged whole has a single answer."""
         clips = self.descriptors.clip_set.clips
+        judged = iter(
+            self._spans_of([part for clip in clips for part in self.events.get(clip, [clip])], min_familiarity)
+        )
+        return [
+            self._with_pauses(clip, [span for _ in self.events[clip] for span in next(judged)])
+            if clip in self.events
+            else next(judged)
+            for clip in clips
+        ]
+
+    def _with_pauses(self, clip: Clip, spans: list[Prediction]) -> list[Prediction]:
+        taken = list(map(self.descriptors.span, self.events[clip]))
+        pauses = (replace(clip, span=gap) for gap in gaps_in(self.descriptors.span(clip), taken))
+        spans = spans + [Prediction(pause, "", np.nan, note=NOTHING_HAPPENS) for pause in pauses]
+        return sorted(spans, key=lambda span: self.descriptors.span(span.clip))
+
+    def _spans_of(self, clips: list[Clip], min_familiarity: float) -> list[list[Prediction]]:
         judged = [part for clip in clips for part in _windows_of_cells(clip, self.cells.get(clip))]
         predictions, spans, row = self._classify(judged, min_familiarity), [], 0
         for clip in clips:
@@ -55,8 +74,9 @@ class Predictor:
         return spans
 
     def suggestions(self) -> Predictions:
-        """Of long videos, their windows."""
-        parts = [part for clip in self.descriptors.clip_set.clips for part in self.windows.get(clip, [clip])]
+        """Of long videos, their events or windows."""
+        clips = [event for clip in self.descriptors.clip_set.clips for event in self.events.get(clip, [clip])]
+        parts = [part for clip in clips for part in self.windows.get(clip, [clip])]
         suggested = suggest(self._classify(parts, 0), self._embed)
         lengths = self.descriptors.lengths
         return replace(
@@ -91,19 +111,28 @@ def answer(
     """Encode the readable clips, and their windows, by the model's own features and codebooks."""
     check_room_to_predict(clip_set.collection, len(clip_set.clips), len(model.classes))
     descriptors = extract(workspace, clip_set, model.features)
+    if isinstance(model, NameModel):  # it was trained on nothing, so the collection decides
+        descriptors = follow_subjects(workspace, descriptors, descriptors.clip_set.clips)
+        model = replace(model, features=descriptors.features)
     clips, usual = descriptors.clip_set.clips, model.clip_seconds
     size, windows, cells = window or max(usual, _SHORTEST_OWN_WINDOW), {}, {}
-    for clip in clips:
-        span = descriptors.span(clip)
-        if window or (with_spans and span.end - span.start > max(TAPE_SECONDS, _TAPE_IN_CLIPS * usual)):
-            windows[clip] = windows_of(clip, descriptors.lengths[clip.video], size)
-            if with_spans:
-                cells[clip] = cells_of(span, descriptors.cuts(clip.video), size)
-    wanted = [] if window else list(clips)
+
+    def seconds_of(clip: Clip) -> float:
+        return (span := descriptors.span(clip)).end - span.start
+
+    tapes = [clip for clip in clips if with_spans and seconds_of(clip) > max(TAPE_SECONDS, _TAPE_IN_CLIPS * usual)]
+    events = {clip: found for clip in tapes if not window and (found := descriptors.events_in(clip)) is not None}
+    every_event = [event for found in events.values() for event in found]
+    long_events = [event for event in every_event if seconds_of(event) > _TAPE_IN_CLIPS * size]
+    for clip in clips if window else [clip for clip in tapes if clip not in events] + long_events:
+        windows[clip] = windows_of(clip, descriptors.lengths[clip.video], size)
+        if with_spans:
+            cells[clip] = cells_of(descriptors.span(clip), descriptors.cuts(clip.video), size)
+    wanted = [] if window else [*clips, *every_event]
     wanted += [part for clip in windows for part in (*windows[clip], *_windows_of_cells(clip, cells.get(clip, [])))]
     check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
     rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
-    return Predictor(model, descriptors, window, windows, cells, rows)
+    return Predictor(model, descriptors, window, events, windows, cells, rows)
 
 
 def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:

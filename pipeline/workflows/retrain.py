@@ -10,6 +10,7 @@ from pipeline.analysis.promotion import REFUSED, UNCHANGED, UNDECIDED, Verdict
 from pipeline.collection.clips import Clip, ClipSet, distinct
 from pipeline.collection.entries import TRAIN
 from pipeline.collection.labels import classes_of
+from pipeline.collection.long_ranges import undivided
 from pipeline.collection.splitting import (
     Split,
     group_keys_of,
@@ -25,7 +26,7 @@ from pipeline.formats.predictions import Predictions
 from pipeline.formats.registry import REJECTED, RULES, Record, Registry, class_sizes, open_registry
 from pipeline.settings import Features
 from pipeline.stages.codebook import codebooks_of, fit_codebooks
-from pipeline.stages.extract import Descriptors, check_readable
+from pipeline.stages.extract import Descriptors, check_readable, follow_subjects
 from pipeline.stages.fit import MODEL_VERSION, fit, read_fitted
 from pipeline.stages.near_copies import LINKS_VERSION
 from pipeline.stages.quantise import quantise
@@ -85,6 +86,7 @@ def _try_candidate(registry: Registry, workspace: Workspace, options: Options) -
     descriptors = extract_for_training(workspace, list_videos(workspace, options.source))
     earlier = _earlier_sides(registry, rules.held_out_share)
     split = held_out_split(options.source, descriptors.clip_set.clips, share=rules.held_out_share, earlier=earlier)
+    descriptors = follow_subjects(workspace, descriptors, split.train)
     warnings = warnings_of(descriptors) + [_TOO_ALIKE] * descriptors.clip_set.too_alike
     inputs = _key_of_inputs(workspace, descriptors)
     loss = promotion.describe_loss(class_sizes(_rows_of(split)), state.class_sizes, state.most_labelled, rules)
@@ -199,11 +201,12 @@ def _is_learnt(clip: Clip, rivals: dict[int, _Version]) -> bool:
 
 
 def _rows_of(split: Split) -> list[dict[str, str]]:
+    """As they were labelled. The number of a long range's parts moves with the other labels, and that is no loss."""
     return [
         {"path": clip.name, "digest": clip.video.digest, "label": clip.label, "group": clip.group, "split": clip.split}
         | ({} if clip.tags is None else {"tags": clip.label})
         | dict(zip(("start", "end"), map(str, clip.span or ()), strict=False))
-        for clip in split.clips
+        for clip in undivided(split.clips)
     ]
 
 
@@ -217,7 +220,9 @@ def _record(
         settings=_settings_that_matter(workspace, descriptors.features),
         collection=str(descriptors.clip_set.collection.source),
         videos=_rows_of(split),
-        codebook_videos=donor.record.codebook_videos if donor else [clip.video.digest for clip in split.train],
+        codebook_videos=donor.record.codebook_videos
+        if donor
+        else [clip.video.digest for clip in undivided(split.train)],
         seen=sorted(
             {tie for clip in split.train for tie in group_keys_of(clip)}.union(donor.record.seen if donor else ())
         ),

@@ -8,6 +8,7 @@ from typing import Any
 from pipeline.analysis.evaluation import describe_scoring, figures_of
 from pipeline.collection.entries import NO_TAGS, TEST, Collection, Entry, parse_tags
 from pipeline.collection.labels import check_copies, check_labels, classes_of, has_tags, lone_tag_as_class, plain
+from pipeline.collection.ranges import has_ranges
 from pipeline.collection.splitting import Split
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, read_model
@@ -22,6 +23,7 @@ from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
 from pipeline.workflows import demo
+from pipeline.workflows.event_scoring import event_metrics, labelled_ranges
 from pipeline.workflows.options import Options
 from pipeline.workflows.predictor import Predictor, answer
 from pipeline.workflows.running import list_videos, open_results, publish, warnings_of
@@ -44,6 +46,7 @@ class Evaluated:
 @dataclass(frozen=True)
 class _TestSet:
     answers: Predictor
+    labelled: Descriptors  # with the rows whose labels the model lacks, if there are ranges
     is_marked: bool  # as test, by the collection's split
     unknown_labels: dict[str, int]  # that the model lacks, with the rows that have each
 
@@ -64,9 +67,11 @@ def score(workspace: Workspace, options: Options, model_file: Path, *, is_demo: 
         write_scoring_page(
             folder / "report.html", options.source.name, scored.metrics, scored.predictions, notices, pictures
         )
-        return Outcome(notices + describe_scoring(scored.metrics), scored.warnings)
+        is_whole = scored.metrics.get("events", {}) is not None
+        return Outcome(notices + describe_scoring(scored.metrics), scored.warnings, is_whole=is_whole)
 
     asked = [descriptors.clip_set.identity(), test.answers.rows.key, test.is_marked, test.unknown_labels]
+    asked += labelled_ranges(test.labelled.clip_set.clips)
     return publish(workspace, results, [FILES, *asked, str(model_file), model.checksum], write)
 
 
@@ -102,15 +107,21 @@ def _prepare(workspace: Workspace, model: Model, source: Path | Collection) -> _
     check_room_to_predict(collection, len(clips), len(model.classes))
     descriptors = extract(workspace, replace(clip_set, clips=clips, skipped=list(dict.fromkeys(skipped))), features)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
-    clip_set = as_training_rows(workspace, descriptors).clip_set  # with recordings joined, and overlaps settled
-    test = Split([replace(clip, split=TEST) for clip in clip_set.clips]).test
+    # With recordings joined, overlaps settled and long ranges divided.
+    descriptors = as_training_rows(workspace, descriptors, model.clip_seconds)
+    descriptors = descriptors.with_clips([replace(clip, split=TEST) for clip in descriptors.clip_set.clips])
+    test = Split([clip for clip in descriptors.clip_set.clips if {*clip.classes} <= {*model.classes}]).test
     if not classes_of(test):
         raise PipelineError(f"{collection.source}: no video with a label of {model.path} is usable; fix or add some")
-    return _TestSet(answer(workspace, model, replace(clip_set, clips=test), with_spans=False), is_marked, unknown)
+    answers = answer(workspace, model, replace(descriptors.clip_set, clips=test), with_spans=False)
+    return _TestSet(answers, descriptors, is_marked, unknown)
 
 
 def _relabel(collection: Collection, model: Model) -> tuple[Collection, bool, dict[str, int]]:
-    """The rows to score get the model's spelling of their labels, and all others lose theirs."""
+    """The rows to score get the model's spelling of their labels, and all others lose theirs.
+
+    Among ranges, a label that the model lacks stays: it tells where there is none of the model's classes.
+    """
     check_labels(collection)
     if not model.has_tags:
         collection = lone_tag_as_class(collection)
@@ -126,12 +137,13 @@ def _relabel(collection: Collection, model: Model) -> tuple[Collection, bool, di
     _check_scorable(collection.source, entries, model, is_marked=is_marked)
     spellings = {plain(name): name for name in model.classes}
     unknown = Counter(name for entry in entries for name in entry.classes if plain(name) not in spellings)
+    keeps_unknown = has_ranges(entries)
 
     def relabelled(entry: Entry) -> Entry:
         known = [spellings[plain(name)] for name in entry.classes if name not in unknown]
         if model.has_tags and entry.label:  # with none of the model's tags, it is a row to which none must be given
             return replace(entry, **parse_tags([*known, NO_TAGS]))
-        return replace(entry, label="".join(known), tags=None)
+        return replace(entry, label="".join(known) or entry.label * keeps_unknown, tags=None)
 
     return replace(collection, entries=list(map(relabelled, entries))), is_marked, dict(unknown.most_common())
 
@@ -157,7 +169,8 @@ def _assess(workspace: Workspace, model: Model, test: _TestSet, *, synthetic: bo
     with workspace.working(Stage.Results, "Evaluate"):
         predictions = test.answers.predictions(min_familiarity=0)
         metrics = figures_of(predictions, settings.prediction)
-    metrics |= {"model": str(model.path), "test_split": test.is_marked, "unknown_labels": test.unknown_labels}
+    events, unscored = event_metrics(workspace, test.labelled, [(model, test.labelled.clip_set.clips)], model.classes)
+    metrics |= events | {"model": str(model.path), "test_split": test.is_marked, "unknown_labels": test.unknown_labels}
     metrics |= about_the_run(workspace, descriptors, synthetic=synthetic)
     metrics["settings"] = model.features.tables() | settings.model_dump(mode="json", include={"prediction", "videos"})
-    return Evaluated(metrics, predictions, model, warnings_of(descriptors))
+    return Evaluated(metrics, predictions, model, warnings_of(descriptors) + unscored)

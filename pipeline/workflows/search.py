@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.formats.predictions import times_of
 from pipeline.pages.page import Pictures, write_page
 from pipeline.settings import Features
-from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
 from pipeline.stages.index import Index, index_by_similarity, index_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.scan import scan
@@ -90,6 +90,7 @@ def _find_like(workspace: Workspace, collection: Collection, path: Path, window:
     if not is_file(path):
         raise PipelineError(f"{path}: no such video; check --like")
     descriptors, clips = _clips_of(workspace, collection, workspace.settings, window)
+    descriptors = follow_subjects(workspace, descriptors, clips)
     known = [
         replace(clip, span=None)
         for clip in descriptors.clip_set.clips
@@ -98,7 +99,7 @@ def _find_like(workspace: Workspace, collection: Collection, path: Path, window:
     example = (
         descriptors.with_clips(known[:1])
         if known
-        else _clips_of(workspace, workspace.remember(_one_video, path), workspace.settings, None)[0]
+        else _clips_of(workspace, workspace.remember(_one_video, path), descriptors.features, None)[0]
     )
     index, (query,) = index_by_similarity(workspace, descriptors, clips), example.clip_set.clips
     is_itself = np.array([clip.video == query.video for clip in clips])

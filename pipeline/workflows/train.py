@@ -1,10 +1,11 @@
 """Train: one model from every labelled video."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from pipeline.collection.clips import Clip, distinct
-from pipeline.collection.entries import Collection
+from pipeline.collection.entries import TEST, Collection
 from pipeline.collection.labels import (
     check_classes,
     check_copies,
@@ -13,11 +14,12 @@ from pipeline.collection.labels import (
     has_tags,
     lone_tag_as_class,
 )
+from pipeline.collection.long_ranges import Part, event_seconds, parts_of, undivided
 from pipeline.collection.overlaps import settle_overlaps
 from pipeline.collection.ranges import in_stretches, with_background
 from pipeline.formats.model import Model
 from pipeline.stages.codebook import fit_codebooks
-from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
 from pipeline.stages.fit import fit, model_file, read_fitted
 from pipeline.stages.near_copies import find_near_copies
 from pipeline.stages.needs import check_room_to_train, widths_of
@@ -47,9 +49,14 @@ def train(workspace: Workspace, options: Options, task: str = "Train") -> Outcom
             "tags" if has_tags(clips) else "classes",
         )
         line = f"Trained on {labelled} labelled {units} of {classes} {kinds}, and {len(clips) - labelled} unlabelled"
-        return Outcome([line], warnings_of(rows.descriptors) + results.warnings_on_model())
+        return Outcome([line, *_describe_parts(clips)], warnings_of(rows.descriptors) + results.warnings_on_model())
 
     return publish(workspace, results, inputs, write)
+
+
+def _describe_parts(clips: list[Clip]) -> list[str]:
+    parts = [clip for clip in clips if isinstance(clip, Part)]
+    return [f"{len(parts)} of the labelled clips are parts of {len(undivided(parts))} long range(s)"] if parts else []
 
 
 def fit_model(workspace: Workspace, collection: Path | Collection) -> tuple[Model, list[str]]:
@@ -62,6 +69,7 @@ def fit_model(workspace: Workspace, collection: Path | Collection) -> tuple[Mode
 def prepare_training(workspace: Workspace, collection: Collection) -> tuple[Quantised, list[Clip]]:
     descriptors = extract_for_training(workspace, collection)
     clips = distinct(descriptors.clip_set.clips)
+    descriptors = follow_subjects(workspace, descriptors, clips)
     codebooks = fit_codebooks(workspace, descriptors, clips)
     return quantise(workspace, descriptors, codebooks, clips), clips
 
@@ -75,13 +83,27 @@ def extract_for_training(workspace: Workspace, collection: Collection) -> Descri
     descriptors = extract(workspace, clip_set, workspace.settings)
     check_readable(descriptors.clip_set, workspace.settings.videos.max_unreadable)
     check_classes(descriptors.clip_set.collection, descriptors.clip_set.clips)
-    return as_training_rows(workspace, descriptors)
+    return as_training_rows(workspace, descriptors, heeds_split=False)
 
 
 @once
-def as_training_rows(workspace: Workspace, descriptors: Descriptors) -> Descriptors:
-    """Each clip knows its recording, and the unlabelled parts of videos with ranges are clips too."""
+def as_training_rows(
+    workspace: Workspace, descriptors: Descriptors, clip_seconds: float | None = None, *, heeds_split: bool = True
+) -> Descriptors:
+    """Each clip knows its recording, and the unlabelled parts of videos with ranges are clips too.
+
+    Long ranges are divided into clips of `clip_seconds`, or else of the events' usual length. If it `heeds_split`, rows
+    that are marked test have no say in that.
+    """
+
+    def length_among(clips: list[Clip]) -> float:
+        trained = [clip for clip in clips if clip.label and not (heeds_split and clip.split == TEST)]
+        return clip_seconds or event_seconds(trained or clips, descriptors.lengths)
+
     descriptors = find_near_copies(workspace, descriptors)
-    descriptors = descriptors.with_clips(with_background(descriptors.clip_set.clips, descriptors.lengths))
+    clips = descriptors.clip_set.clips
+    descriptors = descriptors.with_clips(with_background(clips, descriptors.lengths, length_among(clips)))
     settled = settle_overlaps(descriptors.clip_set, descriptors.lengths)
-    return replace(descriptors, clip_set=settled).with_clips(in_stretches(settled.clips))
+    clips = in_stretches(settled.clips)  # before the dividing, so that no split parts a range
+    parts = parts_of(clips, length_among(clips))
+    return replace(descriptors, clip_set=settled).with_clips(list(chain.from_iterable(parts)))

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline.activity.events import COLUMNS
 from pipeline.formats.model_migration import _FORMAT_1_SETTINGS
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
@@ -18,6 +19,7 @@ from pipeline.settings import Settings
 from pipeline.stages.extract import DECODER_VERSION
 from pipeline.stages.fit import MODEL_VERSION
 from rtm import RelevanceTopicModel
+from tests.cameras import crossing, film
 from tests.videos import encode, scene, tune
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -44,7 +46,8 @@ def sketch(values):
 def extracted(name, **settings):
     modality, emitted = MODALITIES[name].model_copy(update=settings).resolved(), []
     with tempfile.TemporaryDirectory() as folder:
-        lossless = encode(Path(folder, "a.mkv"), scene(), tune(), codec="ffv1", sound_codec="pcm_f32le")
+        frames = film(1, 12, [crossing(5, 2)]) if name == "activity" else scene()
+        lossless = encode(Path(folder, "a.mkv"), frames, tune(), codec="ffv1", sound_codec="pcm_f32le")
         with open_media(lossless) as media:
             decode(media, [modality.consumer(lambda _, descriptors: emitted.append(descriptors))])
     descriptors = np.concatenate(emitted).astype(float)
@@ -60,7 +63,7 @@ def extracted_for_format_1(name):
 
 def encoded(name):
     modality, encoder = BLOCKS[name]
-    width = encoder.width if modality in NETWORKS else {"sift": 128, "stip": 162, "mfcc": 39, "mirrored": 162}[modality]
+    width = {"sift": 128, "stip": 162, "mfcc": 39, "mirrored": 162, "activity": COLUMNS}.get(modality, encoder.width)
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(40, width)) * np.linspace(3, 0.5, width)
     sample, clip = (centres[rng.integers(40, size=n)] + rng.normal(size=(n, width)) for n in (3000, 200))

@@ -41,7 +41,7 @@ def test_only_the_calls_in_flight_are_held(tmp_path, monkeypatch):
 def test_codebooks_draw_from_the_training_spans_of_the_first_videos_by_digest(tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline.stages.codebook._VIDEOS_AT_MOST", 2)
     features = SimpleNamespace(blocks={"own": ("own", Mean(2, 100, split_signs=False))})
-    descriptors = Descriptors(None, features, {"own": tmp_path}, tmp_path)
+    descriptors = Descriptors(None, features, {"own": tmp_path}, tmp_path, None)
     clips = [make_clip(digest, span=Span(0, 1), stretch="0") for digest in ("cc", "bb", "aa")]
     for clip in clips[1:]:  # the other has no file to open
         with writing_descriptors(descriptors.file("own", clip.video)) as emit:

@@ -26,7 +26,8 @@ def test_the_model_file_alone_reproduces_the_evaluation(evaluated, tmp_path):
     flags = {"model": "model.h5", "workdir": "work", "output_dir": "out", "config": "other.toml"}
     luigi("Predict", cwd=tmp_path, collection=evaluated.collection / "test", **flags)
     expected = [
-        row | {"path": row["path"].removeprefix("test/")} for row in read_rows(evaluated.results / "predictions.csv")
+        row | {"path": row["path"].removeprefix("test/"), "time": ""}
+        for row in read_rows(evaluated.results / "predictions.csv")
     ]
     assert read_rows(tmp_path / "out/predictions.csv") == expected
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 class Pretrained(NetworkModality):
     title = "look"
+    sees = True
+    skips_stillness_from = 10.0
     encoder_settings = NetworkModality.encoder_settings | {"split_signs"}
     advice = "set pretrained.weights to an image model in the transformers format, such as facebook/dinov2-small"
 

@@ -22,6 +22,8 @@ _USUAL_FRAMES, _USUAL_SIDE, _MOST_TOKENS = 8, 224, 77  # `transformers` leaves i
 
 class XClip(NetworkModality):
     title = "action"
+    sees = True
+    skips_stillness_from = 10.0
     trust = 12.0
     files = (*FILES, TOKENIZER)
     advice = "set xclip.weights to an X-CLIP model, such as microsoft/xclip-base-patch32"

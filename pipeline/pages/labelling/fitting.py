@@ -1,8 +1,9 @@
 """The pile's classifier after one version of the labels. Its answers are those that `Predict` would give."""
 
 import copy
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +13,8 @@ import numpy as np
 from pipeline.analysis.doubts import CLEAR_DOUBT, doubt_of
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import UNLABELLED, memberships, other_of
+from pipeline.collection.long_ranges import event_seconds, parts_of
+from pipeline.collection.overlaps import gives_way
 from pipeline.execution.process import one_thread
 from pipeline.formats.label_file import Key
 from pipeline.formats.model import describe, model_bytes
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from rtm import RelevanceTopicModel
 
 _BATCH_ROWS = 20_000
+_MOST_PARTS = 200  # of long ranges; the user waits while they are encoded
 
 
 class Doubted(NamedTuple):
@@ -39,6 +43,8 @@ class Fitted:
     predictions: Predictions  # for the pile's clips; of the model's classes, which are sorted and can include "other"
     found: np.ndarray  # (clips, the page's classes): whether the clip is given the class
     doubts: list[Doubted]  # the clearest first
+    seconds: float = 0.0  # the usual length of its labelled clips
+    labels: tuple[np.ndarray, np.ndarray] | None = None  # the classes and the group of each row that it was given
 
 
 class Fitter:
@@ -54,12 +60,16 @@ class Fitter:
         if not now.classes:
             nothing = Predictions(pile.clips, [], np.zeros((len(pile.clips), 0)), np.zeros(len(pile.clips)))
             return Fitted(None, nothing, nothing.probabilities.astype(bool), [])
-        encoded, groups, rows = self._with_ranges(list(labelled.values()))
+        said = [(clip, now.marks[key].label) for key, clip in labelled.items()]
+        clips = [replace(clip, label=label, tags=tuple(now.names_in(label))) for clip, label in said]
+        encoded, groups, rows, sources = self._with_ranges(
+            clips, seconds := event_seconds(clips, pile.descriptors.lengths)
+        )
         labels, inverse = np.unique([now.marks[key].label for key in labelled], return_inverse=True)
         members = np.array([np.isin(classes, _classes_in(now, label)) for label in labels], bool)
         members = members.reshape(len(labels), len(classes))[inverse]
         targets = np.full((len(groups), len(classes)) if now.has_tags else len(groups), UNLABELLED)
-        targets[rows] = members if now.has_tags else members.argmax(axis=1)
+        targets[rows] = (members if now.has_tags else members.argmax(axis=1))[sources]
 
         classifier, hint = copy.copy(pile.topics.classifier), self._hint(tuple(classes))
         classifier.other_class = classes.index(other) if (other := other_of(classes)) else None
@@ -68,25 +78,46 @@ class Fitter:
         batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(pile.clips), _BATCH_ROWS)]
         parts = [describe(classifier, classes, pile.clips[some], pile.topics.encoded.take(some))[0] for some in batches]
         predictions = Predictions.joined(parts, classes)
-        doubts = _doubts(now, list(labelled), classes, members, classifier, rows)
-        return Fitted(classifier, predictions, memberships(list(predictions), now.classes), doubts)
+        keys, doubts = list(labelled), dict[Key, Doubted]()
+        for doubt in _doubts(now, [keys[source] for source in sources], classes, members[sources], classifier, rows):
+            doubts.setdefault(doubt.key, doubt)  # a long range is doubted once, for its most doubtful part
+        given = np.zeros((len(groups), len(classes)), bool)
+        given[rows] = members[sources]
+        found = memberships(list(predictions), now.classes)
+        return Fitted(classifier, predictions, found, list(doubts.values()), seconds, (given, groups))
 
-    def model_file(self, fitted: Fitted, labelled: list[Clip]) -> bytes:
+    def model_file(self, fitted: Fitted) -> bytes:
         """The content of a `model.h5`."""
         assert fitted.classifier
-        rows, descriptors = self._pile.topics.rows, self._pile.descriptors
-        seconds = median(end - start for start, end in map(descriptors.span, labelled or self._pile.clips))
-        return model_bytes(fitted.classifier, fitted.predictions.classes, rows.features, rows.encoders(), seconds)
+        rows, classes, pile = self._pile.topics.rows, fitted.predictions.classes, self._pile
+        seconds = fitted.seconds or median(end - start for start, end in map(pile.descriptors.span, pile.clips))
+        return model_bytes(fitted.classifier, classes, rows.features, rows.encoders(), seconds, fitted.labels)
 
-    def _with_ranges(self, clips: list[Clip]) -> tuple[Encoded, np.ndarray, np.ndarray]:
-        """The pile's rows and groups, then those of labelled clips that are not the pile's, and each clip's row."""
-        pile, ranges = self._pile, [clip for clip in clips if clip.key not in self._row_of]
+    def _with_ranges(self, clips: list[Clip], usual: float) -> tuple[Encoded, np.ndarray, np.ndarray, np.ndarray]:
+        """The pile's rows and groups, then those of labelled clips that are not the pile's.
+
+        Last come the rows that have a label, and for each the index of its clip. A long range has several.
+        """
+        pile = self._pile
+        length = 2 ** (round(2 * math.log2(usual or 1)) / 2)  # rounded, or each label could move all the parts
+        drawn = [clip for clip in clips if clip.key not in self._row_of]
+        parts = dict(zip(drawn, parts_of(drawn, length, _MOST_PARTS), strict=True))
+        sourced = [
+            (source, part)
+            for source, clip in enumerate(clips)
+            for part in parts.get(clip, [clip])
+            if part is clip
+            or not (pile.descriptors.span(part).start >= pile.descriptors.lengths[part.video] or gives_way(part, clips))
+        ]
+        sources, judged = np.array([source for source, _ in sourced], int), [part for _, part in sourced]
+        ranges = [replace(clip, label="", tags=None) for clip in judged if clip.key not in self._row_of]
         row_of = self._row_of | {clip.key: len(pile.clips) + index for index, clip in enumerate(ranges)}
-        rows = np.array([row_of[clip.key] for clip in clips], int)
+        rows = np.array([row_of[clip.key] for clip in judged], int)
         if not ranges:
-            return pile.topics.encoded, pile.groups, rows
+            return pile.topics.encoded, pile.groups, rows, sources
         encoded = Encoded.joined([pile.topics.encoded, *map(self._encode_range, ranges)])
-        return encoded, np.append(pile.groups, [pile.groups[pile.overlapping(clip)[0]] for clip in ranges]), rows
+        groups = np.append(pile.groups, [pile.groups[pile.around(clip)[0]] for clip in ranges])
+        return encoded, groups, rows, sources
 
 
 def _classes_in(now: Snapshot, label: str) -> list[str]:

@@ -33,7 +33,7 @@ _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
 class Pile:
     def __init__(self, workspace: Workspace, descriptors: Descriptors, tape_seconds: float) -> None:
-        """A video longer than `tape_seconds` is offered by its moments, and any other whole. Copies count once."""
+        """A video longer than `tape_seconds` is offered by its moments or its events. Copies count once."""
         self._workspace, self.descriptors = workspace, descriptors
         self._paths: dict[Video, dict[str, None]] = defaultdict(dict)
         wholes: dict[Video, Clip] = {}
@@ -45,7 +45,14 @@ class Pile:
         self._rows: dict[Video, range] = {}
         for video, whole in wholes.items():
             first, seconds = len(self.clips), descriptors.lengths[video]
-            self.clips += moments_of(whole, seconds, descriptors.cuts(video)) if seconds > tape_seconds else [whole]
+            parts = [whole]
+            if seconds > tape_seconds:  # a recording in which nothing happens is offered whole
+                events, cuts = descriptors.events_in(whole), descriptors.cuts(video)
+                moments = [
+                    part for some in ([whole] if events is None else events) for part in moments_of(some, seconds, cuts)
+                ]
+                parts = moments or parts
+            self.clips += parts
             self._rows[video] = range(first, len(self.clips))
         if len(self.clips) > MAX_CLIPS_TO_LABEL:
             raise PipelineError(
@@ -84,7 +91,14 @@ class Pile:
         if key.span:
             end = key.span.end if np.isfinite(key.span.end) else self.descriptors.lengths[video]
             clip = replace(clip, span=Span(round(key.span.start, 3), round(end, 3)))
-        return clip if len(self.overlapping(clip)) else None
+        return clip if not clip.span or clip.span.start < min(clip.span.end, self.descriptors.lengths[video]) else None
+
+    def around(self, clip: Clip) -> np.ndarray:
+        """The rows of the pile's clips that it overlaps or, if it lies between events, that of the nearest."""
+        if len(rows := self.overlapping(clip)) or not clip.span:
+            return rows
+        rows = np.array(self._rows[clip.video])
+        return rows[[np.abs(self._spans[rows].mean(axis=1) - np.mean(clip.span)).argmin()]]
 
     def overlapping(self, clip: Clip, least_share: float = 0.0) -> np.ndarray:
         """The rows of the pile's clips of which it covers some, and at least that share."""

@@ -109,7 +109,7 @@ class Session:
         state, vectors = self.current(), self.pile.vectors
         others = state.is_open.copy()
         others[self.pile.overlapping(clip, _MOSTLY)] = False
-        return self._best(state, vectors @ vectors[self.pile.overlapping(clip)].mean(axis=0), others, offset)
+        return self._best(state, vectors @ vectors[self.pile.around(clip)].mean(axis=0), others, offset)
 
     def search(self, text: str, offset: int) -> list[Card]:
         state = self.current()
@@ -239,7 +239,7 @@ class Session:
 
     def _card_of_row(self, state: State, key: Key) -> Card:
         clip, names = state.clips[key], state.labels.names_in(state.labels.marks[key].label)
-        card = self._card(state, int(self.pile.overlapping(clip)[0]))
+        card = self._card(state, int(self.pile.around(clip)[0]))
         return card | {"span": clip.span, "label": names, "guess": None}
 
     @staticmethod

@@ -1,0 +1,1 @@
+"""Where and when something happens before a fixed camera."""

@@ -1,0 +1,210 @@
+"""Finding what departs from a camera's background, in stretches of a few seconds so that memory stays flat.
+
+A pixel has changed if it is unlike the backgrounds of its own stretch, the one before and the one after. So a lasting
+change, such as a lamp, a switch to infrared or a knock to the camera, is none.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pipeline.activity.background import Background, evenly_lit, restless_share, usual_unrest
+from pipeline.activity.events import NO_BOX, RATE, WHOLE_FRAME, Box
+
+_STRETCH = 8 * RATE  # pictures
+_STRETCHES_OF_UNREST = 7
+_LEAST_CHANGE, _TIMES_UNREST = 10.0, 1.5  # in levels of 128
+_COARSE_SIZE, _COARSE_CHANGE = (48, 36), 5
+_MOVING = 0.2  # the share of the coarse picture that changes when the camera moves, or a subject fills the frame
+_SCATTERED = 0.45  # likewise, of changes that are everywhere and so are no subject
+_JOIN = 1 / 24  # of the short side: changes this near each other are one thing
+_FRINGE = 0.02
+_COMPANION = 0.25  # of the strongest change, from which another is a part of the subject
+_LONGEST_STILL = 300 * RATE  # pictures, after which something that has stopped is a part of the scene
+_VISITOR_PEAK, _VISITOR_SAMPLES, _STILL_THERE = 30, RATE // 2, 0.5
+_FULL = 255
+type Window = tuple[slice, slice]  # rows and columns
+
+
+class Change(NamedTuple):
+    time: float
+    box: Box
+    peak: float  # levels above the threshold
+    unrest: float = 0.0  # the share of the frame that is never still
+
+
+@dataclass
+class _Stretch:
+    times: list[float]
+    greys: list[np.ndarray]
+    is_moving: list[bool]
+
+    @cached_property
+    def pictures(self) -> list[np.ndarray]:
+        return list(map(evenly_lit, self.greys))
+
+    @cached_property
+    def background(self) -> Background | None:
+        return None if np.mean(self.is_moving) > 0.5 else Background.of(self.pictures)
+
+
+class _Visitor(NamedTuple):
+    """Something that has come, which the later backgrounds will hold if it stands still."""
+
+    scene: Background  # from before it came
+    window: Window
+    pixels: int  # that it changed when it last moved
+    moved_for: int  # pictures
+    still_for: int = 0
+
+
+class ChangeFinder:
+    """Gives each picture's change once the next stretch is known. Use one for each unbroken run of pictures."""
+
+    def __init__(self, sensitivity: float, ignored: Sequence[Box]) -> None:
+        self._sensitivity, self._ignored = sensitivity, ignored
+        self._stretches = [_Stretch([], [], [])]  # those that are yet to be judged
+        self._earlier: deque[Background] = deque(maxlen=_STRETCHES_OF_UNREST - 2)
+        self._coarse: np.ndarray | None = None
+        self._visitor: _Visitor | None = None
+
+    def add(self, time: float, grey: np.ndarray) -> Iterator[Change]:
+        if len(self._stretches[-1].times) == _STRETCH:
+            if len(self._stretches) > 1:
+                yield from self._judge(self._stretches.pop(0))
+            self._stretches.append(_Stretch([], [], []))
+        stretch = self._stretches[-1]
+        stretch.times.append(time)
+        stretch.greys.append(grey)
+        stretch.is_moving.append(self._is_moving(grey))
+
+    def finish(self) -> Iterator[Change]:
+        *rest, last = self._stretches
+        if rest and len(last.times) < _STRETCH / 2:  # too short for a background of its own
+            joined = rest[0].times + last.times, rest[0].greys + last.greys, rest[0].is_moving + last.is_moving
+            self._stretches = [_Stretch(*joined)]
+        while self._stretches:
+            yield from self._judge(self._stretches.pop(0))
+        self._stretches.append(_Stretch([], [], []))
+
+    def _is_moving(self, grey: np.ndarray) -> bool:
+        sampled = cv2.resize(grey, [4 * side for side in _COARSE_SIZE])
+        coarse = evenly_lit(cv2.resize(sampled, _COARSE_SIZE, interpolation=cv2.INTER_AREA))
+        before, self._coarse = self._coarse, coarse
+        if before is None:
+            return False
+        return bool(np.mean(self._heeded(cv2.absdiff(coarse, before)) > _COARSE_CHANGE) > _MOVING)
+
+    def _judge(self, stretch: _Stretch) -> Iterator[Change]:
+        if not stretch.times or stretch.background is None:
+            self._earlier.clear()
+            self._visitor = None
+            yield from (Change(time, WHOLE_FRAME, _FULL) for time in stretch.times)
+            return
+        later = [background for other in self._stretches if (background := other.background)]
+        before = self._earlier[-1] if self._earlier else stretch.background
+        around = [stretch.background, before, *later]
+        unrest = usual_unrest([*self._earlier, stretch.background, *later])
+        threshold = cv2.convertScaleAbs(unrest, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
+        restless = restless_share(self._heeded(unrest))
+        for time, picture, is_moving in zip(stretch.times, stretch.pictures, stretch.is_moving, strict=True):
+            excess = self._excess(picture, around, threshold)
+            window = None if excess is None else _subject_in(excess)
+            if is_moving and (window is None or _share(window, picture) > 0.5):
+                self._visitor = None
+                yield Change(time, WHOLE_FRAME, _FULL)
+                continue
+            peak = 0 if excess is None or window is None else int(excess[window].max())
+            clear = window if peak >= _VISITOR_PEAK else None
+            if (still := self._with_visitor(clear, picture, threshold, before)) is not clear:
+                window, peak = still, _FULL
+            yield Change(time, NO_BOX if window is None else _box_of(window, picture), peak, restless)
+        self._earlier.append(stretch.background)
+
+    def _excess(self, picture: np.ndarray, around: Sequence[Background], threshold: np.ndarray) -> np.ndarray | None:
+        """By how much each pixel exceeds the threshold against every background, or None if none does."""
+        excess = None
+        for background in around:
+            against = cv2.subtract(background.departure(picture), threshold)
+            excess = self._heeded(against) if excess is None else cv2.min(excess, against)
+            if not cv2.hasNonZero(excess):
+                return None
+        return excess
+
+    def _with_visitor(
+        self, window: Window | None, picture: np.ndarray, threshold: np.ndarray, scene: Background
+    ) -> Window | None:
+        """The subject's window, or else that of one which has stopped and is still there."""
+
+        def changed(background: Background, within: Window) -> int:
+            departure = Background(*(part[within] for part in background)).departure(picture[within])
+            return int(np.count_nonzero(departure > threshold[within]))
+
+        visitor = self._visitor
+        if (
+            visitor
+            and visitor.moved_for >= _VISITOR_SAMPLES
+            and visitor.still_for < _LONGEST_STILL
+            and (window is None or _is_within(window, visitor.window))
+            and changed(visitor.scene, visitor.window) > _STILL_THERE * visitor.pixels
+        ):
+            self._visitor = visitor._replace(still_for=0 if window else visitor.still_for + 1)
+            return visitor.window
+        scene, moved_for = (visitor.scene, visitor.moved_for) if visitor else (scene, 0)
+        self._visitor = window and _Visitor(scene, window, changed(scene, window), moved_for + 1)
+        return window
+
+    def _heeded(self, values: np.ndarray) -> np.ndarray:
+        height, width = values.shape
+        for box in self._ignored:
+            rows = slice(int(box.top * height), int(np.ceil((box.top + box.height) * height)))
+            values[rows, int(box.left * width) : int(np.ceil((box.left + box.width) * width))] = 0
+        return values
+
+
+def _subject_in(excess: np.ndarray) -> Window | None:
+    """The window around the strongest change and its companions."""
+    cell = max(1, round(_JOIN * min(excess.shape) / 3))
+    height, width = (side // cell for side in excess.shape)
+    sums = cv2.resize(
+        excess[: height * cell, : width * cell].astype(np.float32), (width, height), interpolation=cv2.INTER_AREA
+    )
+    if not sums.any() or np.mean(sums > 0) > _SCATTERED:
+        return None
+    labels = cv2.connectedComponents(cv2.dilate((sums > 0).astype(np.uint8), np.ones((3, 3), np.uint8)))[1].astype(int)
+    strengths = np.bincount(labels.ravel(), sums.ravel())
+    chosen = (strengths >= _COMPANION * strengths.max())[labels] & (sums > 0)
+    left, top, across, down = (cell * value for value in cv2.boundingRect(chosen.astype(np.uint8)))
+    part = excess[top : top + down, left : left + across]
+    rows, columns = (_bulk(cv2.reduce(part, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()) for axis in (1, 0))
+    return slice(top + rows.start, top + rows.stop), slice(left + columns.start, left + columns.stop)
+
+
+def _bulk(weights: np.ndarray) -> slice:
+    """Where all but the fringes of the weight lie."""
+    totals = weights.cumsum()
+    first, last = np.searchsorted(totals, [_FRINGE * totals[-1], (1 - _FRINGE) * totals[-1]])
+    return slice(int(first), int(last) + 1)
+
+
+def _is_within(window: Window, outer: Window) -> bool:
+    return all(b.start <= a.start and a.stop <= b.stop for a, b in zip(window, outer, strict=True))
+
+
+def _share(window: Window, picture: np.ndarray) -> float:
+    return picture[window].size / picture.size
+
+
+def _box_of(window: Window, picture: np.ndarray) -> Box:
+    (rows, columns), (height, width) = window, picture.shape
+    return Box(
+        columns.start / width,
+        rows.start / height,
+        (columns.stop - columns.start) / width,
+        (rows.stop - rows.start) / height,
+    )

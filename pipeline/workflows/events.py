@@ -1,0 +1,120 @@
+"""Events: when and where something happens before a fixed camera. It needs no labels."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pipeline.activity.events import Box
+from pipeline.analysis.days import DAILY, events_in, write_daily
+from pipeline.collection.entries import Span
+from pipeline.collection.ranges import joined
+from pipeline.collection.times import clock
+from pipeline.errors import PipelineError, name_some
+from pipeline.formats.predictions import Judged, Prediction, time_cell, with_times_of_day, write_skipped, write_spans
+from pipeline.modalities.activity import Activity
+from pipeline.pages.events import write_events_page
+from pipeline.pages.page import Pictures
+from pipeline.pages.prediction import GALLERY
+from pipeline.settings import Features
+from pipeline.stages.event_pictures import picture_events
+from pipeline.stages.export import FOLDERS, export, parse_exports
+from pipeline.stages.extract import Descriptors, check_readable, extract
+from pipeline.stages.scan import scan
+from pipeline.stages.times_of_day import starts_of
+from pipeline.stages.workspace import Workspace
+from pipeline.storage.outputs import Outcome
+from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
+
+FILES = ("spans.csv", "skipped.csv", "report.html")
+LABEL = "activity"
+_MARGIN = 2.0  # seconds before and after an exported clip
+
+
+def events(workspace: Workspace, options: Options) -> Outcome:
+    results, kinds = open_results(options, "Events", FILES), parse_exports(options.export)
+    features = Features(modalities=("activity",), activity=_settings_for(workspace.settings.activity, options))
+    if not (collection := list_videos(workspace, options.source)).entries:
+        raise PipelineError(f"{collection.source} holds no videos; check the path")
+    inputs = [options.source, *(entry.path for entry in collection.entries)]
+    results.check_spares(inputs, [*FILES, *(FOLDERS[kind] for kind in kinds)])
+    descriptors = extract(workspace, scan(workspace, collection), features, preload="jinja2")
+    check_readable(descriptors.clip_set, allowed=1)
+    picture_of, margin = workspace.remember(picture_events, workspace, descriptors), options.margin
+    margin = _MARGIN if margin is None else margin
+
+    def write(folder: Path) -> Outcome:
+        videos, boxes = _find(descriptors)
+        spans = [span for video in videos for span in video.spans]
+        columns = {
+            name: lambda span, index=index: box[index] if (box := boxes[span.clip.key]) else ""
+            for index, name in enumerate(Box._fields)
+        }
+        write_spans(folder / "spans.csv", spans, extras=columns | {"time": time_cell})
+        write_skipped(folder / "skipped.csv", descriptors.clip_set.skipped)
+        if any(span.time for span in spans):
+            write_daily(folder / DAILY, events_in(videos))
+        pictures, skipped = Pictures(picture_of, results.path), descriptors.clip_set.skipped
+        write_events_page(folder / "report.html", options.source.name, videos, skipped, pictures)
+        wanted = {kind: [_with_margins(v, margin) for v in videos] if kind == "clips" else videos for kind in kinds}
+        exports, uncut = export(workspace, wanted, folder)
+        lines = [_summary(descriptors, videos), *(f"Exported to {results.path / FOLDERS[kind]}" for kind in kinds)]
+        outcome = Outcome(lines, warnings_of(descriptors) + _on_moving(descriptors, videos) + uncut, exports=exports)
+        return partly_done(workspace, outcome, descriptors.clip_set, has_failures=bool(uncut))
+
+    asked = [FILES, descriptors.clip_set.identity(), descriptors.folders["activity"].name, kinds, margin]
+    return publish(workspace, results, asked, write, [DAILY, GALLERY])
+
+
+def _settings_for(settings: Activity, options: Options) -> Activity:
+    """The flags take the place of the settings."""
+    given = settings.model_dump() | ({} if options.sensitivity is None else {"sensitivity": options.sensitivity})
+    if options.mask:
+        given["mask"] = [region.split(",") for region in options.mask.split(";") if region.strip()]
+    try:
+        return Activity.model_validate(given)
+    except ValidationError as error:
+        if error.errors()[0]["loc"][0] == "sensitivity":
+            raise PipelineError(f"--sensitivity is {options.sensitivity:g}; give 0.25 to 4, where 1 is usual") from None
+        raise PipelineError(
+            f"--mask is {options.mask!r}; give left,top,width,height as shares of the frame from 0 to 1, "
+            "such as 0,0,1,0.1 for the top tenth, with ; between regions"
+        ) from None
+
+
+def _find(descriptors: Descriptors) -> tuple[list[Judged], dict[str, Box | None]]:
+    """Each clip with its events, and each event's box by its clip's key."""
+    videos, boxes, starts = [], dict[str, Box | None](), starts_of(descriptors)
+    for clip in descriptors.clip_set.clips:
+        timeline, whole = descriptors.timeline(clip.video), descriptors.span(clip)
+        spans = [Prediction(replace(clip, span=Span(*span)), LABEL, 1.0) for span in timeline.spans_within(*whole)]
+        boxes |= {span.clip.key: event.box for span, event in zip(spans, timeline.within(*whole), strict=True)}
+        videos.append(Judged(clip, descriptors.lengths[clip.video], with_times_of_day(spans, starts)))
+    return videos, boxes
+
+
+def _with_margins(video: Judged, margin: float) -> Judged:
+    """Events whose margins meet share a clip."""
+    wide = [(max(0, start - margin), min(video.seconds, end + margin)) for start, end in _spans_of(video)]
+    first_at = {start: event for event, (start, _) in zip(video.spans[::-1], wide[::-1], strict=True)}
+    spans = [first_at[span.start]._replace(clip=replace(video.clip, span=span)) for span in joined(wide)]
+    return video._replace(spans=spans)
+
+
+def _spans_of(video: Judged) -> list[Span]:
+    return [event.clip.span for event in video.spans if event.clip.span]
+
+
+def _summary(descriptors: Descriptors, videos: list[Judged]) -> str:
+    spans = [descriptors.span(span.clip) for video in videos for span in video.spans]
+    watched = [descriptors.span(video.clip) for video in videos]
+    active, total = (clock(round(sum(end - start for start, end in each))) for each in (spans, watched))
+    busy = sum(bool(video.spans) for video in videos)
+    return f"Found {len(spans):,} event(s) in {busy:,} of {len(videos):,} video(s): {active} of {total}"
+
+
+def _on_moving(descriptors: Descriptors, videos: list[Judged]) -> list[str]:
+    moving = [video.clip.name for video in videos if descriptors.timeline(video.clip.video).is_mostly_moving]
+    return [f"the camera moves, or a subject fills the frame, so nearly all is activity in {name_some(moving)}"] * bool(
+        moving
+    )
