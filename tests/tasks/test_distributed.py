@@ -13,6 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.execution.cluster import Cluster
 from pipeline.execution.sandbox import Call, Setup
 from pipeline.execution.workers import Workers
+from pipeline.modalities.activity import Activity
 from pipeline.stages.extract import extract_video
 from pipeline.storage.files import digest_of
 from pipeline.workflows.evaluate import evaluate
@@ -83,10 +84,12 @@ def test_a_worker_sets_up_once_and_outside_any_time_limit(tmp_path, scheduler):
 
 def test_a_file_with_other_inode_numbers_and_times_is_read_unless_its_bytes_differ(evaluated, tmp_path):
     path = next(evaluated.collection.rglob("*.mp4"))
-    extract_video(Video(digest_of(path), path, "as another machine saw it"), [], tmp_path / "summary")
+    extract_video(Video(digest_of(path), path, "as another machine saw it"), [], tmp_path / "summary", Activity(), None)
     assert (tmp_path / "summary").exists()
     with pytest.raises(OSError, match="changed while being read"):
-        extract_video(Video("of other bytes", path, "as another machine saw it"), [], tmp_path / "other")
+        extract_video(
+            Video("of other bytes", path, "as another machine saw it"), [], tmp_path / "other", Activity(), None
+        )
 
 
 def test_an_address_without_a_scheduler_is_an_error(evaluated, tmp_path, monkeypatch):

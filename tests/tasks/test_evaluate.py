@@ -54,7 +54,7 @@ def test_only_added_and_edited_videos_are_decoded(project):
     write_clip(project.collection / "train/orbiting/0.mp4", 1, seed=78)
     with watching(project.flags["workdir"]) as written:
         run_here(evaluate, **project.flags)
-    assert (written["summaries"], written["descriptors"]) == (2, 2 * 3)
+    assert (written["summaries"], written["descriptors"]) == (2, 2 * 4)  # three modalities, and the activity
     assert read_json(project.results / "metrics.json")["n_train"] == 13
 
 
@@ -123,7 +123,7 @@ assert luigi.build([tasks.Extract(**flags)], local_scheduler=True)
 """
     with watching(project.flags["workdir"]) as written:
         subprocess.run([sys.executable, "-c", program], cwd=project.root, check=True)
-    assert written == {"descriptors": 3, "summaries": 1, "links": 1}
+    assert written == {"descriptors": 4, "summaries": 1, "links": 1}
 
 
 def test_by_default_nothing_is_written_into_the_collection(project, monkeypatch):
