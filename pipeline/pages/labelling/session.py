@@ -204,15 +204,20 @@ class Session:
                 if (now := self.labels.now()).version != self._state.labels.version:
                     time.sleep(_PAUSE)
                     if self.labels.now().version == now.version:
-                        self._state = self._fit(now)
-                self.failure = ""
-            except Exception as error:  # the labels are safe, and the page must say why nothing follows from them
-                if not isinstance(error, PipelineError | OSError) and not self.failure:
-                    traceback.print_exc()
-                self.failure = str(error) or repr(error)
+                        self._catch_up(now)
+            except PipelineError, OSError:  # every request tells of a file that cannot be read
                 self.labels.wait_until(lambda: False, 1)
             with self.labels.changed:
                 self.labels.changed.notify_all()
+
+    def _catch_up(self, now: Snapshot) -> None:
+        try:
+            self._state, self.failure = self._fit(now), ""
+        except Exception as error:  # the labels are safe, and the page must say why nothing follows from them
+            if not isinstance(error, PipelineError | OSError) and not self.failure:
+                traceback.print_exc()
+            self.failure = str(error) or repr(error)
+            self.labels.wait_until(lambda: False, 1)
 
     def _fit(self, now: Snapshot) -> State:
         clips = self._clips_here(now)
