@@ -10,6 +10,7 @@ _DARK = 48  # grey levels added before dividing, or the noise of a night would b
 _LIGHT_CELLS = 120  # along the short side. Light is the mean of 9 by 9 of them, and what is finer is the scene.
 _SORTED = 9  # pictures of a stretch that its median is taken from
 _CLOCK_MARGIN, _CLOCK_UNREST, _RESTLESS = 0.1, 60, 30
+BREEZE, _REACH = 16, 0.01  # levels of unrest, and the share of the short side by which a plant sways
 _SWAY = np.ones((3, 3), np.uint8)  # how far the scene may tremble
 _AROUND = np.ones((7, 7), np.uint8)
 
@@ -40,6 +41,15 @@ class Background(NamedTuple):
         unrest = cv2.dilate(cv2.subtract(ranked[-1 - quarter], ranked[quarter]), _AROUND)
         return cls(cv2.erode(median, _SWAY), cv2.dilate(median, _SWAY), unrest)
 
+    def swaying(self, where: np.ndarray) -> Self:
+        """With room there for a plant to sway."""
+        reach = np.ones((max(1, 2 * round(_REACH * min(where.shape)) - 1),) * 2, np.uint8)
+        low, high = (
+            np.where(where, cv2.erode(self.low, reach), self.low),
+            np.where(where, cv2.dilate(self.high, reach), self.high),
+        )
+        return self._replace(low=low, high=high)
+
     def departure(self, picture: np.ndarray) -> np.ndarray:
         return cv2.max(cv2.subtract(picture, self.high), cv2.subtract(self.low, picture))
 
@@ -54,6 +64,16 @@ def usual_unrest(backgrounds: Sequence[Background]) -> np.ndarray:
             cv2.dilate(cv2.threshold(unrest[rows], _CLOCK_UNREST, 255, cv2.THRESH_BINARY)[1], line) | unrest[rows]
         )
     return unrest
+
+
+def beyond_a_breeze(unrest: np.ndarray) -> np.ndarray:
+    """Where it is more than noise and a light breeze give, apart from where clocks are."""
+    margin, is_beyond = (
+        int(1.5 * _CLOCK_MARGIN * len(unrest)) + 1,
+        unrest > max(BREEZE, 2 * np.median(unrest[::8, ::8])),
+    )
+    is_beyond[:margin] = is_beyond[-margin:] = False
+    return is_beyond
 
 
 def restless_share(unrest: np.ndarray) -> float:

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pipeline.activity.background import Background, evenly_lit, restless_share, usual_unrest
+from pipeline.activity.background import BREEZE, Background, beyond_a_breeze, evenly_lit, restless_share, usual_unrest
 from pipeline.activity.events import NO_BOX, RATE, WHOLE_FRAME, Box
 
 _STRETCH = 8 * RATE  # pictures
 _STRETCHES_OF_UNREST = 7
+_BRIEF = 4  # stretches. In no more, what moves all the time may well be a visitor.
 _LEAST_CHANGE, _TIMES_UNREST = 10.0, 1.5  # in levels of 128
 _COARSE_SIZE, _COARSE_CHANGE = (48, 36), 5
 _MOVING = 0.2  # the share of the coarse picture that changes when the camera moves, or a subject fills the frame
@@ -57,9 +58,10 @@ class _Visitor(NamedTuple):
     """Something that has come, which the later backgrounds will hold if it stands still."""
 
     scene: Background  # from before it came
+    threshold: np.ndarray  # likewise, since its own fidgeting raises the later ones
     window: Window
-    pixels: int  # that it changed when it last moved
-    moved_for: int  # pictures
+    pixels: int = 0  # that it changed when it last moved
+    moved_for: int = 0  # pictures
     still_for: int = 0
 
 
@@ -70,12 +72,14 @@ class ChangeFinder:
         self._sensitivity, self._ignored = sensitivity, ignored
         self._stretches = [_Stretch([], [], [])]  # those that are yet to be judged
         self._earlier: deque[Background] = deque(maxlen=_STRETCHES_OF_UNREST - 2)
+        self._is_brief = True
         self._coarse: np.ndarray | None = None
         self._visitor: _Visitor | None = None
 
     def add(self, time: float, grey: np.ndarray) -> Iterator[Change]:
         if len(self._stretches[-1].times) == _STRETCH:
-            if len(self._stretches) > 1:
+            self._is_brief &= len(self._stretches) < _BRIEF
+            while len(self._stretches) > 1 and not self._is_brief:
                 yield from self._judge(self._stretches.pop(0))
             self._stretches.append(_Stretch([], [], []))
         stretch = self._stretches[-1]
@@ -86,8 +90,9 @@ class ChangeFinder:
     def finish(self) -> Iterator[Change]:
         *rest, last = self._stretches
         if rest and len(last.times) < _STRETCH / 2:  # too short for a background of its own
-            joined = rest[0].times + last.times, rest[0].greys + last.greys, rest[0].is_moving + last.is_moving
-            self._stretches = [_Stretch(*joined)]
+            whole = rest.pop()
+            joined = whole.times + last.times, whole.greys + last.greys, whole.is_moving + last.is_moving
+            self._stretches = [*rest, _Stretch(*joined)]
         while self._stretches:
             yield from self._judge(self._stretches.pop(0))
         self._stretches.append(_Stretch([], [], []))
@@ -108,10 +113,12 @@ class ChangeFinder:
             return
         later = [background for other in self._stretches if (background := other.background)]
         before = self._earlier[-1] if self._earlier else stretch.background
-        around = [stretch.background, before, *later]
+        around = [stretch.background, before, *later[:1]]
         unrest = usual_unrest([*self._earlier, stretch.background, *later])
+        restless = restless_share(self._heeded(unrest.copy()))
+        if self._is_brief and (where := beyond_a_breeze(unrest)).any():  # what goes further than a plant is a visitor
+            around, unrest[where] = [background.swaying(where) for background in around], BREEZE
         threshold = cv2.convertScaleAbs(unrest, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
-        restless = restless_share(self._heeded(unrest))
         for time, picture, is_moving in zip(stretch.times, stretch.pictures, stretch.is_moving, strict=True):
             excess = self._excess(picture, around, threshold)
             window = None if excess is None else _subject_in(excess)
@@ -141,9 +148,10 @@ class ChangeFinder:
     ) -> Window | None:
         """The subject's window, or else that of one which has stopped and is still there."""
 
-        def changed(background: Background, within: Window) -> int:
-            departure = Background(*(part[within] for part in background)).departure(picture[within])
-            return int(np.count_nonzero(departure > threshold[within]))
+        def changed(visitor: _Visitor) -> int:
+            within = _widened(visitor.window)  # it may have gone on a little since it was last seen to move
+            departure = Background(*(part[within] for part in visitor.scene)).departure(picture[within])
+            return int(np.count_nonzero(departure > visitor.threshold[within]))
 
         visitor = self._visitor
         if (
@@ -151,12 +159,14 @@ class ChangeFinder:
             and visitor.moved_for >= _VISITOR_SAMPLES
             and visitor.still_for < _LONGEST_STILL
             and (window is None or _is_within(window, visitor.window))
-            and changed(visitor.scene, visitor.window) > _STILL_THERE * visitor.pixels
+            and changed(visitor) > _STILL_THERE * visitor.pixels
         ):
             self._visitor = visitor._replace(still_for=0 if window else visitor.still_for + 1)
             return visitor.window
-        scene, moved_for = (visitor.scene, visitor.moved_for) if visitor else (scene, 0)
-        self._visitor = window and _Visitor(scene, window, changed(scene, window), moved_for + 1)
+        self._visitor = None
+        if window:
+            moved = (visitor or _Visitor(scene, threshold, window))._replace(window=window, still_for=0)
+            self._visitor = moved._replace(pixels=changed(moved), moved_for=moved.moved_for + 1)
         return window
 
     def _heeded(self, values: np.ndarray) -> np.ndarray:
@@ -190,6 +200,13 @@ def _bulk(weights: np.ndarray) -> slice:
     totals = weights.cumsum()
     first, last = np.searchsorted(totals, [_FRINGE * totals[-1], (1 - _FRINGE) * totals[-1]])
     return slice(int(first), int(last) + 1)
+
+
+def _widened(window: Window) -> Window:
+    rows, columns = (
+        slice(max(0, side.start - (more := (side.stop - side.start) // 2)), side.stop + more) for side in window
+    )
+    return rows, columns
 
 
 def _is_within(window: Window, outer: Window) -> bool:

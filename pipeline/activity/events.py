@@ -127,6 +127,11 @@ class Timeline:
         )
         return [(round(max(first, start), 3), round(last, 3)) for first, last in zip(firsts, lasts, strict=True)]
 
+    def is_empty(self, start: float, end: float) -> bool:
+        """Whether a span has a picture, and nothing happens in it."""
+        samples = self.samples[slice(*np.searchsorted(self.times, np.array([start, end], np.float32)))]
+        return state_of(samples)[0]
+
     @property
     def busy_spans(self) -> list[tuple[float, float]]:
         """The events, and the stretches in which too much keeps moving to call them empty. They may overlap."""
@@ -149,6 +154,15 @@ class Timeline:
         """Whether what it shows happens in a small part of its picture, or of its time."""
         areas = self.samples[:, WIDTH].astype(float) * self.samples[:, HEIGHT]
         return self.is_mostly_still or bool(areas.any() and np.median(areas[areas > 0]) < _SMALL_SUBJECT)
+
+
+def state_of(samples: np.ndarray) -> tuple[bool, bool, bool]:
+    """Whether they show nothing, something that is seen, and something that is heard. All need a picture."""
+    if not np.isfinite(samples[:, SPEED]).any():
+        return False, False, False
+    is_seen = np.count_nonzero(samples[:, WIDTH]) > 1  # one sample may be the edge of a neighbouring event
+    is_heard = samples[:, IS_LOUD].any()
+    return not (is_seen or is_heard), bool(is_seen), bool(is_heard)
 
 
 def runs_of(times: np.ndarray, is_active: np.ndarray) -> Iterator[np.ndarray]:

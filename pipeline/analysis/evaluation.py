@@ -204,8 +204,9 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
             f"Caution: whether a video has {title_of(name)} predicts its class ({figures['n_lacking']} videos lack "
             "it), so the SVMs' accuracy may not carry over to other videos."
             for name, figures in metrics["modalities"].items()
-            # A modality's further blocks are lacking where its first one is.
+            # A modality's further blocks are lacking where its first one is, and before a fixed camera it is evidence.
             if figures["presence_predicts_class"] and name.rpartition(".")[0] not in metrics["modalities"]
+            if "activity" not in metrics["modalities"]
         ),
     ]
 
@@ -218,7 +219,7 @@ def scoring_cautions(metrics: dict[str, Any]) -> list[str]:
         "the accuracy is too high.": not metrics["test_split"],
         "Caution: the model does not know the tags {}, so they were ignored."
         if "micro_f1" in metrics
-        else "Caution: the model does not know the labels {}, so those videos were left out.": unknown,
+        else "Caution: the model does not know the labels {}, so the accuracy leaves them out.": unknown,
         "Not tested, as no video has them: {}.": name_some(_untested(metrics)),
         f"{{}} test video(s) had {NO_EVIDENCE}, and count as wrong.": metrics["n_no_evidence"],
     }

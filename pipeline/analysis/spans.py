@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.collection.dividing import divide, shots_of
 from pipeline.collection.entries import ALL_TIME, TAG_SEPARATOR, Span
 from pipeline.collection.labels import other_of
-from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, Prediction, Predictions
+from pipeline.formats.predictions import DECLINED, NO_EVIDENCE, NOTHING_HAPPENS, Prediction, Predictions
 
 _CELLS_PER_WINDOW = 3
 # What a change of answer costs, in nats for a whole window's evidence.
@@ -90,6 +90,7 @@ def _beliefs(windows: Predictions) -> np.ndarray:
     """(cells, chains, states). Classes are one chain whose last state is none; each tag is a chain of yes and no."""
     least, probabilities = windows.min_familiarity, np.nan_to_num(windows.probabilities)
     known = np.nan_to_num(1 - least**2 / (least**2 + windows.familiarity**2 + 1e-12), nan=1)[:, None]
+    known[windows.is_empty] = 0
     if windows.thresholds is not None:
         odds = probabilities * (1 - windows.thresholds[:, None])
         given = known * odds / (odds + (1 - probabilities) * windows.thresholds[:, None])
@@ -157,7 +158,7 @@ def _answer(windows: Predictions, span: Span, chosen: list[int], lengths: np.nda
     shares = lengths[evident] / lengths[evident].sum()
     familiarity = float(shares @ windows.familiarity[evident])
     if not chosen:
-        return Prediction(clip, "", np.nan, familiarity, DECLINED)
+        return Prediction(clip, "", np.nan, familiarity, NOTHING_HAPPENS if windows.is_empty.all() else DECLINED)
     names, means = tuple(windows.classes[c] for c in chosen), (shares @ windows.probabilities[evident])[chosen]
     if windows.recall_thresholds is not None:
         blank = Prediction(clip, "", np.nan, familiarity)

@@ -25,7 +25,12 @@ _DATES_WITH_TIMES = [
     for day in _DATES
 ]
 _TIME_ALONE = re.compile(rf"(?<![a-z\d]){_TO_THE_SECOND}", re.IGNORECASE)
-_COUNTED = re.compile(r"(?:img|imag|dsc[a-z]?|mov|mvi|pict|clip|file|vid|video)[-_ ]?\d+", re.IGNORECASE)
+# Counters and network addresses, which look like times
+_COUNTED = re.compile(
+    r"(?:img|imag|dsc[a-z]?|mov|mvi|pict|clip|file|vid|video)[-_ ]?\d+|\D*00(?!0000)\d{4}"
+    r"|.*\d(?:\.\d{1,3}){2}\.\d\d?(?!\d).*",
+    re.IGNORECASE,
+)
 _EXPORTED = re.compile(r"_(\d\d)-(\d\d)-(\d\d\.\d{3})_\d\d-\d\d-\d\d\.\d{3}(?:~\w+)?$")  # a clip's span in its video
 _DATE_FOLDER_DEPTH = 5  # a recorder may put a channel, a format and an hour below the day
 _LAST_UNSET_YEAR, _UNSET_MONTHS = 1980, {(2000, 1), (2001, 1)}  # where clocks start that nobody has set

@@ -89,7 +89,7 @@ class Model:
                 raise ValueError("its checksum is wrong")
             self.classes = read_strings(file, "classes")
             self.clip_seconds = stored_clip_seconds(file)  # of its labelled clips
-            self._declines_empty = bool(file.attrs.get("declines_empty"))
+            self.declines_empty = bool(file.attrs.get("declines_empty"))
             self._format = int(file.attrs["format_version"])
             self._tables = migrate_features(json.loads(file["features"][()])) if "features" in file else {}
             self.recall_curves = RecallCurves.load(file["recall"]) if "recall" in file else None
@@ -139,9 +139,8 @@ class Model:
 
     def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, Description]:
         predictions, described = describe(self.classifier, self.classes, clips, blocks.matrix)
-        if self._tables and self.features.follows_subjects:  # at a new camera, or by night, all would be unfamiliar
-            is_declined = is_empty(blocks.block("activity").matrix) & self._declines_empty
-            predictions = replace(predictions, familiarity=np.where(is_declined, 0, np.nan))
+        if self._tables and self.features.follows_subjects:
+            predictions = predictions.declining_only(is_empty(blocks.block("activity").matrix) & self.declines_empty)
         return predictions, described
 
     def embed(self, blocks: Blocks) -> np.ndarray:

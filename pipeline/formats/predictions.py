@@ -21,6 +21,7 @@ NO_EVIDENCE = "no usable evidence"
 NOTHING_HAPPENS = "nothing happens"
 DECLINED = "none of the classes"
 TAKEN_FOR_OTHER = "unlike the named classes"
+EMPTY = -1.0  # the familiarity of a clip in which nothing happens, which no setting lets through
 
 
 class Prediction(NamedTuple):
@@ -90,7 +91,15 @@ class Predictions:
         assert self.recall_thresholds is not None
         usual = usually_given(self.probabilities, None if self.thresholds is None else self.thresholds[:, None])
         is_named = [self.thresholds is not None or not other_of([name]) for name in self.classes]
-        return (usual | (self.probabilities >= self.recall_thresholds)) & is_named
+        return (usual | (self.probabilities >= self.recall_thresholds)) & is_named & ~self.is_empty[:, None]
+
+    @property
+    def is_empty(self) -> np.ndarray:
+        return self.familiarity == EMPTY
+
+    def declining_only(self, is_empty: np.ndarray) -> Self:
+        """For a model that follows subjects. At a new camera, or by night, it would find all clips unfamiliar."""
+        return replace(self, familiarity=np.where(is_empty, EMPTY, np.nan))
 
     def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
         arrays = {name: getattr(self, name) for name in ("probabilities", "familiarity", "thresholds")}
@@ -114,7 +123,9 @@ class Predictions:
                 blank = Prediction(clip, "", np.nan, familiarity, note, ())
                 answers.append(self._tagged(blank, row, self.thresholds[len(answers)]))
                 continue
-            if familiarity < self.min_familiarity and name != other:
+            if familiarity == EMPTY:
+                name, note = other, NOTHING_HAPPENS
+            elif familiarity < self.min_familiarity and name != other:
                 name, note = other, TAKEN_FOR_OTHER if other else DECLINED
             confidence = np.nan if not name else row[self.classes.index(other)] if note else row.max()
             answers.append(Prediction(clip, name, float(confidence), familiarity, note))
@@ -127,7 +138,7 @@ class Predictions:
     def _tagged(self, blank: Prediction, row: np.ndarray, threshold: float) -> Prediction:
         tags = tuple(self.classes[tag] for tag in np.argsort(-row) if row[tag] >= threshold)
         if not tags or blank.familiarity < self.min_familiarity:
-            return blank._replace(note=blank.note or DECLINED)
+            return blank._replace(note=blank.note or (NOTHING_HAPPENS if blank.familiarity == EMPTY else DECLINED))
         return blank._replace(predicted=TAG_SEPARATOR.join(sorted(tags)), confidence=float(row.max()), tags=tags)
 
     @classmethod
@@ -171,7 +182,7 @@ def write_predictions(path: Path, *parts: Predictions, with_times: bool = False)
             yield [
                 *(clip.name, *times_of(clip)[: len(times)], answer.predicted, *rounded(answer.confidence)),
                 *[clip.label] * len(label),
-                *rounded(*(by_class.get(name, math.nan) for name in classes), answer.familiarity),
+                *rounded(*(by_class.get(name, math.nan) for name in classes), max(answer.familiarity, 0)),
                 answer.note,
                 *(cell_of(answer) for cell_of in extras.values()),
             ]

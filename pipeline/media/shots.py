@@ -11,7 +11,7 @@ from pipeline.media.picture import Picture
 _THUMBNAIL_SIDE, _JPEG_QUALITY = 120, 70
 _THUMBNAIL_SECONDS, _MOST_THUMBNAILS = 2.0, 2000
 _ONE_SHOT_SECONDS = 8  # a shorter video is not searched for cuts
-_RATE = 12
+_RATE = 12  # that of the motion modality, so that no further frames need decoding
 _MINIATURE = 32, 24
 _LEAST_CHANGE = 8.0  # grey levels, on average
 _STANDS_OUT = 1.6  # times the largest change among the neighbours

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
-from pipeline.activity.events import COLUMNS, HEIGHT, IS_LOUD, SPEED, SWERVE, WIDTH, Box
+from pipeline.activity.events import COLUMNS, HEIGHT, SPEED, SWERVE, WIDTH, Box, state_of
 from pipeline.encoders.base import Arrays, Encode, Encoder
 from pipeline.modalities.base import Emit, Modality
 
@@ -57,13 +57,10 @@ class Summary(Encoder):
     def load(self, fitted: Arrays) -> Encode:
         def summarise(batches: Iterable[np.ndarray]) -> np.ndarray:
             samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
-            if not np.isfinite(samples[:, SPEED]).any():  # it has no picture
-                return np.zeros(self.width)
-            seen, is_heard = samples[samples[:, WIDTH] > 0], samples[:, IS_LOUD].any()
-            is_seen = len(seen) > 1  # one sample may be the edge of a neighbouring event
+            seen, state = samples[samples[:, WIDTH] > 0], state_of(samples)
             octaves = np.log2(np.maximum(seen[:, [WIDTH, HEIGHT, SPEED, SWERVE]], 2.0 ** fitted["octaves"][0]))
             shares = np.maximum(1 - np.abs(octaves[:, :, None] - fitted["octaves"]), 0).sum(axis=0) / max(len(seen), 1)
-            return np.append([not (is_seen or is_heard), is_seen, is_heard], is_seen * np.sqrt(shares.ravel() / 4))
+            return np.append(state, state[1] * np.sqrt(shares.ravel() / 4))
 
         return summarise
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from pipeline.encoders.base import Encoder, Permutation
 from pipeline.encoders.fisher import Fisher
@@ -37,6 +37,13 @@ class Modality(Section):
 
     sample: int = Field(60_000, ge=1, le=10_000_000)
     subject: bool = False  # it describes the crop that follows each event, in place of the frame
+
+    @field_validator("subject")
+    @classmethod
+    def _only_of_pictures(cls, subject: bool) -> bool:
+        if subject and not cls.sees:
+            raise ValueError("only a modality that describes pictures can follow a subject; leave it out")
+        return subject
 
     @abstractmethod
     def consumer(self, emit: Emit) -> Consumer:

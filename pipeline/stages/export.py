@@ -180,3 +180,8 @@ def _write_subtitles(files: Mapping[Path, Clip], spans: Sequence[Prediction]) ->
 def _stamp(seconds: float) -> str:
     minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def describe_exports(exports: Exports, kinds: Sequence[str], results: Path) -> list[str]:
+    made = Counter(name.partition("/")[0] for name in exports.sources)
+    return [f"Exported {made[FOLDERS[kind]]:,} file(s) to {results / FOLDERS[kind]}" for kind in kinds]

@@ -1,6 +1,7 @@
 """Extract: decode each video once, for all the modalities that it still lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -11,7 +12,8 @@ import numpy as np
 
 from pipeline.activity.events import Timeline
 from pipeline.collection.clips import Clip, ClipSet, Video
-from pipeline.collection.entries import Note, Span
+from pipeline.collection.entries import ALL_TIME, Note, Span
+from pipeline.collection.long_ranges import named
 from pipeline.collection.ranges import within_videos
 from pipeline.errors import NOT_ITS_FAULT, PipelineError, UnreadableVideoError, explain, name_some
 from pipeline.execution.sandbox import Call, Setup
@@ -67,6 +69,18 @@ class Descriptors:
         if not self.features.follows_subjects or not (timeline := self.timeline(clip.video)).is_mostly_still:
             return None
         return [replace(clip, span=Span(*span)) for span in timeline.spans_within(*self.span(clip))]
+
+    def is_empty(self, clip: Clip) -> bool:
+        return self.timeline(clip.video).is_empty(*(clip.span or ALL_TIME))
+
+    def needs_activity(self, labelled: Iterable[Clip]) -> bool:
+        """Whether subjects are followed, and something happens in most clips of each class but `other`."""
+        votes = Counter[str]()
+        for clip in (
+            sorted(named(labelled), key=lambda clip: clip.video.digest) if self.features.follows_subjects else ()
+        ):
+            votes.update(dict.fromkeys(clip.classes, 1 if self.is_empty(clip) else -1))
+        return self.features.follows_subjects and not +votes
 
     def thumbnail(self, clip: Clip) -> bytes:
         """A JPEG file from near the clip's middle, or nothing if its video has no picture."""
@@ -211,4 +225,7 @@ def follow_subjects(workspace: Workspace, descriptors: Descriptors, train: Seque
 
 
 def _are_of_fixed_cameras(descriptors: Descriptors, videos: tuple[Video, ...]) -> bool:
-    return sum(descriptors.timeline(video).is_of_a_fixed_camera for video in videos) > _FIXED_SHARE * len(videos)
+    """Slides, and sounds over a still picture, are no camera's: nothing ever moves in them."""
+    timelines = map(descriptors.timeline, videos)
+    fixed = [any(event.has_subject for event in each.events) for each in timelines if each.is_of_a_fixed_camera]
+    return len(fixed) > _FIXED_SHARE * len(videos) and any(fixed)

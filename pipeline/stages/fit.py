@@ -1,6 +1,5 @@
 """Fit: train the Relevance Topic Model on blocks."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,9 +12,7 @@ from pipeline.collection.splitting import group_numbers
 from pipeline.encoders.blocks import Blocks
 from pipeline.errors import PipelineError
 from pipeline.execution.process import one_thread
-from pipeline.execution.progress import batches
 from pipeline.formats.model import VERSION, Model, model_bytes
-from pipeline.modalities.activity import is_empty
 from pipeline.settings import Model as ModelSettings
 from pipeline.settings import trust_in
 from pipeline.stages.names import name_hint
@@ -62,7 +59,7 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
         with one_thread():
             classifier.fit(lazy_rows(rows, train), labels, groups=groups, hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])
-        declines_empty = bool(rows.features and rows.features.follows_subjects) and not _has_empty_class(rows, train)
+        declines_empty = isinstance(rows, Quantised) and rows.descriptors.needs_activity(train)
         about = classes, rows.features, rows.encoders(), seconds
         content = model_bytes(classifier, *about, (members, groups), declines_empty=declines_empty)
         held_out = classifier.held_out_proba_[is_labelled].astype(np.float32)
@@ -99,15 +96,6 @@ def _has_two_evident_classes(rows: Rows, clips: Sequence[Clip]) -> bool:
         if len(found) > 1:
             return True
     return False
-
-
-def _has_empty_class(rows: Rows, clips: Sequence[Clip]) -> bool:
-    """Whether nothing happens in most clips of some label."""
-    votes = Counter[str]()
-    for some in batches([clip for clip in clips if clip.label], "Fit"):
-        for clip, empty in zip(some, is_empty(rows.read(some).block("activity").matrix), strict=True):
-            votes[clip.label] += 1 if empty else -1
-    return bool(+votes)
 
 
 def read_fitted(file: Path) -> Model:

@@ -80,7 +80,7 @@ class NameModel:
     vectors: np.ndarray  # of each class's text
     everyday: np.ndarray  # of things that any video may show
     clip_seconds = 5.0  # about what X-CLIP was trained on
-    has_tags = False
+    has_tags = declines_empty = False
 
     @classmethod
     def of(cls, workspace: Workspace, classes: list[str], texts: list[str]) -> Self:

@@ -1,5 +1,6 @@
 """Events: when and where something happens before a fixed camera. It needs no labels."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import GALLERY
 from pipeline.settings import Features
 from pipeline.stages.event_pictures import picture_events
-from pipeline.stages.export import FOLDERS, export, parse_exports
+from pipeline.stages.export import FOLDERS, describe_exports, export, parse_exports
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.scan import scan
 from pipeline.stages.times_of_day import starts_of
@@ -58,7 +59,7 @@ def events(workspace: Workspace, options: Options) -> Outcome:
         write_events_page(folder / "report.html", options.source.name, videos, skipped, pictures)
         wanted = {kind: [_with_margins(v, margin) for v in videos] if kind == "clips" else videos for kind in kinds}
         exports, uncut = export(workspace, wanted, folder)
-        lines = [_summary(descriptors, videos), *(f"Exported to {results.path / FOLDERS[kind]}" for kind in kinds)]
+        lines = [_summary(descriptors, videos), *describe_exports(exports, kinds, results.path)]
         outcome = Outcome(lines, warnings_of(descriptors) + _on_moving(descriptors, videos) + uncut, exports=exports)
         return partly_done(workspace, outcome, descriptors.clip_set, has_failures=bool(uncut))
 
@@ -95,14 +96,15 @@ def _find(descriptors: Descriptors) -> tuple[list[Judged], dict[str, Box | None]
 
 def _with_margins(video: Judged, margin: float) -> Judged:
     """Events whose margins meet share a clip."""
-    wide = [(max(0, start - margin), min(video.seconds, end + margin)) for start, end in _spans_of(video)]
-    first_at = {start: event for event, (start, _) in zip(video.spans[::-1], wide[::-1], strict=True)}
-    spans = [first_at[span.start]._replace(clip=replace(video.clip, span=span)) for span in joined(wide)]
-    return video._replace(spans=spans)
-
-
-def _spans_of(video: Judged) -> list[Span]:
-    return [event.clip.span for event in video.spans if event.clip.span]
+    starts = [event.clip.span.start for event in video.spans if event.clip.span]
+    ends = [event.clip.span.end for event in video.spans if event.clip.span]
+    wide = joined(
+        (max(0, start - margin), min(video.seconds, end + margin)) for start, end in zip(starts, ends, strict=True)
+    )
+    firsts = (video.spans[bisect_left(starts, span.start)] for span in wide)
+    return video._replace(
+        spans=[first._replace(clip=replace(first.clip, span=span)) for first, span in zip(firsts, wide, strict=True)]
+    )
 
 
 def _summary(descriptors: Descriptors, videos: list[Judged]) -> str:
@@ -115,6 +117,5 @@ def _summary(descriptors: Descriptors, videos: list[Judged]) -> str:
 
 def _on_moving(descriptors: Descriptors, videos: list[Judged]) -> list[str]:
     moving = [video.clip.name for video in videos if descriptors.timeline(video.clip.video).is_mostly_moving]
-    return [f"the camera moves, or a subject fills the frame, so nearly all is activity in {name_some(moving)}"] * bool(
-        moving
-    )
+    warning = f"the camera moves, or a subject fills the frame, so nearly all is activity in {name_some(moving)}"
+    return [warning] if moving else []

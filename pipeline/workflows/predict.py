@@ -27,7 +27,7 @@ from pipeline.formats.predictions import (
 )
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import GALLERY, write_prediction_page
-from pipeline.stages.export import FOLDERS, export, narrowed, parse_exports, parse_only, sources_of
+from pipeline.stages.export import FOLDERS, describe_exports, export, narrowed, parse_exports, parse_only, sources_of
 from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of
 from pipeline.stages.scan import scan
@@ -87,8 +87,9 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
             lines.append(f"Kept the answers for {sum(len(kept.judged) for kept in runs[:-1]):,} earlier video(s)")
         elif is_appended:
             lines.append("The answers of earlier runs are kept; --append lists them again")
-        made = Counter(name.partition("/")[0] for name in exports.sources)
-        lines += [f"Exported {made[FOLDERS[kind]]:,} file(s) to {results.path / FOLDERS[kind]}" for kind in kinds]
+        lines += describe_exports(exports, kinds, results.path)
+        if (folder / SPANS).exists() and not options.window:
+            lines.append(f"Listed the spans in {results.path / SPANS}")
         if (folder / DAILY).exists():
             lines.append(f"Counted the events of each day in {results.path / DAILY}")
         warnings = warnings_of(descriptors) + uncut

@@ -22,6 +22,7 @@ from pipeline.stages.workspace import Workspace
 
 # A tape is longer than both of these. No one class fits it, so it is shown and sorted by its spans.
 TAPE_SECONDS, _TAPE_IN_CLIPS = 60, 5
+_RECORDING_IN_CLIPS = 2  # a fixed camera's, which can hold several events
 _SHORTEST_OWN_WINDOW = 3.0
 
 
@@ -32,7 +33,7 @@ class Predictor:
     model: Model | NameModel
     descriptors: Descriptors
     window: float | None
-    events: dict[Clip, list[Clip]]  # of each long recording of a fixed camera, in which nothing else is judged
+    events: dict[Clip, list[Clip]]  # of each recording of a fixed camera, in which nothing else is judged
     windows: dict[Clip, list[Clip]]  # of each clip or event that is judged in parts
     cells: dict[Clip, list[Cell]]  # of the same, if their spans are wanted
     rows: Quantised
@@ -120,8 +121,8 @@ def answer(
     def seconds_of(clip: Clip) -> float:
         return (span := descriptors.span(clip)).end - span.start
 
+    events = _events_of(descriptors, model) if with_spans and not window else {}
     tapes = [clip for clip in clips if with_spans and seconds_of(clip) > max(TAPE_SECONDS, _TAPE_IN_CLIPS * usual)]
-    events = {clip: found for clip in tapes if not window and (found := descriptors.events_in(clip)) is not None}
     every_event = [event for found in events.values() for event in found]
     long_events = [event for event in every_event if seconds_of(event) > _TAPE_IN_CLIPS * size]
     for clip in clips if window else [clip for clip in tapes if clip not in events] + long_events:
@@ -133,6 +134,20 @@ def answer(
     check_room_to_predict(clip_set.collection, len(wanted), len(model.classes))
     rows = quantise(workspace, descriptors, codebooks_of(workspace, model), wanted)
     return Predictor(model, descriptors, window, events, windows, cells, rows)
+
+
+def _events_of(descriptors: Descriptors, model: Model | NameModel) -> dict[Clip, list[Clip]]:
+    """Of each recording that is judged by its events alone.
+
+    A model with a class for empty clips must judge those too, and so must names in a video where nothing ever moves.
+    """
+    found = {}
+    for clip in descriptors.clip_set.clips:
+        start, end = descriptors.span(clip)
+        events = descriptors.events_in(clip) if end - start > _RECORDING_IN_CLIPS * model.clip_seconds else None
+        if events is not None and (model.declines_empty or (events and isinstance(model, NameModel))):
+            found[clip] = events
+    return found
 
 
 def _windows_of_cells(clip: Clip, cells: Sequence[Cell] | None) -> list[Clip]:

@@ -27,6 +27,10 @@ def spans(frames, samples=None, **settings):
     return [(event.start, event.end) for event in timeline_of(frames, samples, **settings).events]
 
 
+def fidgeting(start, end, reach):
+    return {time: (0.5 + reach * (time % 2), 0.7) for time in range(start, end + 1)}
+
+
 def near(*expected):
     return [pytest.approx(span, abs=0.5) for span in expected]
 
@@ -50,12 +54,20 @@ def test_noise_a_bush_a_clock_and_light_are_nothing_and_hide_no_visitor(changes)
         (crossing(5, 0.5, kind="car", size=0.25), (320, 180)),
         (Visit({4: (0.3, 0.16), 8: (0.7, 0.13)}, size=0.012, kind="car"), (640, 360)),
         (Visit({3: (0.1, 0.7), 6: (0.5, 0.7), 46: (0.5, 0.7), 49: (0.9, 0.7)}, size=0.2), (320, 180)),
+        (Visit({3: (0.1, 0.7), **fidgeting(6, 60, 0.02), 63: (0.9, 0.7)}, size=0.2), (320, 180)),
     ],
-    ids=["for half a second", "of a few pixels", "that stands still"],
+    ids=["for half a second", "of a few pixels", "that stands still", "that grazes"],
 )
 def test_a_subject_is_one_event(visit, size):
     start, *_, end = visit.stops
     assert spans(film(2, int(end) + 10, [visit], size=size)) == near((start, end))
+
+
+@pytest.mark.parametrize(("seconds", "reach"), [(10, 0.02), (20, 0.04), (30, 0.08)])
+def test_a_brief_clip_is_not_empty_if_its_subject_is_there_throughout(seconds, reach):
+    found = spans(film(1, seconds, [Visit(fidgeting(0, seconds, reach), size=0.2)]))
+    assert sum(end - start for start, end in found) > 0.8 * seconds
+    assert spans(film(1, seconds)) == []
 
 
 def test_the_crop_follows_the_subject_at_one_size():

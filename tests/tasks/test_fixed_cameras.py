@@ -14,10 +14,11 @@ from pipeline.storage.text import write_csv
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.events import events
 from pipeline.workflows.predict import predict
+from pipeline.workflows.train import train
 from tests.cameras import crossing, film, record
 from tests.labelling import labelling
 from tests.support import SMALL_SETTINGS, luigi, read_rows, run_here, watching
-from tests.videos import encode
+from tests.videos import encode, scene
 
 SIZE = 256, 144
 KINDS = "animal", "car"
@@ -101,9 +102,32 @@ def test_a_model_learns_the_subject_and_not_its_camera_and_names_the_events_of_a
     assert [float(row["start"]) for row in found] == pytest.approx(list(VISITS), abs=0.3)
 
     write_csv(tmp_path / "labels.csv", ("path", "label", "split"), [row for row in rows if row[1] != "other"])
-    run_here(evaluate, collection=tmp_path / "labels.csv", config=tmp_path / "settings.toml", **flags)
-    run_here(predict, collection=garden / "quiet.mp4", model=out / "model.h5", **flags)
-    assert [row["predicted"] for row in read_rows(out / "predictions.csv")] == [""]
+    run_here(train, collection=tmp_path / "labels.csv", config=tmp_path / "settings.toml", **flags)
+    record(
+        tmp_path / "inbox/two.mp4", 3, 20, [crossing(3, 2, size=0.2), crossing(12, 2, kind="car", size=0.2)], size=SIZE
+    )
+    (garden / "quiet.mp4").copy_into(tmp_path / "inbox")
+    run_here(predict, collection=tmp_path / "inbox", model=out / "model.h5", recall=0.8, **flags)
+    assert read_rows(out / "predictions.csv")[0]["note"] == "nothing happens"
+    assert [(round(float(row["start"])), row["label"]) for row in read_rows(out / "spans.csv")] == [
+        (3, "animal"),
+        (12, "car"),
+    ]
+
+
+def test_still_videos_are_not_taken_for_empty_recordings(tmp_path):
+    def still(name, kind, seed, seconds):
+        picture = next(scene(kind, seed, size=(128, 96)))
+        encode(tmp_path / name, [picture] * 2 * seconds, rate=2)
+
+    for number in range(8):
+        still(f"videos/{KINDS[number % 2]}/{number}.mp4", number % 2, number, 3)
+    still("long.mp4", 1, 9, 70)
+    (tmp_path / "settings.toml").write_text(f"prediction.min_familiarity = 0\n{SMALL_SETTINGS}")
+    flags = {"workdir": tmp_path / "work", "output_dir": tmp_path / "out", "config": tmp_path / "settings.toml"}
+    run_here(train, collection=tmp_path / "videos", **flags)
+    run_here(predict, collection=tmp_path / "long.mp4", model=tmp_path / "out/model.h5", export="folders", **flags)
+    assert [link.name for link in tmp_path.glob("out/by-class/*/*")] == ["long.mp4"]
 
 
 def test_the_page_offers_the_events_and_learns_from_a_range_between_them(garden, tmp_path):
@@ -113,5 +137,11 @@ def test_the_page_offers_the_events_and_learns_from_a_range_between_them(garden,
         page.ask("classes", {"new": "fox"})
         cards = sorted(page.cards(), key=lambda card: card["span"])
         assert [card["span"][0] for card in cards] == pytest.approx(list(VISITS), abs=0.3)
-        page.give(cards[0] | {"span": [30, 40]}, ["fox"])
-        assert [card["span"] for card in page.cards("labelled", name="fox")] == [[30, 40]]
+        page.give(cards[0] | {"span": [30, 34]}, [])
+        assert [card["span"] for card in page.cards("labelled")] == [[30, 34]]
+        for card in cards:
+            page.give(card, ["fox"])
+        page.export()
+    run_here(predict, collection=garden / "quiet.mp4", model=tmp_path / "out/model.h5", **flags)
+    (row,) = read_rows(tmp_path / "out/predictions.csv")
+    assert (row["predicted"], row["note"]) == ("other", "nothing happens")

@@ -103,9 +103,11 @@ def _in_folder(folder: Path, files: Sequence[str], advice: str) -> Weights:
 
 
 def _fetch(name: str, file: str, revision: str | None, files: Sequence[str], advice: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 
+    # People set years for "no limit", and the HTTP library overflows beyond 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 24 * 3600)
     size = f" ({RELEASES[name].megabytes} MB in all)" if name in RELEASES else ""
     try:
         if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str):

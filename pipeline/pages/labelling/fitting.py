@@ -45,6 +45,7 @@ class Fitted:
     doubts: list[Doubted]  # the clearest first
     seconds: float = 0.0  # the usual length of its labelled clips
     labels: tuple[np.ndarray, np.ndarray] | None = None  # the classes and the group of each row that it was given
+    declines_empty: bool = False
 
 
 class Fitter:
@@ -77,21 +78,23 @@ class Fitter:
             classifier.fit_weights(encoded, targets, groups, hint, classes=range(len(classes)), is_sample=False)
         batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(pile.clips), _BATCH_ROWS)]
         parts = [describe(classifier, classes, pile.clips[some], pile.topics.encoded.take(some))[0] for some in batches]
-        predictions = Predictions.joined(parts, classes)
+        declines_empty = pile.descriptors.needs_activity(clips)
+        predictions = Predictions.joined(parts, classes).declining_only(pile.is_empty & declines_empty)
         keys, doubts = list(labelled), dict[Key, Doubted]()
         for doubt in _doubts(now, [keys[source] for source in sources], classes, members[sources], classifier, rows):
             doubts.setdefault(doubt.key, doubt)  # a long range is doubted once, for its most doubtful part
         given = np.zeros((len(groups), len(classes)), bool)
         given[rows] = members[sources]
         found = memberships(list(predictions), now.classes)
-        return Fitted(classifier, predictions, found, list(doubts.values()), seconds, (given, groups))
+        return Fitted(classifier, predictions, found, list(doubts.values()), seconds, (given, groups), declines_empty)
 
     def model_file(self, fitted: Fitted) -> bytes:
         """The content of a `model.h5`."""
         assert fitted.classifier
         rows, classes, pile = self._pile.topics.rows, fitted.predictions.classes, self._pile
         seconds = fitted.seconds or median(end - start for start, end in map(pile.descriptors.span, pile.clips))
-        return model_bytes(fitted.classifier, classes, rows.features, rows.encoders(), seconds, fitted.labels)
+        about = classes, rows.features, rows.encoders(), seconds, fitted.labels
+        return model_bytes(fitted.classifier, *about, declines_empty=fitted.declines_empty)
 
     def _with_ranges(self, clips: list[Clip], usual: float) -> tuple[Encoded, np.ndarray, np.ndarray, np.ndarray]:
         """The pile's rows and groups, then those of labelled clips that are not the pile's.

@@ -33,7 +33,10 @@ _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
 class Pile:
     def __init__(self, workspace: Workspace, descriptors: Descriptors, tape_seconds: float) -> None:
-        """A video longer than `tape_seconds` is offered by its moments or its events. Copies count once."""
+        """A video longer than `tape_seconds` is offered by its moments, and copies count once.
+
+        Of a fixed camera's that is half as long, only the events are offered.
+        """
         self._workspace, self.descriptors = workspace, descriptors
         self._paths: dict[Video, dict[str, None]] = defaultdict(dict)
         wholes: dict[Video, Clip] = {}
@@ -45,13 +48,11 @@ class Pile:
         self._rows: dict[Video, range] = {}
         for video, whole in wholes.items():
             first, seconds = len(self.clips), descriptors.lengths[video]
-            parts = [whole]
-            if seconds > tape_seconds:  # a recording in which nothing happens is offered whole
-                events, cuts = descriptors.events_in(whole), descriptors.cuts(video)
-                moments = [
-                    part for some in ([whole] if events is None else events) for part in moments_of(some, seconds, cuts)
-                ]
-                parts = moments or parts
+            events = descriptors.events_in(whole) if seconds > tape_seconds / 2 else None
+            divided = events if events is not None else [whole] if seconds > tape_seconds else []
+            cuts = descriptors.cuts(video) if divided else []
+            # A recording in which nothing happens is offered whole.
+            parts = [part for some in divided for part in moments_of(some, seconds, cuts)] or [whole]
             self.clips += parts
             self._rows[video] = range(first, len(self.clips))
         if len(self.clips) > MAX_CLIPS_TO_LABEL:
@@ -64,6 +65,8 @@ class Pile:
         self.groups = np.unique(stretches, axis=0, return_inverse=True)[1].ravel()
         self.topics = Topics(workspace, descriptors, self.clips)
         self.has_evidence: np.ndarray = self.topics.encoded.topics.any(axis=1)
+        follows = descriptors.features.follows_subjects
+        self.is_empty = np.array([follows and descriptors.is_empty(clip) for clip in self.clips], bool)
         self.vectors = self.topics.classifier.embed(self.topics.encoded)
         self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
         self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
