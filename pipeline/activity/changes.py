@@ -4,6 +4,7 @@ A pixel has changed if it is unlike the backgrounds of its own stretch, the one 
 change, such as a lamp, a switch to infrared or a knock to the camera, is none.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,13 @@ class _Visitor(NamedTuple):
     moved_for: int = 0  # pictures
     still_for: int = 0
 
+    def changed_in(self, picture: np.ndarray) -> np.ndarray:
+        """Which pixels in and around its window are unlike the scene without it."""
+        within, changed = _widened(self.window), np.zeros(picture.shape, bool)
+        departure = Background(*(part[within] for part in self.scene)).departure(picture[within])
+        changed[within] = departure > self.threshold[within]
+        return changed
+
 
 class ChangeFinder:
     """Gives each picture's change once the next stretch is known. Use one for each unbroken run of pictures."""
@@ -118,7 +126,10 @@ class ChangeFinder:
         restless = restless_share(self._heeded(unrest.copy()))
         if self._is_brief and (where := beyond_a_breeze(unrest)).any():  # what goes further than a plant is a visitor
             around, unrest[where] = [background.swaying(where) for background in around], BREEZE
-        threshold = cv2.convertScaleAbs(unrest, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
+        threshold, calmer = (
+            cv2.convertScaleAbs(each, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
+            for each in (unrest, cv2.min(unrest, before.unrest))
+        )
         for time, picture, is_moving in zip(stretch.times, stretch.pictures, stretch.is_moving, strict=True):
             excess = self._excess(picture, around, threshold)
             window = None if excess is None else _subject_in(excess)
@@ -128,7 +139,7 @@ class ChangeFinder:
                 continue
             peak = 0 if excess is None or window is None else int(excess[window].max())
             clear = window if peak >= _VISITOR_PEAK else None
-            if (still := self._with_visitor(clear, picture, threshold, before)) is not clear:
+            if (still := self._with_visitor(clear, picture, calmer, before)) is not clear:
                 window, peak = still, _FULL
             yield Change(time, NO_BOX if window is None else _box_of(window, picture), peak, restless)
         self._earlier.append(stretch.background)
@@ -148,25 +159,22 @@ class ChangeFinder:
     ) -> Window | None:
         """The subject's window, or else that of one which has stopped and is still there."""
 
-        def changed(visitor: _Visitor) -> int:
-            within = _widened(visitor.window)  # it may have gone on a little since it was last seen to move
-            departure = Background(*(part[within] for part in visitor.scene)).departure(picture[within])
-            return int(np.count_nonzero(departure > visitor.threshold[within]))
-
         visitor = self._visitor
         if (
             visitor
             and visitor.moved_for >= _VISITOR_SAMPLES
             and visitor.still_for < _LONGEST_STILL
-            and (window is None or _is_within(window, visitor.window))
-            and changed(visitor) > _STILL_THERE * visitor.pixels
+            and (window is None or _is_part(window, visitor.window))
+            and np.count_nonzero(changed := visitor.changed_in(picture)) > _STILL_THERE * visitor.pixels
         ):
-            self._visitor = visitor._replace(still_for=0 if window else visitor.still_for + 1)
-            return visitor.window
+            still_for = 0 if window else visitor.still_for + 1
+            self._visitor = visitor._replace(window=_centred(visitor.window, changed), still_for=still_for)
+            return self._visitor.window
         self._visitor = None
         if window:
             moved = (visitor or _Visitor(scene, threshold, window))._replace(window=window, still_for=0)
-            self._visitor = moved._replace(pixels=changed(moved), moved_for=moved.moved_for + 1)
+            pixels = int(np.count_nonzero(moved.changed_in(picture)))
+            self._visitor = moved._replace(pixels=pixels, moved_for=moved.moved_for + 1)
         return window
 
     def _heeded(self, values: np.ndarray) -> np.ndarray:
@@ -209,8 +217,22 @@ def _widened(window: Window) -> Window:
     return rows, columns
 
 
-def _is_within(window: Window, outer: Window) -> bool:
-    return all(b.start <= a.start and a.stop <= b.stop for a, b in zip(window, outer, strict=True))
+def _centred(window: Window, changed: np.ndarray) -> Window:
+    """Of the same size, around what has changed."""
+
+    def moved(side: slice, places: np.ndarray, limit: int) -> slice:
+        size = side.stop - side.start
+        return slice(start := min(max(0, round(places.mean() - size / 2)), limit - size), start + size)
+
+    rows, columns = map(moved, window, changed.nonzero(), changed.shape, strict=True)
+    return rows, columns
+
+
+def _is_part(window: Window, whole: Window) -> bool:
+    """Whether it is much smaller, and in or beside it."""
+    is_near = all(b.start <= a.start and a.stop <= b.stop for a, b in zip(window, _widened(whole), strict=True))
+    area, whole_area = (math.prod(side.stop - side.start for side in each) for each in (window, whole))
+    return is_near and area < _STILL_THERE * whole_area
 
 
 def _share(window: Window, picture: np.ndarray) -> float:
