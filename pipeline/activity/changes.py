@@ -28,7 +28,7 @@ _JOIN = 1 / 24  # of the short side: changes this near each other are one thing
 _FRINGE = 0.02
 _COMPANION = 0.25  # of the strongest change, from which another is a part of the subject
 _LONGEST_STILL = 300 * RATE  # pictures, after which something that has stopped is a part of the scene
-_VISITOR_PEAK, _VISITOR_SAMPLES, _STILL_THERE = 30, RATE // 2, 0.5
+_VISITOR_PEAK, _VISITOR_SAMPLES, _STILL_THERE = 30, RATE // 2, 1 / 3
 _FULL = 255
 type Window = tuple[slice, slice]  # rows and columns
 
@@ -232,7 +232,7 @@ def _is_part(window: Window, whole: Window) -> bool:
     """Whether it is much smaller, and in or beside it."""
     is_near = all(b.start <= a.start and a.stop <= b.stop for a, b in zip(window, _widened(whole), strict=True))
     area, whole_area = (math.prod(side.stop - side.start for side in each) for each in (window, whole))
-    return is_near and area < _STILL_THERE * whole_area
+    return is_near and area < whole_area / 2
 
 
 def _share(window: Window, picture: np.ndarray) -> float:
