@@ -40,7 +40,7 @@ def make_pile(manifest, workdir):
         if not file.exists():
             file.write_text(str(number))
             copy = Video(digest_of(file))
-            for cached in (real.summaries, *real.folders.values()):
+            for cached in (real.summaries, real.activity, *real.folders.values()):
                 (link := entry_in(cached, copy.digest)).parent.mkdir(exist_ok=True)
                 link.hardlink_to(entry_in(cached, clip.video.digest))
     return folder, truth
