@@ -19,7 +19,7 @@ from pipeline.activity.events import NO_BOX, RATE, WHOLE_FRAME, Box
 
 _STRETCH = 8 * RATE  # pictures
 _STRETCHES_OF_UNREST = 7
-_BRIEF = 4  # stretches. In no more, what moves all the time may well be a visitor.
+_BRIEF = 4  # stretches. If nothing else happens in so few, what moves all the time may well be a visitor.
 _LEAST_CHANGE, _TIMES_UNREST = 10.0, 1.5  # in levels of 128
 _COARSE_SIZE, _COARSE_CHANGE = (48, 36), 5
 _MOVING = 0.2  # the share of the coarse picture that changes when the camera moves, or a subject fills the frame
@@ -101,9 +101,20 @@ class ChangeFinder:
             whole = rest.pop()
             joined = whole.times + last.times, whole.greys + last.greys, whole.is_moving + last.is_moving
             self._stretches = [*rest, _Stretch(*joined)]
+        stretches = self._stretches
+        changes = self._judge_all(stretches)
+        if self._is_brief and sum(change.peak >= _VISITOR_PEAK for change in changes) < RATE:
+            self._earlier.clear()
+            self._visitor = None
+            changes = self._judge_all(stretches, heeds_unrest=True)
+        self._stretches = [_Stretch([], [], [])]
+        yield from changes
+
+    def _judge_all(self, stretches: list[_Stretch], *, heeds_unrest: bool = False) -> list[Change]:
+        self._stretches, changes = list(stretches), list[Change]()
         while self._stretches:
-            yield from self._judge(self._stretches.pop(0))
-        self._stretches.append(_Stretch([], [], []))
+            changes += self._judge(self._stretches.pop(0), heeds_unrest=heeds_unrest)
+        return changes
 
     def _is_moving(self, grey: np.ndarray) -> bool:
         sampled = cv2.resize(grey, [4 * side for side in _COARSE_SIZE])
@@ -113,7 +124,7 @@ class ChangeFinder:
             return False
         return bool(np.mean(self._heeded(cv2.absdiff(coarse, before)) > _COARSE_CHANGE) > _MOVING)
 
-    def _judge(self, stretch: _Stretch) -> Iterator[Change]:
+    def _judge(self, stretch: _Stretch, *, heeds_unrest: bool = False) -> Iterator[Change]:
         if not stretch.times or stretch.background is None:
             self._earlier.clear()
             self._visitor = None
@@ -124,7 +135,7 @@ class ChangeFinder:
         around = [stretch.background, before, *later[:1]]
         unrest = usual_unrest([*self._earlier, stretch.background, *later])
         restless = restless_share(self._heeded(unrest.copy()))
-        if self._is_brief and (where := beyond_a_breeze(unrest)).any():  # what goes further than a plant is a visitor
+        if heeds_unrest and (where := beyond_a_breeze(unrest)).any():  # what goes further than a plant is a visitor
             around, unrest[where] = [background.swaying(where) for background in around], BREEZE
         threshold, calmer = (
             cv2.convertScaleAbs(each, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
@@ -139,7 +150,8 @@ class ChangeFinder:
                 continue
             peak = 0 if excess is None or window is None else int(excess[window].max())
             clear = window if peak >= _VISITOR_PEAK else None
-            if (still := self._with_visitor(clear, picture, calmer, before)) is not clear:
+            can_stop = bool(self._earlier or later)  # a lone stretch knows no scene without its visitor
+            if can_stop and (still := self._with_visitor(clear, picture, calmer, before)) is not clear:
                 window, peak = still, _FULL
             yield Change(time, NO_BOX if window is None else _box_of(window, picture), peak, restless)
         self._earlier.append(stretch.background)
