@@ -73,6 +73,7 @@ def only(*methods):
     return GRID + f"table1_methods = {list(methods)}\ntable2_methods = {list(methods)}\n"
 
 
+@pytest.mark.slow
 def test_the_command_fills_both_tables_and_a_sound_page(tmp_path):
     done = luigi("Compare", jobs=1, **flags(tmp_path, write_counts(tmp_path / "bow.h5"), GRID.replace("[4, 6]", "[4]")))
 

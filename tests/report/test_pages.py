@@ -183,6 +183,7 @@ def test_ready_counts_with_four_modalities_in_cross_validation(tmp_path, browser
     assert "west topic" in seen.text
 
 
+@pytest.mark.slow
 def test_pages_of_ten_thousand_videos_stay_small(tmp_path):
     pages = report_size.evaluation_page(tmp_path, classes=45), report_size.prediction_page(tmp_path, 100, 50)
     for page in pages:

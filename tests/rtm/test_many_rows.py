@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from rtm import LazyRows, RelevanceTopicModel
 from rtm.baselines import HellingerSVM
 
+pytestmark = pytest.mark.slow
+
 Y = np.arange(900) % 3
 
 

@@ -40,6 +40,7 @@ def test_a_fault_of_the_machine_or_a_library_is_neither_blamed_nor_remembered(so
     assert not written
 
 
+@pytest.mark.slow
 def test_kernels_need_nothing_but_the_work_folder(sounds):
     copy = sounds.root / "installed"
     for name in "pipeline", "config":
@@ -105,6 +106,7 @@ decoding.decode = decode
 """
 
 
+@pytest.mark.slow
 def test_sleep_does_not_count_against_the_time_limit(sounds):
     sounds.add(0, [100])
     sounds.flags["config"].write_text("videos.time_limit_seconds = 4\nvideos.time_limit_per_second = 0\n" + SETTINGS)

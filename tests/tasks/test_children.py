@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import LUIGI, command
 
+pytestmark = pytest.mark.slow
+
 MINE = """
 import luigi, tasks
 

@@ -19,6 +19,8 @@ from pipeline.storage.files import digest_of
 from pipeline.workflows.evaluate import evaluate
 from tests.support import assert_same_results, free_port, is_listening, luigi, run_here, running, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluated, tmp_path, scheduler):
     doomed, _ = scheduler.add_worker(), scheduler.add_worker()

@@ -184,6 +184,7 @@ def keep_copying(video, *arguments):
         (fill_the_disk, "File too large; fix that or use another folder"),
     ],
 )
+@pytest.mark.slow
 def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, monkeypatch, fault, message):
     write_clip(project.collection / "test/pulsing/new.mp4", 2, seed=80)
     if fault is hang:
@@ -203,6 +204,7 @@ def test_a_passing_fault_is_reported_and_not_held_against_the_video(project, mon
     assert "test/pulsing/new.mp4" in read_counts(project.results / "bow.h5")
 
 
+@pytest.mark.slow
 def test_two_hundred_corrupted_videos_are_each_used_or_refused(project):
     kinds = {
         "a.mp4": {},

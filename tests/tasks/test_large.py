@@ -23,6 +23,8 @@ from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
 from tests.support import read_json, run_here, running, wait_until, watching
 
+pytestmark = pytest.mark.slow
+
 COUNTS = np.random.default_rng(0).poisson(3 + 9 * np.eye(3, 24)[np.arange(600) // 200]).astype(np.float32)
 
 

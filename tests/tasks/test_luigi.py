@@ -65,6 +65,7 @@ def finished_tasks(address):
         return {task["name"] for task in json.load(reply)["response"].values() if task["status"] == "DONE"}
 
 
+@pytest.mark.slow
 def test_the_documented_task_reads_the_model_that_it_requires_under_luigid(sounds, luigid):
     (example,) = re.findall(r"```python\n(import luigi.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
     (sounds.root / "mine.py").write_text(example)
@@ -76,6 +77,7 @@ def test_the_documented_task_reads_the_model_that_it_requires_under_luigid(sound
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_a_users_task_keeps_its_settings_and_can_yield_or_subclass_ours(sounds, workers):
     (sounds.root / "mine.py").write_text(MINE)
     sounds.add(0, [100])
@@ -84,6 +86,7 @@ def test_a_users_task_keeps_its_settings_and_can_yield_or_subclass_ours(sounds, 
     assert (sounds.current(), sounds.outcomes()) == (1, ["promoted", "promoted", "rolled back"])
 
 
+@pytest.mark.slow
 def test_a_subclass_waits_for_its_own_requirement_in_each_of_two_quick_runs(sounds, luigid):
     (sounds.root / "mine.py").write_text(MINE)
     for n_classes in 3, 4:
@@ -102,6 +105,7 @@ def test_each_build_of_a_program_runs_a_command_again(sounds):
     assert sounds.outcomes() == ["promoted", "unchanged", "unchanged"]
 
 
+@pytest.mark.slow
 def test_luigid_holds_neither_a_failure_nor_a_signal_against_the_next_run(sounds, luigid):
     away = sounds.collection.rename(sounds.root / "away")
     assert "no such folder" in sounds.run("Features", scheduler_url=luigid, status=1).stderr

@@ -29,6 +29,8 @@ from tests.sounds import SETTINGS
 from tests.support import read_rows, run_here, watching
 from tests.videos import encode, scene
 
+pytestmark = pytest.mark.slow
+
 
 class Nights:
     def __init__(self, sounds):
