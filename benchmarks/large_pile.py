@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.measuring import measure, print_table
 from pipeline.collection.clips import Video
+from pipeline.settings import Features
 from pipeline.stages.extract import extract
 from pipeline.stages.scan import scan
 from pipeline.storage.cache import entry_in
@@ -33,7 +34,9 @@ def make_pile(manifest, workdir):
     """Gives its folder, and the class that each placeholder stands for."""
     workspace, folder, truth = open_workspace(Options("", workdir=workdir, config="pretrained")), workdir / "pile", {}
     with closing(workspace.workers):
-        real = extract(workspace, scan(workspace, list_videos(workspace, manifest)), workspace.settings)
+        clip_set = scan(workspace, list_videos(workspace, manifest))
+        real = extract(workspace, clip_set, workspace.settings)
+        extract(workspace, clip_set, Features(modalities=("activity",)))
     folder.mkdir(exist_ok=True)
     for number, clip in zip(range(VIDEOS), cycle(real.clip_set.clips)):
         truth[(file := folder / f"{number}.mp4").name] = clip.label

@@ -45,6 +45,8 @@ def extract_video(
     skipping = {m: m.skips_stillness_from for m, _ in targets if m.skips_stillness_from and not m.subject}
     seconds = _seconds_if_empty(video, activity, min(skipping.values())) if skipping and activity.follow else 0
     waiting = [(m, file) for m, file in targets if m.subject or seconds > skipping.get(m, np.inf)]
+    if waiting and activity_file and not activity_file.exists():
+        targets = [*(target for target in targets if target[1] != activity_file), (activity, activity_file)]
     lacks_summary = not summary_file.exists()
     if (first := [target for target in targets if target not in waiting]) or lacks_summary:
         _describe_whole(video, first, summary_file if lacks_summary else None)

@@ -29,7 +29,7 @@ from pipeline.storage.releases import DECODING, releases
 
 DECODER_VERSION = 4  # raise it when the same file would give consumers other frames, or another verdict
 _SUMMARY_VERSION = 6  # of the thumbnails, cuts and fingerprints
-_VIDEOS_ASKED, _FIXED_SHARE = 200, 0.5
+_VIDEOS_ASKED, _FIXED_SHARE, _LONG_SECONDS = 24, 0.5, 60
 _FULL_HD = 1920 * 1080
 
 
@@ -61,7 +61,7 @@ class Descriptors:
         return read_cuts(self.summary_file(video))
 
     def timeline(self, video: Video) -> Timeline:
-        """It is empty if the features make no use of activity."""
+        """For features that follow subjects, or that name the activity."""
         return read_timeline(self.activity and entry_in(self.activity, video.digest))
 
     def events_in(self, clip: Clip) -> list[Clip] | None:
@@ -140,7 +140,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
 
 def _lacking(videos: list[Video], wanted: Descriptors) -> list[Video]:
     digests, lacking = {video.digest for video in videos}, set()
-    for folder in filter(None, (wanted.summaries, wanted.activity, *wanted.folders.values())):
+    for folder in (wanted.summaries, *wanted.folders.values()):
         lacking |= digests - digests_in(folder)
     return [video for video in videos if video.digest in lacking]
 
@@ -196,7 +196,8 @@ def _decode_all(
         # Two modalities with the same descriptor settings share a file.
         files = {wanted.file(name, video): modality for name, modality in modalities.items()}
         activity = wanted.activity and entry_in(wanted.activity, video.digest)
-        files |= {activity: wanted.features.activity} if activity else {}
+        if activity and seconds > _LONG_SECONDS:  # `follow_subjects` may ask for it, and must not decode all again
+            files[activity] = wanted.features.activity
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
         arguments = video, targets, summary, wanted.features.activity, activity
         return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed, setup)
@@ -213,10 +214,10 @@ def _prepared(modalities: dict[str, Modality], device: Device) -> dict[str, Moda
 def follow_subjects(workspace: Workspace, descriptors: Descriptors, train: Sequence[Clip]) -> Descriptors:
     """With descriptors of what moves, if most of the training videos are a fixed camera's and it is small in them."""
     features = descriptors.features
-    if not features.activity.follow or (followed := features.with_subjects()) == features or not descriptors.activity:
+    if not features.activity.follow or (followed := features.with_subjects()) == features:
         return descriptors
-    sample = sorted({clip.video for clip in train}, key=lambda video: video.digest)[:_VIDEOS_ASKED]
-    if not workspace.remember(_are_of_fixed_cameras, descriptors, tuple(sample)):
+    videos = tuple(sorted({clip.video for clip in train}, key=lambda video: video.digest))
+    if not workspace.remember(_are_of_fixed_cameras, workspace, descriptors, videos):
         return descriptors
     extracted = extract(workspace, descriptors.clip_set, followed)
     if lost := extracted.clip_set.skipped[len(descriptors.clip_set.skipped) :]:
@@ -224,8 +225,17 @@ def follow_subjects(workspace: Workspace, descriptors: Descriptors, train: Seque
     return replace(extracted, clip_set=descriptors.clip_set)
 
 
-def _are_of_fixed_cameras(descriptors: Descriptors, videos: tuple[Video, ...]) -> bool:
-    """Slides, and sounds over a still picture, are no camera's: nothing ever moves in them."""
-    timelines = map(descriptors.timeline, videos)
-    fixed = [any(event.has_subject for event in each.events) for each in timelines if each.is_of_a_fixed_camera]
-    return len(fixed) > _FIXED_SHARE * len(videos) and any(fixed)
+def _are_of_fixed_cameras(workspace: Workspace, descriptors: Descriptors, videos: tuple[Video, ...]) -> bool:
+    """By a sample. Slides, and sounds over a still picture, are no camera's: nothing ever moves in them."""
+    features = Features(modalities=("activity",), activity=descriptors.features.activity)
+
+    def subjects_in(some: Sequence[Video]) -> list[bool]:
+        """For each that may be a fixed camera's, whether it has a subject."""
+        asked = set(some)
+        clips = {clip.video: clip for clip in descriptors.clip_set.clips if clip.video in asked}
+        found = extract(workspace, replace(descriptors.clip_set, clips=list(clips.values())), features)
+        timelines = (found.timeline(clip.video) for clip in found.clip_set.clips)
+        return [any(event.has_subject for event in each.events) for each in timelines if each.is_of_a_fixed_camera]
+
+    fixed = subjects_in(sample := videos[:_VIDEOS_ASKED])
+    return len(fixed) > _FIXED_SHARE * len(sample) and (any(fixed) or any(subjects_in(videos)))
