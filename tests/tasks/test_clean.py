@@ -25,7 +25,7 @@ def test_clean_removes_only_what_is_outdated(project, workdir):
     assert cached(workdir) == before
     video_rtm("clean", "--workdir", workdir)
     removed = sorted(path.parts[0] for path in before.keys() - cached(workdir).keys())
-    assert removed == ["counts"] * 5 + ["descriptors"] * 4 + ["models", "summaries"]
+    assert removed == ["counts"] * 5 + ["descriptors"] * 3 + ["models", "summaries"]
     with watching(workdir) as written:
         run_here(evaluate, **project.flags)
     assert written == {"baselines": 1, "links": 1}  # for one test video fewer

@@ -133,7 +133,8 @@ def test_search_by_example_finds_videos_and_moments_and_decodes_once(project, ke
     with watching(flags["workdir"]) as written:
         luigi("Search", like=example, **flags)
     rows = read_rows(project.root / "out/matches.csv")
-    assert (len(rows), list(rows[0]), written["descriptors"]) == (17, ["path", "start", "end", "score"], 0)
+    assert (len(rows), list(rows[0])) == (17, ["path", "start", "end", "score"])
+    assert written["descriptors"] == 6  # the activity of the test videos, which training had no need of
     assert {row["path"].split("/")[1] for row in rows[:4]} == {"orbiting"}
     assert visit(project.root / "out/report.html").faults == []
 
