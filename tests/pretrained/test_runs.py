@@ -12,6 +12,7 @@ from pipeline.formats.bow import read_bow
 from pipeline.formats.model import read_model
 from pipeline.workflows.features import features
 from pipeline.workflows.predict import predict
+from tests.cameras import crossing, record
 from tests.labelling import labelling
 from tests.support import SMALL_SETTINGS, luigi, read_json, read_rows, run_here, watching
 from tests.videos import encode, scene
@@ -37,7 +38,7 @@ def test_the_preset_trains_searches_and_labels_by_name_from_one_decoding(extra, 
     with watching(flags["workdir"]) as written:
         luigi("Search", text="stars", **flags)
         run_here(predict, classes="circles, stars,Stars,squares,", **flags)
-    assert written["descriptors"] == 0
+    assert written["descriptors"] == 6  # the activity of the test videos, which training had no need of
     assert {row["path"].split("/")[1] for row in read_rows(project.root / "out/matches.csv")[:5]} == {"orbiting"}
     rows = read_rows(project.root / "out/predictions.csv")
     assert [name for name in rows[0] if name.startswith("p_")] == ["p_circles", "p_stars", "p_squares"]
@@ -82,3 +83,15 @@ def test_a_model_of_format_1_gives_the_answers_that_it_gave(extra, tmp_path):
     )
     clips = [encode(tmp_path / f"{kind}.mp4", scene(kind, 500)) for kind in range(2)]
     np.testing.assert_allclose(classifier.predict_proba(clips), gave, atol=0.05)  # 8 bits round otherwise elsewhere
+
+
+def test_words_are_matched_with_the_subjects_of_a_fixed_camera(extra, tmp_path):
+    for kind in ("animal", "car"):
+        record(tmp_path / f"pile/{kind}.mp4", 3, 16, [crossing(9, 2, kind=kind, size=0.15)], size=(640, 360))
+    flags = {"collection": tmp_path / "pile", "workdir": tmp_path / "work", "output_dir": (out := tmp_path / "out")}
+    (settings := tmp_path / "settings.toml").write_text("prediction.min_familiarity = 0")
+    luigi("Search", text="a cartoon car", jobs=1, **flags)
+    assert [row["path"] for row in read_rows(out / "matches.csv")] == ["car.mp4", "animal.mp4"]
+    run_here(predict, classes="a cartoon dog,a cartoon car", config=settings, **flags)
+    spans = [(round(float(row["start"])), row["label"]) for row in read_rows(out / "spans.csv")]
+    assert spans == [(9, "a cartoon dog"), (9, "a cartoon car")]
