@@ -88,7 +88,7 @@ class ChangeFinder:
         if len(self._stretches[-1].times) == _STRETCH:
             self._is_brief &= len(self._stretches) < _BRIEF
             while len(self._stretches) > 1 and not self._is_brief:
-                yield from self._judge(self._stretches.pop(0))
+                yield from self._judge(self._stretches.pop(0), self._stretches)
             self._stretches.append(_Stretch([], [], []))
         stretch = self._stretches[-1]
         stretch.times.append(time)
@@ -96,25 +96,21 @@ class ChangeFinder:
         stretch.is_moving.append(self._is_moving(grey))
 
     def finish(self) -> Iterator[Change]:
-        *rest, last = self._stretches
-        if rest and len(last.times) < _STRETCH / 2:  # too short for a background of its own
-            whole = rest.pop()
-            joined = whole.times + last.times, whole.greys + last.greys, whole.is_moving + last.is_moving
-            self._stretches = [*rest, _Stretch(*joined)]
-        stretches = self._stretches
-        changes = self._judge_all(stretches)
+        (*stretches, last), self._stretches = self._stretches, [_Stretch([], [], [])]
+        if stretches and len(last.times) < _STRETCH / 2:  # too short for a background of its own
+            whole = stretches.pop()
+            last = _Stretch(whole.times + last.times, whole.greys + last.greys, whole.is_moving + last.is_moving)
+        stretches.append(last)
+        changes = list(self._judge_all(stretches))
         if self._is_brief and sum(change.peak >= _VISITOR_PEAK for change in changes) < RATE:
             self._earlier.clear()
             self._visitor = None
-            changes = self._judge_all(stretches, heeds_unrest=True)
-        self._stretches = [_Stretch([], [], [])]
+            changes = list(self._judge_all(stretches, heeds_unrest=True))
         yield from changes
 
-    def _judge_all(self, stretches: list[_Stretch], *, heeds_unrest: bool = False) -> list[Change]:
-        self._stretches, changes = list(stretches), list[Change]()
-        while self._stretches:
-            changes += self._judge(self._stretches.pop(0), heeds_unrest=heeds_unrest)
-        return changes
+    def _judge_all(self, stretches: list[_Stretch], *, heeds_unrest: bool = False) -> Iterator[Change]:
+        for index, stretch in enumerate(stretches):
+            yield from self._judge(stretch, stretches[index + 1 :], heeds_unrest=heeds_unrest)
 
     def _is_moving(self, grey: np.ndarray) -> bool:
         sampled = cv2.resize(grey, [4 * side for side in _COARSE_SIZE])
@@ -124,13 +120,13 @@ class ChangeFinder:
             return False
         return bool(np.mean(self._heeded(cv2.absdiff(coarse, before)) > _COARSE_CHANGE) > _MOVING)
 
-    def _judge(self, stretch: _Stretch, *, heeds_unrest: bool = False) -> Iterator[Change]:
+    def _judge(self, stretch: _Stretch, following: list[_Stretch], *, heeds_unrest: bool = False) -> Iterator[Change]:
         if not stretch.times or stretch.background is None:
             self._earlier.clear()
             self._visitor = None
             yield from (Change(time, WHOLE_FRAME, _FULL) for time in stretch.times)
             return
-        later = [background for other in self._stretches if (background := other.background)]
+        later = [background for other in following if (background := other.background)]
         before = self._earlier[-1] if self._earlier else stretch.background
         around = [stretch.background, before, *later[:1]]
         unrest = usual_unrest([*self._earlier, stretch.background, *later])
@@ -141,6 +137,7 @@ class ChangeFinder:
             cv2.convertScaleAbs(each, alpha=_TIMES_UNREST, beta=_LEAST_CHANGE / self._sensitivity)
             for each in (unrest, cv2.min(unrest, before.unrest))
         )
+        can_stop = bool(self._earlier or later)  # a lone stretch knows no scene without its visitor
         for time, picture, is_moving in zip(stretch.times, stretch.pictures, stretch.is_moving, strict=True):
             excess = self._excess(picture, around, threshold)
             window = None if excess is None else _subject_in(excess)
@@ -150,7 +147,6 @@ class ChangeFinder:
                 continue
             peak = 0 if excess is None or window is None else int(excess[window].max())
             clear = window if peak >= _VISITOR_PEAK else None
-            can_stop = bool(self._earlier or later)  # a lone stretch knows no scene without its visitor
             if can_stop and (still := self._with_visitor(clear, picture, calmer, before)) is not clear:
                 window, peak = still, _FULL
             yield Change(time, NO_BOX if window is None else _box_of(window, picture), peak, restless)
@@ -170,7 +166,6 @@ class ChangeFinder:
         self, window: Window | None, picture: np.ndarray, threshold: np.ndarray, scene: Background
     ) -> Window | None:
         """The subject's window, or else that of one which has stopped and is still there."""
-
         visitor = self._visitor
         if (
             visitor
