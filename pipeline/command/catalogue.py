@@ -101,7 +101,7 @@ TASKS = (
         "Search",
         "Find the videos, or the moments, that fit some words or are like an example. It needs no labels.",
         "search:search",
-        'pile --text "a dog on a beach"',
+        'pile --text "a dog on a beach" --top 10 --export clips',
         files="search:FILES",
         follows="Fit",
     ),

@@ -1,27 +1,37 @@
-"""Sorted videos: a folder of links for each class, each span as a file of its own, and subtitles."""
+"""Exports: videos sorted by class, their spans as clips or on a timeline, and subtitles and keywords for each."""
 
 import html
 import ntpath
 import os
 import re
+import shutil
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
 from pipeline.collection.labels import plain
 from pipeline.errors import PipelineError, explain
+from pipeline.execution.progress import QUIET_SECONDS, progress_bar
 from pipeline.execution.sandbox import Call
 from pipeline.formats.predictions import Judged, Prediction
+from pipeline.formats.timeline import write_timeline
+from pipeline.stages.scan import timings_of
 from pipeline.stages.workspace import Workspace
+from pipeline.storage import sidecars
 from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.lookup import exists
 from pipeline.storage.outputs import Exports
-from pipeline.storage.text import escape
+from pipeline.storage.text import escape, say
 
-FOLDERS = {"folders": "by-class", "clips": "clips", "subtitles": "subtitles"}
+FOLDERS = {"folders": "by-class"} | {kind: kind for kind in ("copies", "clips", "subtitles", "timeline", "xmp")}
+BY_VIDEO = "subtitles", "xmp"  # one file holds all of a video's classes
+BY_PATH = "folders", "xmp"  # made again when a video has moved
 _UNSAFE = re.compile(r'[\x00-\x1f\udc80-\udcff/\\:*?"<>|]|^[. -]|[. ]$')  # on any usual file system, or in a command
 _LONGEST_NAME = 120  # bytes
 type Limits = Mapping[Video, Collection[str]]  # the classes to export, of the videos that are not exported whole
@@ -51,14 +61,15 @@ def parse_only(text: str, classes: Sequence[str]) -> list[str]:
 
 def sources_of(kind: str, clip: Clip, classes: Collection[str] | None = None) -> list[str]:
     """What marks the exports of a video. An earlier link to its path now leads to this video too."""
-    return narrowed(kind, [clip.video.digest, str(clip.path)] if kind == "folders" else [clip.video.digest], classes)
+    sources = {"folders": [clip.video.digest, str(clip.path)], "timeline": ["all videos"]}
+    return narrowed(kind, sources.get(kind, [clip.video.digest]), classes)
 
 
 def narrowed(kind: str, sources: list[str], classes: Collection[str] | None) -> list[str]:
     """The marks of only those classes' exports, so that a run replaces no more than it makes."""
     if classes is None:
         return sources
-    by_file = [sorted(classes)] if kind == "subtitles" else [[name] for name in classes]
+    by_file = [sorted(classes)] if kind in BY_VIDEO else [[name] for name in classes]
     return [key_of(source, names) for source in sources for names in by_file]
 
 
@@ -68,44 +79,170 @@ def export(
     folder: Path,
     limits: Mapping[str, Limits] | None = None,
 ) -> tuple[Exports, list[str]]:
-    """Make each kind of export of its clips, whose spans have one class each. Warns of clips that could not be cut."""
+    """Make each kind of export of its clips, whose spans have one class each. Warns of files that were not made."""
     exports, warnings = Exports(), []
     for kind, judged in wanted.items():
         (top := folder / FOLDERS[kind]).mkdir()
-        classes = safe_names({span.predicted: span.predicted for item in judged for span in item.spans})
-        stems = safe_names({item.clip.path: item.clip.path.stem for item in judged})
         limit = limits[kind] if limits else {}
-        spans = [
-            span._replace(clip=replace(item.clip, span=span.clip.span or Span(0.0, item.seconds)))
-            for item in judged
-            for span in item.spans
-            if item.clip.video not in limit or span.predicted in limit[item.clip.video]
-        ]
+        job = _Job(workspace, top, judged, limit)
+        made = _MAKERS[kind](job)
         renewed = exports.renewed[top.name] = {
             source for item in judged for source in sources_of(kind, item.clip, limit.get(item.clip.video))
         }
-        if kind == "folders":
-            made = {
-                top / classes[s.predicted] / (stems[s.clip.path] + _safe_suffix(s.clip.path)): s.clip for s in spans
-            }
-            for link, clip in made.items():
-                _link(link, clip.path)
-        elif kind == "subtitles":
-            clips = [item.clip for item in judged if item.clip.video not in limit] + [span.clip for span in spans]
-            made = {top / f"{stems[clip.path]}.vtt": clip for clip in clips}
-            _write_subtitles(made, spans)
-        else:
-            made = {top / classes[s.predicted] / f"{stems[s.clip.path]}_{_times(s.clip)}.mp4": s.clip for s in spans}
-            for target, cause in _cut_all(workspace, made):
-                warnings.append(f"{target.name} was not cut from {made[target].name}: {cause}")
-                clip = made.pop(target)
-                renewed.difference_update(sources_of(kind, clip, limit.get(clip.video)))
-        class_in = {name: predicted for predicted, name in classes.items()}
-        for file, clip in made.items():
-            names = limit.get(clip.video, ()) if kind == "subtitles" else [class_in[file.parent.name]]
-            sources = sources_of(kind, clip) + sources_of(kind, clip, names)
+        for target, (span, cause) in job.failures.items():
+            warnings.append(f"{target.name} was not {cause}")
+            target.unlink(missing_ok=True)
+            renewed.difference_update(sources_of(kind, span.clip, limit.get(span.clip.video)))
+        for file in made.keys() - job.failures.keys():
+            clip = made[file].clip
+            names = limit.get(clip.video, ()) if kind in BY_VIDEO else [made[file].predicted]
+            # What stands in for a link may outlive its original, so another video at that path does not replace it.
+            like = "copies" if kind == "folders" and not file.is_symlink() else kind
+            sources = sources_of(like, clip) + sources_of(like, clip, names)
             exports.sources[file.relative_to(folder).as_posix()] = sources
+        if kind == "xmp":
+            exports.keywords.update(job.keywords)
     return exports, sorted(warnings)
+
+
+type _Made = dict[Path, Prediction]  # each file, and a span that it is of
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One kind of export."""
+
+    workspace: Workspace
+    top: Path
+    judged: Sequence[Judged]
+    limit: Limits
+    failures: dict[Path, tuple[Prediction, str]] = field(default_factory=dict)
+
+    @cached_property
+    def spans(self) -> list[Prediction]:
+        return [
+            span._replace(clip=replace(item.clip, span=span.clip.span or Span(0.0, item.seconds)))
+            for item in self.judged
+            for span in item.spans
+            if item.clip.video not in self.limit or span.predicted in self.limit[item.clip.video]
+        ]
+
+    @cached_property
+    def classes(self) -> dict[str, str]:
+        return safe_names({span.predicted: span.predicted for item in self.judged for span in item.spans})
+
+    @cached_property
+    def stems(self) -> dict[Path, str]:
+        return safe_names({item.clip.path: item.clip.path.stem for item in self.judged})
+
+    @cached_property
+    def keywords(self) -> dict[Path, sidecars.Keywords]:
+        found = defaultdict(set)
+        for span in self.spans:
+            found[span.clip.path].add(span.predicted)
+        clips = (item.clip for item in self.judged)
+        return {clip.path: sidecars.Keywords(found[clip.path], self.limit.get(clip.video)) for clip in clips}
+
+    def name_of(self, span: Prediction) -> str:
+        """The suffix is how players and file managers know a video."""
+        suffix = span.clip.path.suffix
+        return self.stems[span.clip.path] + suffix[:1] + _UNSAFE.sub("_", suffix[1:])
+
+    def by_class(self) -> _Made:
+        return {self.top / self.classes[span.predicted] / self.name_of(span): span for span in self.spans}
+
+
+def _folders(job: _Job) -> _Made:
+    made = job.by_class()
+    _copy_all(job, {link: span for link, span in made.items() if not _link(link, span.clip.path.absolute())})
+    if not all(link.is_symlink() for link in made):
+        say(f"Symbolic links cannot be made here, so {job.top.name} has hard links, or else copies")
+    return made
+
+
+def _link(link: Path, original: Path) -> bool:
+    """Windows allows only hard links, unless in Developer Mode, and could never remove one to a read-only file."""
+    link.parent.mkdir(exist_ok=True)
+    with suppress(OSError):
+        link.symlink_to(original)
+    if not exists(link, follow_links=False) and os.access(original, os.W_OK):
+        with suppress(OSError):
+            link.hardlink_to(original.resolve())
+    return exists(link, follow_links=False)
+
+
+def _copies(job: _Job) -> _Made:
+    _copy_all(job, made := job.by_class())
+    return made
+
+
+def _copy_all(job: _Job, copies: _Made) -> None:
+    """They keep their originals' dates, by which file managers sort."""
+    with progress_bar("Copy", len(copies), delay=QUIET_SECONDS) as bar:
+        for target, span in copies.items():
+            target.parent.mkdir(exist_ok=True)
+            try:
+                status = span.clip.path.stat()
+                span.clip.path.open("rb").close()
+            except OSError as error:  # any later one is put down to the results folder
+                job.failures[target] = span, f"copied from {span.clip.name}: {explain(error)}"
+                continue
+            shutil.copyfile(span.clip.path, target)
+            with suppress(OSError):
+                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+            bar.update()
+
+
+def _clips(job: _Job) -> _Made:
+    made, calls = {}, {}
+    for span in job.spans:
+        if times := span.clip.span:
+            stamps = "_".join(_stamp(time).replace(":", "-") for time in times)
+            target = job.top / job.classes[span.predicted] / f"{job.stems[span.clip.path]}_{stamps}.mp4"
+            made[target], allowed = span, job.workspace.settings.videos.time_limit(times.end)
+            reads = span.clip.path, job.top
+            calls[target] = Call((span.clip.path, times, target), reads, times.end - times.start, allowed)
+    for target, future in job.workspace.workers.map("Cut clips", cut_to_file, calls):
+        if error := future.exception():
+            job.failures[target] = made[target], f"cut from {made[target].clip.name}: {explain(error)}"
+    return made
+
+
+def _subtitles(job: _Job) -> _Made:
+    cues = defaultdict(list)
+    for span in sorted(job.spans, key=lambda span: (span.clip.span, span.predicted)):
+        times = " --> ".join(map(_stamp, span.clip.span or ()))
+        cues[span.clip.path].append(f"{times}\n{html.escape(escape(span.predicted), quote=False)}")
+    whole = [Prediction(item.clip, "", 0.0) for item in job.judged if item.clip.video not in job.limit]
+    made = {job.top / f"{job.stems[span.clip.path]}.vtt": span for span in whole + job.spans}
+    for file, span in made.items():
+        file.write_text("\n\n".join(["WEBVTT", *cues[span.clip.path]]) + "\n", encoding="utf-8")
+    return made
+
+
+def _timelines(job: _Job) -> _Made:
+    """One for each class. Where a video cannot be read, the earlier timeline stays."""
+    timings, problems = timings_of(job.workspace, job.top, [span.clip.path for span in job.spans])
+    by_file = defaultdict(list)
+    for span in job.spans:
+        by_file[file := job.top / f"{job.classes[span.predicted]}.otio"].append(span)
+        if problem := problems.get(span.clip.path):
+            job.failures[file] = span, f"made, because of {span.clip.name}: {problem}"
+    for file in by_file.keys() - job.failures.keys():
+        spans = [(span.clip.path, span.clip.span) for span in by_file[file] if span.clip.span]
+        write_timeline(file, by_file[file][0].predicted, spans, timings)
+    return {file: spans[0] for file, spans in by_file.items()}
+
+
+def _sidecars(job: _Job) -> _Made:
+    """The results folder's own, which are there even for a video that can have none beside it."""
+    made = {job.top / (job.name_of(span) + sidecars.SUFFIX): span for span in job.spans}
+    for file, span in made.items():
+        file.write_bytes(sidecars.sidecar(job.keywords[span.clip.path].found))
+    return made
+
+
+_MAKERS = dict(zip(FOLDERS, (_folders, _copies, _clips, _subtitles, _timelines, _sidecars), strict=True))
 
 
 def safe_names[Key: Hashable](wanted: Mapping[Key, str]) -> dict[Key, str]:
@@ -131,50 +268,6 @@ def cut_to_file(path: Path, span: Span, target: Path) -> None:
         file = target.open("wb")
     with file:
         cut(path, *span, file)
-
-
-def _safe_suffix(path: Path) -> str:
-    """With its dot, by which players and file managers know a video."""
-    return path.suffix[:1] + _UNSAFE.sub("_", path.suffix[1:])
-
-
-def _times(clip: Clip) -> str:
-    return "_".join(_stamp(time).replace(":", "-") for time in clip.span or ())
-
-
-def _cut_all(workspace: Workspace, clips: Mapping[Path, Clip]) -> list[tuple[Path, str]]:
-    """Gives the files that could not be made, and why."""
-    calls, failures = {}, []
-    for target, clip in clips.items():
-        if span := clip.span:
-            allowed = workspace.settings.videos.time_limit(span.end)
-            reads = clip.path, target.parents[1]
-            calls[target] = Call((clip.path, span, target), reads, span.end - span.start, allowed)
-    for target, future in workspace.workers.map("Cut clips", cut_to_file, calls):
-        if error := future.exception():
-            failures.append((target, explain(error)))
-            target.unlink(missing_ok=True)
-    return failures
-
-
-def _link(link: Path, original: Path) -> None:
-    link.parent.mkdir(exist_ok=True)
-    try:
-        link.symlink_to(original.absolute())
-    except OSError as error:
-        raise PipelineError(
-            f"cannot make a link to {original} ({error.strerror}); "
-            "use an --output-dir on a drive that has symbolic links, or --export clips"
-        ) from None
-
-
-def _write_subtitles(files: Mapping[Path, Clip], spans: Sequence[Prediction]) -> None:
-    cues = defaultdict(list)
-    for span in sorted(spans, key=lambda span: (span.clip.span, span.predicted)):
-        times = " --> ".join(map(_stamp, span.clip.span or ()))
-        cues[span.clip.path].append(f"{times}\n{html.escape(escape(span.predicted), quote=False)}")
-    for file, clip in files.items():
-        file.write_text("\n\n".join(["WEBVTT", *cues[clip.path]]) + "\n", encoding="utf-8")
 
 
 def _stamp(seconds: float) -> str:

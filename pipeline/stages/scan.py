@@ -11,6 +11,7 @@ from typing import Any
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Collection, Note
 from pipeline.collection.reading import read_collection
+from pipeline.collection.timecodes import Timing
 from pipeline.errors import DamagedCacheError, UnreadableVideoError, explain
 from pipeline.execution.progress import QUIET_SECONDS
 from pipeline.execution.sandbox import Call
@@ -60,6 +61,29 @@ def holds_video(path: Path) -> bool:
     with suppress(UnreadableVideoError), open_media(path) as media:
         return not media.container.format.name.endswith("_pipe")  # FFmpeg's readers of still pictures
     return False
+
+
+def timings_of(workspace: Workspace, user: Path, paths: Sequence[Path]) -> tuple[dict[Path, Timing], dict[Path, str]]:
+    """Those of the readable files, and what is wrong with each other one. They are remembered for `user`."""
+    signatures, problems = _signatures(list(dict.fromkeys(paths)))
+    file = workspace.cache.file("probes", key_of(str(user), decoder_key(), Timing._fields))
+    timings = _read_each(workspace, read_timing, signatures, file, problems)
+    return {path: Timing(*values) for path, values in timings.items()}, problems
+
+
+def read_timing(path: Path) -> Timing:
+    from pipeline.media.clock import timed_packets
+    from pipeline.media.container import open_media
+
+    with open_media(path) as media:
+        picture, seconds = media.picture, media.stated_seconds
+        shown = float(picture.duration * picture.time_base) if picture and picture.duration else seconds
+        if media.timestamps_may_jump or not seconds:
+            last = max((timed.time for timed in timed_packets(media) if timed), default=0.0)
+            shown = seconds = last + media.frame_seconds
+        rate = float(picture.guessed_rate or 1 / media.frame_seconds) if picture else 0.0
+        tags = [part.metadata.get("timecode", "") for part in (media.container, *media.container.streams)]
+        return Timing(seconds, rate, round(shown * rate), max(tags), bool(media.sound))
 
 
 def _find_videos(workspace: Workspace, source: Path, paths: Sequence[Path]) -> set[Path]:

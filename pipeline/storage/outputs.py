@@ -7,7 +7,7 @@ import json
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import realpath
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,6 +17,7 @@ from pipeline.storage.files import digest_of, key_of, make_shared_folder, replac
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, files_under, is_file, is_folder
 from pipeline.storage.outputs_migration import migrate_record
+from pipeline.storage.sidecars import Keywords, update_sidecars
 from pipeline.storage.text import say
 
 MODEL = "model.h5"
@@ -30,6 +31,7 @@ class Exports:
 
     sources: dict[str, list[str]] = field(default_factory=dict)  # by file
     renewed: dict[str, set[str]] = field(default_factory=dict)  # by folder, the sources whose earlier exports go
+    keywords: dict[Path, Keywords] = field(default_factory=dict)  # by video, for the sidecars beside it
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,9 @@ class OutputFolder:
             staging.mkdir()
             try:
                 outcome = write(staging)
+                if keywords := outcome.exports.keywords:  # no record tells what becomes of these, so each run looks
+                    warnings = outcome.warnings + update_sidecars(self.task, keywords)
+                    outcome = replace(outcome, warnings=warnings, is_whole=False)
                 self._move_in(staging, key, outcome, replaces)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
@@ -151,7 +156,8 @@ class OutputFolder:
         def move(names: Collection[str], superseded: set[str]) -> None:
             for name in sorted(names, key=lambda name: (not name.startswith("."), name)):
                 make_shared_folder((target := self.path / targets[name]).parent)
-                (Path.replace if (staging / name).is_symlink() else replace_durably)(staging / name, target)
+                is_link = (staging / name).is_symlink() or (staging / name).stat().st_nlink > 1
+                (Path.replace if is_link else replace_durably)(staging / name, target)
                 record.digests[targets[name]] = [fresh[name]]
             # Where letter case does not count, an outdated name may be that of a file which has just come.
             inodes = {targets[name].casefold(): (self.path / targets[name]).lstat().st_ino for name in names}

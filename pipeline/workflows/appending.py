@@ -9,7 +9,8 @@ from pathlib import Path
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.formats.answers import Run
 from pipeline.formats.predictions import Judged
-from pipeline.stages.export import Limits
+from pipeline.stages.describing import is_unchanged
+from pipeline.stages.export import BY_PATH, BY_VIDEO, Limits
 from pipeline.storage.files import digest_of, size_in
 
 _UNFILLED_BYTES = 2048  # of zeros at the end. Windows gives a copy its full size, and then fills it.
@@ -68,8 +69,16 @@ def due_for_export(
 
     def is_exported(clip: Clip, name: str | None = None) -> bool:
         paths = exported.get((export_key(kind, name), clip.key))
-        return paths is not None and (kind != "folders" or str(clip.path) in paths)
+        return paths is not None and (kind not in BY_PATH or str(clip.path) in paths)
 
+    if kind == "timeline":  # it is made afresh, of all videos that can still be found
+        every = [item for run in runs for item in run.judged]
+        found = [
+            item._replace(clip=at_present_path(item.clip)) if item.clip.video in clips_by_path else item
+            for item in every
+            if item.clip.video in clips_by_path or is_unchanged(item.clip.video)
+        ]
+        return found, {item.clip.video: only for item in found if only}
     judged = [
         item._replace(clip=at_present_path(item.clip))
         for run in runs
@@ -88,7 +97,7 @@ def due_for_export(
         if done:
             begun.add(item.clip.video)
     limits: Limits = {video: names for video, names in lacking.items() if only or video in begun}
-    if kind == "subtitles":  # one file holds all its classes
+    if kind in BY_VIDEO:
         limits = dict.fromkeys(lacking, only) if only else {}
     return [item for item in judged if item.clip.video in lacking], limits
 

@@ -10,7 +10,7 @@ from pipeline.errors import SHORTEST_WINDOW, PipelineError
 from pipeline.storage.files import key_of
 from pipeline.storage.lookup import exists
 
-_EXPORTS = "Any of folders, clips and subtitles, with commas between"
+_EXPORTS = "Any of folders, copies, clips, subtitles, timeline and xmp, with commas between"
 _HIGHEST_RECALL = 0.999  # to promise 1 is to flag every clip
 
 
@@ -97,7 +97,10 @@ class Options:
     ] = None
     export: Annotated[
         str | None,
-        Flag("KINDS", Predict=_EXPORTS, Events=_EXPORTS, affects_cache=False),
+        Flag("KINDS", Predict=_EXPORTS, Events=_EXPORTS, Search=_EXPORTS, affects_cache=False),
+    ] = None
+    top: Annotated[
+        int | None, Flag("N", Search="How many of the best to export and print. Default: 20", affects_cache=False)
     ] = None
     margin: Annotated[
         float | None,
@@ -148,6 +151,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise PipelineError(f"--jobs is {self.jobs}; give 1 or more, or leave it out to use every core")
+        if self.top is not None and self.top < 1:
+            raise PipelineError(f"--top is {self.top}; give 1 or more")
         if self.port is not None and not 0 <= self.port < 2**16:
             raise PipelineError(f"--port is {self.port}; give 1024 to 65535, or leave it out")
         if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):

@@ -148,7 +148,7 @@ def _export(
     unfinished = {key.partition(" ")[0] for key in runs[-1].replaces} - standing
     for kind, judged in due.items():
         renewed = exports.renewed[FOLDERS[kind]]
-        for clip in (video.clip for video in judged):
+        for clip in (video.clip for video in judged if kind != "timeline"):
             if renewed.issuperset(sources_of(kind, clip, limits[kind].get(clip.video))):
                 for key in [export_key(kind, name) for name in only] or [export_key(kind)]:
                     runs[-1].exported.setdefault(key, {}).setdefault(clip.key, []).append(str(clip.path))

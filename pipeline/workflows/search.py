@@ -10,21 +10,22 @@ import numpy as np
 from pipeline.collection.clips import Clip, windows_of
 from pipeline.collection.entries import Collection, Entry
 from pipeline.errors import PipelineError
-from pipeline.formats.predictions import times_of
+from pipeline.formats.predictions import Judged, Prediction, times_of
 from pipeline.pages.page import Pictures, write_page
 from pipeline.settings import Features
+from pipeline.stages.export import FOLDERS, describe_exports, export, parse_exports
 from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
 from pipeline.stages.index import Index, index_by_similarity, index_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Workspace, once
 from pipeline.storage.lookup import is_file
-from pipeline.storage.outputs import Outcome
+from pipeline.storage.outputs import Exports, Outcome
 from pipeline.storage.text import write_csv
 from pipeline.workflows.running import Options, list_videos, open_results, partly_done, publish, warnings_of
 
 FILES = ("matches.csv", "report.html")
-_MOST_MATCHES, _MOST_SHOWN, _MOST_PRINTED = 10_000, 120, 5
+_MOST_MATCHES, _MOST_SHOWN, _USUAL_TOP, _MOST_PRINTED = 10_000, 120, 20, 5
 
 
 class Match(NamedTuple):
@@ -47,29 +48,43 @@ class Found:
 
 
 def search(workspace: Workspace, options: Options) -> Outcome:
-    results = open_results(options, "Search", FILES)
-    found = find_matches(workspace, list_videos(workspace, options.source), options)
+    results, kinds = open_results(options, "Search", FILES), parse_exports(options.export)
+    collection = list_videos(workspace, options.source)
+    results.check_spares((entry.path for entry in collection.entries), [FOLDERS[kind] for kind in kinds])
+    found, top = find_matches(workspace, collection, options), options.top or _USUAL_TOP
 
     def write(folder: Path) -> Outcome:
-        matches, asked = (
-            found.matches(),
-            f"“{options.text}”" if options.text else f"like {Path(options.like or '').name}",
-        )
+        matches, example = found.matches(), Path(options.like or "")
         rows = [(clip.name, *times_of(clip), round(score, 4)) for clip, score in matches]
         write_csv(folder / "matches.csv", ("path", "start", "end", "score"), rows)
+        asked = f"“{options.text}”" if options.text else f"like {example.name}"
         about = {"title": options.source.name, "asked": asked, "count": len(matches), "by_text": bool(options.text)}
         pictures = Pictures(found.descriptors.thumbnail, results.path)
         write_page(folder / "report.html", "search.html", matches=matches[:_MOST_SHOWN], pictures=pictures, **about)
         best = [
             f"{score:7.2f}  {name}" + f", {start:g} to {end:g} s" * bool(options.window)
-            for name, start, end, score in rows[:_MOST_PRINTED]
+            for name, start, end, score in rows[: top if kinds or options.top else _MOST_PRINTED]
         ]
         heading = f"Ranked {len(matches):,} clip(s); the best are:" if matches else "No video has anything to compare"
-        outcome = Outcome([heading, *best], warnings_of(found.descriptors))
-        return partly_done(workspace, outcome, found.descriptors.clip_set)
+        name = (options.text or f"like {example.stem}").strip()
+        exports, unmade = _export(workspace, found.descriptors, matches[:top], name, kinds, folder)
+        lines = [heading, *best, *describe_exports(exports, kinds, results.path)]
+        outcome = Outcome(lines, warnings_of(found.descriptors) + unmade, exports=exports)
+        return partly_done(workspace, outcome, found.descriptors.clip_set, has_failures=bool(unmade))
 
     inputs = [FILES, found.descriptors.clip_set.identity(), found.index.file.name, found.query, str(options.like)]
-    return publish(workspace, results, inputs, write)
+    return publish(workspace, results, [*inputs, kinds, options.top], write)
+
+
+def _export(
+    workspace: Workspace, descriptors: Descriptors, best: list[Match], name: str, kinds: list[str], folder: Path
+) -> tuple[Exports, list[str]]:
+    """The query is their class, so they replace what it found before and leave other queries' exports."""
+    lengths = descriptors.lengths
+    judged = [Judged(clip, lengths[clip.video], [Prediction(clip, name, score)]) for clip, score in best]
+    judged += [Judged(clip, lengths[clip.video], []) for clip in descriptors.clip_set.clips]
+    limit = {video: [name] for video in lengths}
+    return export(workspace, dict.fromkeys(kinds, judged), folder, dict.fromkeys(kinds, limit))
 
 
 @once
