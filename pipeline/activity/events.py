@@ -18,6 +18,7 @@ _FILLING = 0.5  # the share of the frame from which a subject needs no crop
 _MOSTLY, _SMALL_SUBJECT, _STRAY = 0.5, 0.05, 1 / 9
 _RESTLESS = 0.03  # of the frame. From here, what never stops may be a band or a speaker, and no plant.
 _SMALLEST_CROP, _CROP_MARGIN, _WIDEST_CROP = 1 / 8, 1.1, 4 / 3
+_CLOSEST, _CLOSE_MARGIN = 1 / 32, 1.4
 
 
 class Box(NamedTuple):
@@ -32,6 +33,12 @@ class Box(NamedTuple):
     def around(cls, boxes: np.ndarray) -> Box:
         (left, top), (right, bottom) = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:4]).max(axis=0)
         return cls(*np.array([left, top, right - left, bottom - top], float).clip(0, 1).round(4).tolist())
+
+    @classmethod
+    def centred(cls, x: float, y: float, width: float, height: float) -> Box:
+        """As near there as the frame allows."""
+        width, height = min(width, 1), min(height, 1)
+        return cls(min(max(x - width / 2, 0), 1 - width), min(max(y - height / 2, 0), 1 - height), width, height)
 
 
 NO_BOX, WHOLE_FRAME = Box(0, 0, 0, 0), Box(0, 0, 1, 1)
@@ -73,9 +80,14 @@ class Event:
         times, centres, size = self._path
         width = max(size[0], size[1] / aspect / _WIDEST_CROP, _SMALLEST_CROP * min(1, 1 / aspect))
         height = max(size[1], width * aspect / _WIDEST_CROP, _SMALLEST_CROP * min(1, aspect))
-        width, height = min(width, 1), min(height, 1)
-        x, y = (float(np.interp(time, times, column)) for column in centres.T)
-        return Box(min(max(x - width / 2, 0), 1 - width), min(max(y - height / 2, 0), 1 - height), width, height)
+        return Box.centred(*(float(np.interp(time, times, column)) for column in centres.T), width, height)
+
+    def close_up_at(self, time: float, aspect: float) -> Box:
+        """A square that the subject fills at that moment, so that near and far ones look alike."""
+        times, boxes = self._subject
+        left, top, width, height = (float(np.interp(time, times, column)) for column in boxes.T)
+        side = max(_CLOSE_MARGIN * max(width * aspect, height), _CLOSEST * min(1, aspect))
+        return Box.centred(left + width / 2, top + height / 2, side / aspect, side)
 
     @cached_property
     def _subject(self) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,7 @@ def stored_clip_seconds(file: Any) -> float:
 def migrate_features(tables: dict[str, Any]) -> dict[str, Any]:
     tables = tables | {name: _FORMAT_1_SETTINGS[name] | tables[name] for name in _FORMAT_1_SETTINGS.keys() & tables}
     tables = {"activity": {"follow": False}} | tables  # they described every frame of a long recording
+    tables["activity"] = {"gait": False} | tables["activity"]
     for table in tables.values():
         if "runtime" in table:  # formats 1 and 2 name what ran their image network
             del table["runtime"]

@@ -1,6 +1,6 @@
 """Activity: whether anything happens before a fixed camera, and how large and how fast it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -17,17 +17,20 @@ if TYPE_CHECKING:
 
 Share = Annotated[float, Field(ge=0, le=1)]
 _OCTAVES = np.arange(-9, 3)  # of a size or a speed, in frames
+_GAIT_BINS = np.arange(-4, 5) / 2, np.arange(7) / 2, np.arange(-3, 6), np.arange(-4, 3)  # in octaves
+_STILL = 1e-3  # frames a second
 
 
 class Activity(Modality):
     title = "activity"
     trust = 4.0
-    encoder_settings = Modality.encoder_settings | {"follow"}
+    encoder_settings = Modality.encoder_settings | {"follow", "gait"}
 
     follow: bool = True
     sensitivity: float = Field(1.0, ge=0.25, le=4)
     mask: tuple[tuple[Share, Share, Share, Share], ...] = Field((), max_length=100)
     sound: bool = True
+    gait: bool = True
 
     def consumer(self, emit: Emit) -> ActivityFinder:
         from pipeline.activity.finder import ActivityFinder
@@ -36,7 +39,7 @@ class Activity(Modality):
 
     @property
     def encoders(self) -> dict[str, Encoder]:
-        return {"summary": Summary()}
+        return {"summary": Summary()} | ({"gait": Gait()} if self.gait else {})
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,42 @@ class Summary(Encoder):
             samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
             seen, state = samples[samples[:, WIDTH] > 0], state_of(samples)
             octaves = np.log2(np.maximum(seen[:, [WIDTH, HEIGHT, SPEED, SWERVE]], 2.0 ** fitted["octaves"][0]))
-            shares = np.maximum(1 - np.abs(octaves[:, :, None] - fitted["octaves"]), 0).sum(axis=0) / max(len(seen), 1)
-            return np.append(state, state[1] * np.sqrt(shares.ravel() / 4))
+            return np.append(state, state[1] * _histograms(octaves.T, [fitted["octaves"]] * 4))
 
         return summarise
+
+
+@dataclass(frozen=True)
+class Gait(Summary):
+    """Histograms of what does not depend on a subject's distance.
+
+    They are of its width over its height, how much its outline beats, its speed in its own lengths, and its swerve
+    over its speed.
+    """
+
+    def __post_init__(self) -> None:
+        vars(self).update(width=sum(map(len, _GAIT_BINS)), sample=1)
+
+    def load(self, fitted: Arrays) -> Encode:
+        def summarise(batches: Iterable[np.ndarray]) -> np.ndarray:
+            samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
+            is_seen = samples[:, WIDTH] > 0
+            width, height, speed, swerve = np.log2(samples[is_seen][:, [WIDTH, HEIGHT, SPEED, SWERVE]].T + _STILL)
+            beats = (np.abs(np.diff(width)) + np.abs(np.diff(height)))[np.diff(np.flatnonzero(is_seen)) == 1]
+            values = width - height, beats, speed - (width + height) / 2, swerve - speed
+            return state_of(samples)[1] * _histograms(values, _GAIT_BINS)
+
+        return summarise
+
+
+def _histograms(values: Iterable[np.ndarray], bins: Sequence[np.ndarray]) -> np.ndarray:
+    """The roots of the shares, at unit length together. A value is shared between its two nearest bins."""
+    shares = (
+        np.maximum(1 - np.abs(some.clip(*centres[[0, -1]])[:, None] - centres) / (centres[1] - centres[0]), 0).sum(0)
+        / max(len(some), 1)
+        for some, centres in zip(values, bins, strict=True)
+    )
+    return np.sqrt(np.concatenate(list(shares)) / len(bins))
 
 
 def is_empty(summaries: np.ndarray) -> np.ndarray:

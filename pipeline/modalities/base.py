@@ -2,16 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from pipeline.activity.events import Event
 from pipeline.encoders.base import Encoder, Permutation
 from pipeline.encoders.fisher import Fisher
 from pipeline.encoders.words import Words
 from pipeline.media.consumers import Consumer
 from pipeline.storage.releases import EXTRACTING
+
+if TYPE_CHECKING:
+    from pipeline.media.excerpts import Crop
 
 type Emit = Callable[[np.ndarray, np.ndarray], None]  # seconds (n,), never decreasing, and descriptors (n, d)
 Device = Literal["auto", "cpu", "cuda"]
@@ -56,6 +60,10 @@ class Modality(Section):
 
     def for_subjects(self) -> Self:
         return self.model_copy(update={"subject": True})
+
+    def crop_of(self, event: Event) -> Crop:
+        """What it is shown of an event, if it describes subjects."""
+        return event.crop_at
 
     def resolved(self) -> Self:
         """These settings with whatever they refer to pinned down. Called before any key is made, so keep it quick."""

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import Field
 
+from pipeline.activity.events import RATE, Event
 from pipeline.media.consumers import PictureConsumer
 from pipeline.modalities.base import CodebookModality, Emit
 
 if TYPE_CHECKING:
+    from pipeline.media.excerpts import Crop
     from pipeline.media.picture import Picture
 
-_SUBJECT_RATE = 3.0
+_CLOSE_UP = {"close_up": True, "frames_per_second": float(RATE), "short_side": 48, "grid": 6, "patch": 0.42}
 
 
 class Sift(CodebookModality):
@@ -28,11 +30,14 @@ class Sift(CodebookModality):
     patch: float = Field(0.15, ge=0.02, le=1)
     min_contrast: float = Field(1.0, ge=0)
     crop_bars: bool = True
+    close_up: bool = False
+
+    def crop_of(self, event: Event) -> Crop:
+        return event.close_up_at if self.close_up else super().crop_of(event)
 
     def for_subjects(self) -> Self:
-        """An event is brief, so more of its frames are taken."""
-        rate = max(self.frames_per_second, _SUBJECT_RATE)
-        return super().for_subjects().model_copy(update={"frames_per_second": rate, "gaussians": self.gaussians or 16})
+        """An event is brief and its subject small, so more frames are taken, with fewer and wider patches."""
+        return super().for_subjects().model_copy(update=_CLOSE_UP | {"gaussians": self.gaussians or 16})
 
     def consumer(self, emit: Emit) -> PictureConsumer:
         return _SiftConsumer(self, emit)

@@ -112,7 +112,7 @@ def _describe_events(video: Video, targets: Targets, timeline: Timeline, cuts: S
     from pipeline.media.decoding import decode_spans
     from pipeline.media.excerpts import Excerpts
 
-    crops = [(*event.subject_span, event.crop_at) for event in timeline.events if event.has_subject]
+    followed = [event for event in timeline.events if event.has_subject]
     busy = [(start - _MARGIN, end + _MARGIN) for start, end in timeline.busy_spans]
     frames = [(*span, None) for span in joined(busy + [(cut, cut + _OF_EACH_SHOT) for cut in (0.0, *cuts)])]
     with open_media(video.path) as media, ExitStack() as files:
@@ -120,9 +120,10 @@ def _describe_events(video: Video, targets: Targets, timeline: Timeline, cuts: S
         for modality, file in targets:
             consumer = modality.consumer(files.enter_context(writing_descriptors(file)))
             if isinstance(consumer, PictureConsumer):
+                crops = [(*event.subject_span, modality.crop_of(event)) for event in followed]
                 consumers.append(Excerpts(consumer, crops if modality.subject else frames))
-        needed = crops if all(modality.subject for modality, _ in targets) else frames
-        decode_spans(media, consumers, [(start, end) for start, end, _ in needed])
+        subjects, all_busy = [event.subject_span for event in followed], [span[:2] for span in frames]
+        decode_spans(media, consumers, subjects if all(modality.subject for modality, _ in targets) else all_busy)
         _check_unchanged(video)
 
 
