@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pipeline.media.excerpts import Crop
     from pipeline.media.picture import Picture
 
-_CLOSE_UP = {"close_up": True, "frames_per_second": float(RATE), "short_side": 48, "grid": 6, "patch": 0.42}
+_CLOSE_UP = {"close_up": True, "frames_per_second": float(RATE), "short_side": 72, "grid": 9, "patch": 0.28}
 
 
 class Sift(CodebookModality):
