@@ -80,7 +80,8 @@ class Event:
         times, centres, size = self._path
         width = max(size[0], size[1] / aspect / _WIDEST_CROP, _SMALLEST_CROP * min(1, 1 / aspect))
         height = max(size[1], width * aspect / _WIDEST_CROP, _SMALLEST_CROP * min(1, aspect))
-        return Box.centred(*(float(np.interp(time, times, column)) for column in centres.T), width, height)
+        x, y = (float(np.interp(time, times, column)) for column in centres.T)
+        return Box.centred(x, y, width, height)
 
     def close_up_at(self, time: float, aspect: float) -> Box:
         """A square that the subject fills at that moment, so that near and far ones look alike."""

@@ -55,7 +55,9 @@ class Picture:
 
     def rgb(self, short_side: int) -> np.ndarray:
         """uint8 (height, width, 3)."""
-        image = self._fit([self._convert("rgb24")[self.box]], short_side, cv2.INTER_AREA)
+        if "rgb" not in self.notes:
+            self.notes["rgb"] = self._convert("rgb24")
+        image = self._fit([self.notes["rgb"][self.box]], short_side, cv2.INTER_AREA)
         return display_rgb(image, self.frame.color_trc)
 
     @property

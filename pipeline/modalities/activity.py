@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Share = Annotated[float, Field(ge=0, le=1)]
 _OCTAVES = np.arange(-9, 3)  # of a size or a speed, in frames
 _GAIT_BINS = np.arange(-4, 5) / 2, np.arange(7) / 2, np.arange(-3, 6), np.arange(-4, 3)  # in octaves
-_STILL = 1e-3  # frames a second
+_MEASURES, _LEAST = [WIDTH, HEIGHT, SPEED, SWERVE], 1e-3
 
 
 class Activity(Modality):
@@ -61,7 +61,7 @@ class Summary(Encoder):
         def summarise(batches: Iterable[np.ndarray]) -> np.ndarray:
             samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
             seen, state = samples[samples[:, WIDTH] > 0], state_of(samples)
-            octaves = np.log2(np.maximum(seen[:, [WIDTH, HEIGHT, SPEED, SWERVE]], 2.0 ** fitted["octaves"][0]))
+            octaves = np.log2(np.maximum(seen[:, _MEASURES], 2.0 ** fitted["octaves"][0]))
             return np.append(state, state[1] * _histograms(octaves.T, [fitted["octaves"]] * 4))
 
         return summarise
@@ -82,7 +82,7 @@ class Gait(Summary):
         def summarise(batches: Iterable[np.ndarray]) -> np.ndarray:
             samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
             is_seen = samples[:, WIDTH] > 0
-            width, height, speed, swerve = np.log2(samples[is_seen][:, [WIDTH, HEIGHT, SPEED, SWERVE]].T + _STILL)
+            width, height, speed, swerve = np.log2(samples[is_seen][:, _MEASURES].T.clip(0) + _LEAST)
             beats = (np.abs(np.diff(width)) + np.abs(np.diff(height)))[np.diff(np.flatnonzero(is_seen)) == 1]
             values = width - height, beats, speed - (width + height) / 2, swerve - speed
             return state_of(samples)[1] * _histograms(values, _GAIT_BINS)

@@ -39,13 +39,15 @@ def is_guided(modality: Modality, activity: Activity) -> bool:
 
 
 def extract_video(
-    video: Video, targets: Targets, summary_file: Path, activity: Activity, activity_file: Path | None
+    video: Video, seconds: float, targets: Targets, summary_file: Path, activity: Activity, activity_file: Path | None
 ) -> None:
     """Decode once for all, and then only the events again, for the modalities that must know those first."""
-    skipping = {m: m.skips_stillness_from for m, _ in targets if m.skips_stillness_from and not m.subject}
-    seconds = _seconds_if_empty(video, activity, min(skipping.values())) if skipping and activity.follow else 0
-    waiting = [(m, file) for m, file in targets if m.subject or seconds > skipping.get(m, np.inf)]
-    if waiting and activity_file and not activity_file.exists():
+    skipping = {m: m.skips_stillness_from for m, _ in targets if m.skips_stillness_from and activity.follow}
+    slow = [m for m in skipping if seconds > skipping[m] and not m.subject]
+    is_empty = bool(slow) and _begins_empty(video, activity, seconds)
+    waiting = [(m, file) for m, file in targets if m.subject or (is_empty and m in slow)]
+    # `follow_subjects` may ask for a long video's activity, and must not decode it all again.
+    if (waiting or slow) and activity_file and not activity_file.exists():
         targets = [*(target for target in targets if target[1] != activity_file), (activity, activity_file)]
     lacks_summary = not summary_file.exists()
     if (first := [target for target in targets if target not in waiting]) or lacks_summary:
@@ -65,17 +67,17 @@ def read_timeline(file: Path | None) -> Timeline:
     return Timeline(times.astype(float), samples.reshape(len(times), COLUMNS))
 
 
-def _seconds_if_empty(video: Video, activity: Activity, at_least: float) -> float:
-    """Its length if it begins mostly empty, or else 0. For a busy video, waiting would mean decoding all twice."""
+def _begins_empty(video: Video, activity: Activity, seconds: float) -> bool:
+    """For a busy video, waiting for its events would mean decoding all twice."""
     from pipeline.media.container import open_media
     from pipeline.media.decoding import decode_spans
 
     with open_media(video.path) as media:
-        if (seconds := media.stated_seconds) <= at_least or not media.picture:
-            return 0
+        if not (media.picture and media.stated_seconds):
+            return False
         decode_spans(media, [finder := activity.consumer(lambda *_: None)], [(0, _OPENING_SECONDS)])
     busy = sum(end - start for start, end in joined(finder.timeline().busy_spans))
-    return seconds * (busy < min(seconds, _OPENING_SECONDS) / 2)
+    return busy < min(seconds, _OPENING_SECONDS) / 2
 
 
 def _describe_whole(video: Video, targets: Targets, summary_file: Path | None) -> None:

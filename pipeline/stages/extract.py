@@ -29,7 +29,7 @@ from pipeline.storage.releases import DECODING, releases
 
 DECODER_VERSION = 4  # raise it when the same file would give consumers other frames, or another verdict
 _SUMMARY_VERSION = 6  # of the thumbnails, cuts and fingerprints
-_VIDEOS_ASKED, _FIXED_SHARE, _LONG_SECONDS = 24, 0.5, 60
+_VIDEOS_ASKED, _FIXED_SHARE = 24, 0.5
 _FULL_HD = 1920 * 1080
 
 
@@ -196,10 +196,8 @@ def _decode_all(
         # Two modalities with the same descriptor settings share a file.
         files = {wanted.file(name, video): modality for name, modality in modalities.items()}
         activity = wanted.activity and entry_in(wanted.activity, video.digest)
-        if activity and seconds > _LONG_SECONDS:  # `follow_subjects` may ask for it, and must not decode all again
-            files[activity] = wanted.features.activity
         targets, summary = [(files[file], file) for file in files if not file.exists()], wanted.summary_file(video)
-        arguments = video, targets, summary, wanted.features.activity, activity
+        arguments = video, seconds, targets, summary, wanted.features.activity, activity
         return Call(arguments, (video.path,), seconds * (1 + 10 * pixels / _FULL_HD), allowed, setup)
 
     for video, future in workspace.workers.map("Extract", extract_video, Calls(sizes, call)):

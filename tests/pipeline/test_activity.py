@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline.activity.events import RATE
-from pipeline.modalities.activity import Activity
+from pipeline.modalities.activity import Activity, Gait
 from tests import cameras
 from tests.cameras import Visit, crossing, film
 from tests.videos import picture_of, scene, tune
@@ -78,6 +78,19 @@ def test_the_crop_follows_the_subject_at_one_size():
     )
     assert np.ptp(crops[:, 2:], axis=0).max() == 0
     assert 0.1 < crops[0, 2] < 0.2
+
+
+def test_a_near_and_a_far_subject_fill_their_close_ups_and_have_one_gait():
+    def seen(size, kind="animal", lengths=4):
+        visit = Visit({4: (0.2, 0.65), 8: (0.2 + lengths * size * 9 / 16, 0.65)}, size, kind)
+        timeline = timeline_of(film(3, 12, [visit], size=(480, 270)))
+        return timeline.events[0].close_up_at(6, 16 / 9), Gait().load({})([timeline.samples])
+
+    (near_box, near_gait), (far_box, far_gait) = seen(0.24), seen(0.12)
+    assert near_box.height == pytest.approx(2 * far_box.height, rel=0.2)
+    assert near_box.width * 16 / 9 == pytest.approx(near_box.height)
+    assert near_gait @ far_gait > near_gait @ seen(0.24, lengths=1)[1]
+    assert near_gait @ far_gait > 0.9
 
 
 def test_a_mask_hides_only_its_region():

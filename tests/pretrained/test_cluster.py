@@ -6,6 +6,7 @@ from pipeline.workflows.features import features
 from tests.support import read_counts, run_here, watching, write_clip
 
 
+@pytest.mark.slow
 def test_a_worker_converts_its_own_network_or_stops_the_run(tiny, scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(Graph, "_export", lambda _: None)  # only the worker runs it
     monkeypatch.setenv("HF_ASSETS_CACHE", str(assets := tmp_path / "the worker's"))

@@ -81,6 +81,7 @@ def test_each_span_has_its_times_and_a_blank_or_silent_one_has_nothing(extra, tm
     assert next(describe(video, Whisper())).max() < 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["ViTForImageClassification", "ResNetModel"])
 def test_other_image_networks_in_float32_are_those_of_transformers(save_network, tmp_path, frames, architecture):
     import torch

@@ -17,7 +17,8 @@ from pipeline.modalities.activity import Activity
 from pipeline.stages.extract import extract_video
 from pipeline.storage.files import digest_of
 from pipeline.workflows.evaluate import evaluate
-from tests.support import assert_same_results, free_port, is_listening, luigi, run_here, running, wait_until
+from tests.cameras import crossing, record
+from tests.support import assert_same_results, free_port, is_listening, luigi, read_rows, run_here, running, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +38,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(evaluate
         assert run.returncode == 0, run.stderr
         assert len(client.nthreads()) == 1
     assert_same_results(flags["output_dir"], evaluated.results)
+
+
+def test_events_are_the_same_on_a_cluster(tmp_path, scheduler):
+    scheduler.add_worker()
+    record(tmp_path / "videos/a.mp4", 3, 20, [crossing(3, 2), crossing(12, 2)], size=(256, 144))
+    for name, flags in {"here": {}, "there": {"cluster": scheduler.address}}.items():
+        folders = {"workdir": tmp_path / f"{name}-work", "output_dir": tmp_path / name}
+        luigi("Events", collection=tmp_path / "videos", export="clips", **folders, **flags)
+    assert read_rows(tmp_path / "there/spans.csv") == read_rows(tmp_path / "here/spans.csv")
+    assert len(list(tmp_path.glob("there/clips/activity/*"))) == 2
 
 
 def test_each_fault_of_a_cluster_stops_the_run_with_its_cause(tmp_path, scheduler, capsys, caplog, monkeypatch):
@@ -86,11 +97,13 @@ def test_a_worker_sets_up_once_and_outside_any_time_limit(tmp_path, scheduler):
 
 def test_a_file_with_other_inode_numbers_and_times_is_read_unless_its_bytes_differ(evaluated, tmp_path):
     path = next(evaluated.collection.rglob("*.mp4"))
-    extract_video(Video(digest_of(path), path, "as another machine saw it"), [], tmp_path / "summary", Activity(), None)
+    extract_video(
+        Video(digest_of(path), path, "as another machine saw it"), 1, [], tmp_path / "summary", Activity(), None
+    )
     assert (tmp_path / "summary").exists()
     with pytest.raises(OSError, match="changed while being read"):
         extract_video(
-            Video("of other bytes", path, "as another machine saw it"), [], tmp_path / "other", Activity(), None
+            Video("of other bytes", path, "as another machine saw it"), 1, [], tmp_path / "other", Activity(), None
         )
 
 
