@@ -85,7 +85,8 @@ class Gait(Summary):
             width, height, speed, swerve = np.log2(samples[is_seen][:, _MEASURES].T.clip(0) + _LEAST)
             beats = (np.abs(np.diff(width)) + np.abs(np.diff(height)))[np.diff(np.flatnonzero(is_seen)) == 1]
             values = width - height, beats, speed - (width + height) / 2, swerve - speed
-            return state_of(samples)[1] * _histograms(values, _GAIT_BINS)
+            clipped = (some.clip(bins[0], bins[-1]) for some, bins in zip(values, _GAIT_BINS, strict=True))
+            return state_of(samples)[1] * _histograms(clipped, _GAIT_BINS)
 
         return summarise
 
@@ -93,7 +94,7 @@ class Gait(Summary):
 def _histograms(values: Iterable[np.ndarray], bins: Sequence[np.ndarray]) -> np.ndarray:
     """The roots of the shares, at unit length together. A value is shared between its two nearest bins."""
     shares = (
-        np.maximum(1 - np.abs(some.clip(*centres[[0, -1]])[:, None] - centres) / (centres[1] - centres[0]), 0).sum(0)
+        np.maximum(1 - np.abs(some[:, None] - centres) / (centres[1] - centres[0]), 0).sum(0)
         / max(len(some), 1)
         for some, centres in zip(values, bins, strict=True)
     )
