@@ -1,8 +1,6 @@
 """How much memory a run may take, and the refusal of work that needs more."""
 
 import math
-import os
-import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +13,10 @@ _UNUSED_ADDRESSES = 750_000_000  # libraries and threads reserve these, and `uli
 
 def memory_limit() -> int:
     """In bytes: the machine's, unless `ulimit -v`, a container or a batch system allows less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    if psutil.LINUX and (addresses := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         limits.append(max(addresses - _UNUSED_ADDRESSES, 0))
     for line in _PROCESS_CGROUPS.read_text().splitlines() if _PROCESS_CGROUPS.exists() else ():
         _, controller, cgroup = line.split(":", 2)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from pipeline.storage.files import account
+
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -35,6 +37,6 @@ def set_kernel_cache(cache_root: Path) -> None:
         tempfile.TemporaryFile(dir=user_cache_path("numba", ensure_exists=True)).close()
     except OSError:
         # Each account has its own, since loading a kernel runs it.
-        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_root / f"kernels-{os.getuid()}"))
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_root / f"kernels-{account()}"))
         if numba := sys.modules.get("numba"):
             numba.config.reload_config()

@@ -107,7 +107,8 @@ class Workers:
 
 def _leave_ctrl_c() -> None:
     """To the main thread. The processes that this one starts inherit that, before they could ignore it themselves."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    if hasattr(signal, "pthread_sigmask"):  # Windows has no such thing
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _next_finished(finished: SimpleQueue[Future[Any]], check: Callable[[], None]) -> Future[Any]:

@@ -19,7 +19,7 @@ from pipeline.collection.labels import OTHER, other_of
 from pipeline.errors import BusyError, PipelineError
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.registry_migration import migrate_record, migrate_state
-from pipeline.storage.files import digest_of, key_of, write_bytes, write_errors, write_json, writing
+from pipeline.storage.files import digest_of, key_of, rename, write_bytes, write_errors, write_json, writing
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, names_in
 from pipeline.storage.text import say
@@ -206,7 +206,7 @@ class Registry:
         try:
             write_bytes(staging / "model.h5", model.content)
             write_json(staging / "record.json", record.model_dump())
-            staging.rename(self._folder_of(version))
+            rename(staging, self._folder_of(version))
             self._commit(state, record.outcome, record.reason, version)
         except Exception:
             for folder in () if self.committed else (staging, self._folder_of(version)):

@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 
 from pipeline.errors import BusyError, DamagedCacheError
 from pipeline.storage.archive import is_intact, read_value, write_value
-from pipeline.storage.files import KEY_LENGTH, make_shared_folder, share, write_errors
+from pipeline.storage.files import KEY_LENGTH, account, make_shared_folder, share, write_errors
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, files_under, names_in
 
@@ -29,7 +29,7 @@ class Cache:
     def __init__(self, workdir: Path | None) -> None:
         self.root = (workdir or user_cache_path("video-rtm")).absolute() / FOLDER_NAME
         if _is_closed_to_us(self.root):  # as in /tmp, where no account may change another's files
-            self.root = self.root.with_name(f"{FOLDER_NAME}-{os.getuid()}")
+            self.root = self.root.with_name(f"{FOLDER_NAME}-{account()}")
         self.sources: dict[str, str] = {}  # the digests of the files that this run reads, by path
         self._files: set[Path] = set()
         self._folders: set[Path] = set()
@@ -48,7 +48,7 @@ class Cache:
         name = f"run-{uuid.uuid4().hex}"
         with ExitStack() as held:
             with write_errors(self.root), self.lock("gate"):
-                held.callback((self.root / "locks" / name).unlink, missing_ok=True)
+                held.callback(self._remove_lock, name)
                 held.enter_context(self.lock(name))
                 _held_runs.add(name)
                 held.callback(_held_runs.remove, name)
@@ -121,9 +121,12 @@ class Cache:
                 pass
         except TimeoutError:
             return True
-        with suppress(OSError):
-            (self.root / "locks" / run).unlink()
+        self._remove_lock(run)
         return False
+
+    def _remove_lock(self, run: str) -> None:
+        with suppress(OSError):  # Windows refuses while another run is looking at it
+            (self.root / "locks" / run).unlink()
 
 
 def entry_in(folder: Path, digest: str) -> Path:
@@ -138,7 +141,7 @@ def digests_in(folder: Path) -> set[str]:
 
 
 def _is_closed_to_us(folder: Path) -> bool:
-    return os.access(folder, os.F_OK) and not os.access(folder, os.W_OK) and folder.stat().st_uid != os.getuid()
+    return os.access(folder, os.F_OK) and not os.access(folder, os.W_OK) and folder.stat().st_uid != account()
 
 
 def _is_gone(path: str) -> bool:

@@ -1,25 +1,46 @@
 """Keys, digests, and files that are whole or absent."""
 
+import errno
+import getpass
 import hashlib
 import json
 import os
 import stat
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from pipeline.errors import PipelineError, forbidden_folder
-from pipeline.storage.lookup import is_folder
+from pipeline.storage.lookup import exists, is_folder
 
 KEY_LENGTH = 32
 _CHUNK_BYTES = 2**18
+_IN_USE = 5, 32  # Windows' errors for a file that is open
+_PATIENCE = 5  # seconds
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 - unlike Path's, these never raise
+
+
+def common_folder(folders: Iterable[Path]) -> Path | None:
+    """None if they are on different drives, or there are none."""
+    with suppress(ValueError):
+        return Path(os.path.commonpath(list(folders)))
+    return None
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """With slashes, and relative unless they are on different drives."""
+    return (Path(os.path.relpath(path, folder)) if common_folder([folder, path]) else path).as_posix()
+
+
+def account() -> int | str:
+    """Its number where it has one, since a container's may have no name."""
+    return os.getuid() if hasattr(os, "getuid") else getpass.getuser()
 
 
 def key_of(*parts: object) -> str:
@@ -69,7 +90,7 @@ def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         if durable:
             replace_durably(temporary, path)
         else:
-            temporary.replace(path)
+            rename(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -77,7 +98,30 @@ def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 def replace_durably(source: Path, target: Path) -> None:
     with source.open("r+b") as file:
         os.fsync(file.fileno())
-    source.replace(target)
+    rename(source, target)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Windows refuses while either is open, as it is for a moment in another run or a virus scanner."""
+    try:
+        source.replace(target)
+    except PermissionError as error:
+        if getattr(error, "winerror", None) not in _IN_USE:
+            raise
+        _rename_once_closed(source, target)
+
+
+def _rename_once_closed(source: Path, target: Path) -> None:
+    from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(PermissionError), stop=stop_after_delay(_PATIENCE), wait=wait_fixed(0.05)
+    )
+    try:
+        retrying(source.replace, target)
+    except RetryError:
+        name = (target if exists(target, follow_links=False) else source).name
+        raise PermissionError(errno.EACCES, f"{name} is open in another program, or is read-only") from None
 
 
 def write_json(path: Path, value: object) -> None:
@@ -103,7 +147,8 @@ def share(path: Path) -> None:
     """Open `path` to the accounts that may write its folder, whatever the umask. They could replace it anyway."""
     folder, mode = path.parent.stat(), path.stat().st_mode
     writers = stat.S_IRWXG * bool(folder.st_mode & stat.S_IWGRP) | stat.S_IRWXO * bool(folder.st_mode & stat.S_IWOTH)
-    if writers and not folder.st_mode & stat.S_ISVTX:  # in a sticky folder such as /tmp, they could not
+    # In a sticky folder such as /tmp they could not, and on Windows a file takes its folder's rights by itself.
+    if writers and not folder.st_mode & stat.S_ISVTX and hasattr(os, "chown"):
         with suppress(OSError):  # exFAT and SMB set owners and modes when they are mounted
             path.chmod(mode | (writers if stat.S_ISDIR(mode) else writers & 0o666))
             os.chown(path, -1, folder.st_gid)

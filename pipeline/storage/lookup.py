@@ -6,7 +6,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-_NOTHING_THERE = errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG
+_NOTHING_THERE = (
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.EINVAL,
+)  # the last is Windows' for a?b
 
 
 def exists(path: Path, *, follow_links: bool = True) -> bool:

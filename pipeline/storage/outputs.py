@@ -13,7 +13,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipeline.errors import PipelineError
-from pipeline.storage.files import digest_of, key_of, make_shared_folder, replace_durably, write_errors, write_json
+from pipeline.storage.files import (
+    digest_of,
+    key_of,
+    make_shared_folder,
+    rename,
+    replace_durably,
+    write_errors,
+    write_json,
+)
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists, files_under, is_file, is_folder
 from pipeline.storage.outputs_migration import migrate_record
@@ -157,7 +165,7 @@ class OutputFolder:
             for name in sorted(names, key=lambda name: (not name.startswith("."), name)):
                 make_shared_folder((target := self.path / targets[name]).parent)
                 is_link = (staging / name).is_symlink() or (staging / name).stat().st_nlink > 1
-                (Path.replace if is_link else replace_durably)(staging / name, target)
+                (rename if is_link else replace_durably)(staging / name, target)
                 record.digests[targets[name]] = [fresh[name]]
             # Where letter case does not count, an outdated name may be that of a file which has just come.
             inodes = {targets[name].casefold(): (self.path / targets[name]).lstat().st_ino for name in names}
@@ -196,7 +204,7 @@ class OutputFolder:
             kept = _named_for(name, f"{maker}-{found[:8]}")
         if is_as_written:
             record.note(kept, [found], [maker], None)
-        (self.path / name).replace(self.path / kept)
+        rename(self.path / name, self.path / kept)
         say(f"{self.path / name} {cause}; it is kept as {PurePosixPath(kept).name}")
         return []
 

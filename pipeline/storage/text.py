@@ -1,7 +1,6 @@
 """Text that people typed, and names that must stay text wherever they are written."""
 
 import csv
-import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -43,7 +42,7 @@ def escape_cell(name: str) -> str:
 
 def unescape(text: str) -> str:
     """Undo `escape` or `escape_cell`."""
-    return _ESCAPES.sub(lambda match: os.fsdecode(bytes.fromhex(match[0].replace("\\x", ""))), text)
+    return _ESCAPES.sub(lambda match: _as_name(bytes.fromhex(match[0].replace("\\x", ""))), text)
 
 
 def say(message: str) -> None:
@@ -57,6 +56,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(escape_cell, header))
         writer.writerows([escape_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def _as_name(data: bytes) -> str:
+    """As `os.fsdecode`, which on Windows refuses bytes that are not UTF-8."""
+    return data.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def _hex(character: str) -> str:
