@@ -1,9 +1,12 @@
 from .api import Evaluation as Evaluation
 from .api import VideoClassifier as VideoClassifier
+from .api import embed as embed
 from .api import evaluate as evaluate
+from .api import events as events
 from .api import search as search
 from .api import train as train
 from .errors import PipelineError as PipelineError
 from .errors import PipelineWarning as PipelineWarning
 from .formats.predictions import Predictions as Predictions
 from .modalities.kernels.interest_points import stip_features as stip_features
+from .workflows.embedding import Embeddings as Embeddings

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.recall import plan_recall
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entry, parse_label, pool_tags
 from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
@@ -17,8 +18,10 @@ from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Prediction, Predictions
 from pipeline.settings import PredictionSettings
 from pipeline.stages.workspace import Workspace
-from pipeline.storage.files import absolute, key_of, write_bytes
+from pipeline.storage.files import absolute, common_folder, key_of, write_bytes
+from pipeline.workflows.embedding import Embeddings, embed_clips
 from pipeline.workflows.evaluate import fit_and_score
+from pipeline.workflows.events import find_events, watch
 from pipeline.workflows.options import Options
 from pipeline.workflows.predict import answer_collection
 from pipeline.workflows.predictor import Predictor
@@ -61,17 +64,20 @@ class VideoClassifier:
     def classes(self) -> list[str]:
         return self.model.classes
 
-    def label(self, videos: Videos, *, window: float | None = None) -> Predictions:
-        """A row for each readable video, or for each of its windows of that many seconds."""
-        return self._answer(videos, window, lambda answers: answers.predictions(self.min_familiarity), with_spans=False)
+    def label(self, videos: Videos, *, window: float | None = None, recall: float | None = None) -> Predictions:
+        """A row for each readable video, or for each of its windows of that many seconds.
 
-    def spans(self, videos: Videos, window: float) -> list[Prediction]:
+        With `recall`, a row's `classes` also has those that must be flagged to find that share of each.
+        """
+        return self._answer(videos, window, recall, Predictor.predictions, with_spans=False)
+
+    def spans(self, videos: Videos, window: float | None = None, *, recall: float | None = None) -> list[Prediction]:
         """The rows of `spans.csv`: from when to when each video shows which class."""
 
-        def named(answers: Predictor) -> list[Prediction]:
-            return [span for spans in answers.spans(self.min_familiarity) for span in spans if span.predicted]
+        def named(answers: Predictor, min_familiarity: float) -> list[Prediction]:
+            return [span for spans in answers.spans(min_familiarity) for span in spans if span.predicted]
 
-        return self._answer(videos, window, named, with_spans=True)
+        return self._answer(videos, window, recall, named, with_spans=True)
 
     def predict_tags(self, videos: Iterable[PathLike]) -> list[list[str]]:
         """Each video's tags, the likeliest first."""
@@ -96,15 +102,24 @@ class VideoClassifier:
         return [(*answer.clip.span, answer.predicted or None) for answer in answers if answer.clip.span]
 
     def _answer[Result](
-        self, videos: Videos, window: float | None, read: Callable[[Predictor], Result], *, with_spans: bool
+        self,
+        videos: Videos,
+        window: float | None,
+        recall: float | None,
+        read: Callable[[Predictor, float], Result],
+        *,
+        with_spans: bool,
     ) -> Result:
         def workflow(workspace: Workspace) -> tuple[Result, list[str]]:
-            answers = answer_collection(workspace, self.model, collection, window, with_spans=with_spans)
-            return read(answers), warnings_of(answers.descriptors)
+            plan = plan_recall(self.model, recall) if recall else None
+            model = self.model.with_thresholds(plan.thresholds) if plan else self.model
+            answers = answer_collection(workspace, model, collection, window, with_spans=with_spans)
+            result = read(answers, 0 if plan else self.min_familiarity)
+            return result, warnings_of(answers.descriptors) + (plan.warnings if plan else [])
 
         collection = _collection(videos)
         options = _options("Predict", collection, None, self.workdir, self.jobs)
-        return _run(workflow, replace(options, model=self.model.path, window=window), stacklevel=4)
+        return _run(workflow, replace(options, model=self.model.path, window=window, recall=recall), stacklevel=4)
 
     def _label_list(self, videos: Iterable[PathLike]) -> tuple[Predictions, list[int]]:
         """With each video's row, which is -1 if it was skipped."""
@@ -170,11 +185,7 @@ def evaluate(
         classifier = VideoClassifier(done.model, workdir, jobs, least)
         return Evaluation(done.metrics, done.predictions, classifier), done.warnings
 
-    given: Model | None
-    if isinstance(model, VideoClassifier):
-        given, workdir, jobs = model.model, workdir or model.workdir, jobs or model.jobs
-    else:
-        given = None if model is None else read_model(absolute(model))
+    given, workdir, jobs = _model_of(model, workdir, jobs)
     collection = _collection(videos, labels, groups)
     options = _options("Evaluate", collection, config, workdir, jobs)
     return _run(workflow, replace(options, model=given.path if given else None))
@@ -200,6 +211,55 @@ def search(
     options = _options("Search", collection, config, workdir, jobs)
     options = replace(options, text=text, like=absolute(like) if like else None, window=window)
     return _run(workflow, options)
+
+
+def events(
+    videos: Videos,
+    *,
+    sensitivity: float | None = None,
+    mask: str | None = None,
+    config: PathLike | None = None,
+    workdir: PathLike | None = None,
+    jobs: int | None = None,
+) -> list[Prediction]:
+    """When something happens before a fixed camera, as the `Events` task finds it."""
+
+    def workflow(workspace: Workspace) -> tuple[list[Prediction], list[str]]:
+        descriptors = watch(workspace, list_videos(workspace, collection), options)
+        return [span for video in find_events(descriptors)[0] for span in video.spans], warnings_of(descriptors)
+
+    collection = _collection(videos)
+    options = replace(_options("Events", collection, config, workdir, jobs), sensitivity=sensitivity, mask=mask)
+    return _run(workflow, options)
+
+
+def embed(
+    videos: Videos,
+    *,
+    model: PathLike | VideoClassifier | None = None,
+    window: float | None = None,
+    config: PathLike | None = None,
+    workdir: PathLike | None = None,
+    jobs: int | None = None,
+) -> Embeddings:
+    """A vector for each readable video, or each window: by a `model`, or else by the pretrained networks."""
+
+    def workflow(workspace: Workspace) -> tuple[Embeddings, list[str]]:
+        return embed_clips(workspace, list_videos(workspace, collection), given, window)
+
+    given, workdir, jobs = _model_of(model, workdir, jobs)
+    collection = _collection(videos)
+    options = _options("Embed", collection, config or (None if given else "pretrained"), workdir, jobs)
+    return _run(workflow, replace(options, model=given.path if given else None, window=window))
+
+
+def _model_of(
+    model: PathLike | VideoClassifier | None, workdir: PathLike | None, jobs: int | None
+) -> tuple[Model | None, PathLike | None, int | None]:
+    """A classifier also gives its own work folder and jobs, unless others are given."""
+    if isinstance(model, VideoClassifier):
+        return model.model, workdir or model.workdir, jobs or model.jobs
+    return None if model is None else read_model(absolute(model)), workdir, jobs
 
 
 def _options(
@@ -229,7 +289,7 @@ def _collection(videos: Videos, labels: Column = None, groups: Column = None) ->
     names = [os.fspath(video) for video in videos]
     columns = zip(names, _said(labels, names), _texts("groups", groups, names), strict=True)
     entries = [Entry(name, Path(name).absolute(), group=group, **said) for name, said, group in columns]
-    source = Path(os.path.commonpath([entry.path.parent for entry in entries] or [Path.cwd()]))
+    source = common_folder(entry.path.parent for entry in entries) or Path.cwd()
     return Collection(source, entries, list_key=key_of(names))
 
 

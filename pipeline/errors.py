@@ -83,8 +83,8 @@ def forbidden_folder(error: Exception) -> str:
     return ""
 
 
-def name_some(items: Sequence[object]) -> str:
+def name_some(items: Sequence[object], most: int = _NAMED_AT_MOST) -> str:
     """The first few items, short enough for a one-line message."""
-    named = ", ".join(map(str, items[:_NAMED_AT_MOST]))
-    unnamed = len(items) - _NAMED_AT_MOST
+    named = ", ".join(map(str, items[:most]))
+    unnamed = len(items) - most
     return f"{named} and {unnamed} more" if unnamed > 0 else named

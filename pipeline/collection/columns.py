@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.collection.entries import SPLIT_NAMES
+from pipeline.collection.entries import side_named
 from pipeline.errors import PipelineError, name_some
 
 ATTRIBUTE_PREFIX = "attr_"
@@ -81,7 +81,7 @@ def choose_columns(path: Path, header: list[str], rows: Sequence[list[str]]) -> 
     if "label" in indices and "tags" in indices:  # beside a filled label, tags are notes of the user's own
         del indices["tags" if indices["label"] in filled or indices["tags"] not in filled else "label"]
     others = [index for index in range(len(header)) if index not in indices.values()]
-    sides = [index for index in others if any(cell.casefold() in SPLIT_NAMES for cell in columns[index])]
+    sides = [index for index in others if any(map(side_named, set(columns[index])))]
     for role in _SPELLINGS:
         if role not in indices and role != "tags" and not (role == "label" and "tags" in indices):
             suspects = sides if role == "split" else others  # split_screen holds no sides
@@ -135,7 +135,7 @@ def _guess(path: Path, role: str, header: list[str], columns: list[list[str]]) -
         return max(candidates, key=files_found)
     candidates = [index for index in candidates if any(columns[index])]
     if role == "split":  # a subset need not be a side
-        candidates = [index for index in candidates if any(cell.casefold() in SPLIT_NAMES for cell in columns[index])]
+        candidates = [index for index in candidates if any(map(side_named, set(columns[index])))]
     # A class's name and its number say the same.
     combinations = set(zip(*(columns[index] for index in candidates), strict=True))
     if any(len(set(columns[index])) < len(combinations) for index in candidates):

@@ -15,6 +15,10 @@ TRAIN, TEST = "train", "test"
 SPLIT_NAMES = dict.fromkeys(("train", "training", "val", "valid", "validation", "dev"), TRAIN) | dict.fromkeys(
     ("test", "testing"), TEST
 )
+# In a column, though not as a folder's name, which may be a class's.
+_MORE_SPLIT_NAMES = dict.fromkeys(("trainval", "validate", "development"), TRAIN) | dict.fromkeys(
+    ("holdout", "heldout", "eval", "evaluation"), TEST
+)
 TAG_SEPARATOR = ";"
 NO_TAGS = "none"  # a row that has been looked at, and has none of the tags
 # As Excel and LibreOffice show them, in any language.
@@ -102,7 +106,13 @@ def pool_tags(*labels: str) -> dict[str, Any]:
     return parse_tags(name for label in labels for name in label.split(TAG_SEPARATOR))
 
 
+def side_named(text: str) -> str:
+    """Train or test, or "" if it names neither."""
+    name = re.sub(r"[-_ ]|(?:set|data)$", "", text.casefold())
+    return SPLIT_NAMES.get(name) or _MORE_SPLIT_NAMES.get(name, "")
+
+
 def parse_split(text: str, where: str) -> str:
-    if text and text.casefold() not in SPLIT_NAMES:
+    if text and not side_named(text):
         raise PipelineError(f"{where}: the split is {text!r}; write train or test, or leave it empty")
-    return SPLIT_NAMES.get(text.casefold(), "")
+    return side_named(text)

@@ -19,8 +19,8 @@ _OTHER = {
     "programs": "bat cpp css dll exe ipynb js ps1 py pyc sh so",
     "archives": "7z bz2 dmg gz iso rar tar tgz xz zip zst",
     "sidecars": """
-        aae ass bdm bdmv bim bup clpi cpi cue edl fcpxml gpx idx ifo lnk m3u m3u8 md5 moi mpl mpls nfo pls prproj sha1
-        sha256 srt ssa sub sup thm url vtt xmp
+        aae ass bdm bdmv bim bup clpi cpi cue eaf edl fcpxml gpx idx ifo llc lnk m3u m3u8 md5 moi mpl mpls nfo otio
+        pfsx pls prproj sha1 sha256 srt ssa sub sup thm url vtt xmp
     """,
     "unfinished": "!qb !ut aria2 bak crdownload download filepart lock opdownload part partial swp temp tmp ytdl",
     "data": "ckpt db h5 hdf5 mat npy npz onnx parquet pickle pkl pt pth safetensors sqlite",
@@ -71,6 +71,10 @@ def is_media(path: Path) -> bool:
     return suffix in _VIDEO_SUFFIXES or suffix in _SOUND_SUFFIXES
 
 
+def is_sound(path: Path) -> bool:
+    return path.suffix.lower() in _SOUND_SUFFIXES
+
+
 def names_media(cells: Iterable[str]) -> bool:
     return any(map(_MEDIA.search, cells))
 
@@ -95,7 +99,7 @@ def proxy_files(videos: list[Path]) -> dict[Path, Path]:
     twins = {path for path in videos if _TWIN.fullmatch(path.name.lower())}
     if not twins:
         return {}
-    pictures = (path for path in videos if path not in twins and path.suffix.lower() not in _SOUND_SUFFIXES)
+    pictures = (path for path in videos if path not in twins and not is_sound(path))
     originals = {_recording(path): path for path in pictures}
     return {twin: original for twin in twins if (original := originals.get(_recording(twin)))}
 

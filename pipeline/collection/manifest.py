@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -32,7 +33,8 @@ from pipeline.collection.entries import (
 from pipeline.collection.file_names import names_media
 from pipeline.collection.folders import check_link
 from pipeline.collection.sites import group_by_site
-from pipeline.collection.tables import Row, Table, read_table, split_line
+from pipeline.collection.tables import Row, Table, is_footer, read_table, split_line
+from pipeline.collection.timecodes import ReadTimings, Timing, in_seconds, is_timecode
 from pipeline.collection.times import check_not_reformatted, decimal_marks, parse_span
 from pipeline.collection.workbooks import NOT_CALCULATED
 from pipeline.errors import MAX_VIDEOS, PipelineError, name_some
@@ -44,17 +46,17 @@ type Record = dict[str, str]  # a row's cells, by role or attribute
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")
 _TIME = re.compile(r"[\d.,]*")
-_TOTAL = re.compile(r"[\d.,:]+")
 _BETWEEN_TAGS = re.compile(f"[{TAG_SEPARATOR},|]")
-_FOOTER = re.compile(r"```|(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_UNREADABLE = Timing(0, 60.0)
 _LONGEST_SHOWN = 60  # characters of a cell, in a message
 _LIST_FOLDERS = ("videos", "../UCF-101")  # where MMAction2 and UCF101 keep the videos of their lists
 _CLASS_LIST = "classInd.txt"  # UCF101's
 
 
-def read_manifest(path: Path) -> Collection:
+def read_manifest(path: Path, read_timings: ReadTimings | None = None) -> Collection:
     table = read_table(path)
-    listed = read_rows(path, replace(table, rows=[row for row in table.rows if not _is_footer(row[1])])).collection
+    table = replace(table, rows=[row for row in table.rows if not is_footer(row[1])])
+    listed = read_rows(path, table, read_timings).collection
     if len(entries := _merge(listed.entries)) > MAX_VIDEOS:
         raise PipelineError(f"{path} lists more than the limit of {MAX_VIDEOS:,} videos; divide it")
     return group_by_site(replace(listed, entries=entries))
@@ -67,7 +69,7 @@ class Listing(NamedTuple):
     decimal_mark: str  # with which a time that is added will be read rightly
 
 
-def read_rows(path: Path, table: Table) -> Listing:
+def read_rows(path: Path, table: Table, read_timings: ReadTimings | None = None) -> Listing:
     header, warnings = table.header or ["path", "label"], table.warnings
     rows, records = _take_suggestions(header, table.rows)
     rows = [row for row in rows if _is_data(path, table.header, row)]
@@ -89,6 +91,8 @@ def read_rows(path: Path, table: Table) -> Listing:
         records = {number: {"tags": record.get("label", "")} | record for number, record in records.items()}
     if CONTENT_COLUMN in columns:
         records = {number: {CONTENT_COLUMN: ""} | record for number, record in records.items()}
+    if read_timings:
+        _convert_timecodes(path, folder, records, read_timings)
     times = {number: (record.get("start", ""), record.get("end", "")) for number, record in records.items()}
     marks = decimal_marks([cell for number in times.keys() - pasted for cell in times[number]], table.delimiter)
     entries = [
@@ -98,6 +102,21 @@ def read_rows(path: Path, table: Table) -> Listing:
     check_not_reformatted(path, {number: cells for number, cells in times.items() if any(cells)})
     attribute_names = tuple(name.removeprefix(ATTRIBUTE_PREFIX) for name in attributes)
     return Listing(Collection(path, entries, attribute_names, warnings=warnings), wanted, pasted, marks[0])
+
+
+def _convert_timecodes(manifest: Path, folder: Path, records: dict[int, Record], read_timings: ReadTimings) -> None:
+    """To a clock's times, which have no say in what the file's decimal mark is."""
+    cells = defaultdict[Path, list[tuple[int, str]]](list)
+    for number, record in records.items():
+        for side in (side for side in ("start", "end") if is_timecode(record.get(side, ""))):
+            cells[_locate(folder, record.get("path", ""))[1]].append((number, side))
+    timings = read_timings([*cells]) if cells else {}
+    for video, places in cells.items():
+        timecodes = {records[number][side]: f"{manifest}, row {number}" for number, side in places}
+        # A video that cannot be read is skipped later, with its reason, so any rate will do.
+        seconds = in_seconds(timecodes, timings.get(video, _UNREADABLE))
+        for number, side in places:
+            records[number][side] = "{:.0f}:{:06.3f}".format(*divmod(round(seconds[records[number][side]], 3), 60))
 
 
 def _take_suggestions(header: list[str], rows: list[Row]) -> tuple[list[Row], dict[int, Record]]:
@@ -130,14 +149,6 @@ def _split_at_commas(cell: str) -> list[str]:
     cells = split_line(cell.replace("\n", " "), ",")
     width = 6 if cells[-1:] == ["end"] or (len(cells) > 6 and _CONFIDENCE.fullmatch(cells[-4])) else 4
     return [",".join(cells[:-width]), *cells[-width:]]
-
-
-def _is_footer(cells: list[str]) -> bool:
-    """A row of totals, or the fence of a table that was copied from Markdown. "Total" may be a label, though."""
-    first, *rest = filter(None, cells)
-    is_lone_formula = first == NOT_CALCULATED and not rest and not cells[0]
-    is_total = all(_TOTAL.fullmatch(cell) or cell == NOT_CALCULATED for cell in rest)
-    return is_lone_formula or (bool(_FOOTER.fullmatch(first)) and is_total)
 
 
 def _is_data(path: Path, header: list[str], row: Row) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.collection.columns import SUGGESTION_COLUMNS, as_header, roles_in
 from pipeline.collection.file_names import MEDIA_SUFFIX, names_media
-from pipeline.collection.workbooks import WORKBOOK_SUFFIXES, read_sheets
+from pipeline.collection.workbooks import NOT_CALCULATED, WORKBOOK_SUFFIXES, read_sheets
 from pipeline.errors import PipelineError, name_some
 from pipeline.storage.text import read_text
 
@@ -25,6 +25,8 @@ _LIST_LINES = [
 ]
 # Numbers before or after a label are more labels, frames or times.
 _MORE_THAN_A_LABEL = re.compile(r"^[\d.:]+ +[\d.:]+ | ([\d.:]+|test|val)$")
+_FOOTER = re.compile(r"```|(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"[\d.,:]+")
 _LIST_REMARK = re.compile(r"# |sep=|" + r"\W+".join(SUGGESTION_COLUMNS))
 
 
@@ -51,6 +53,14 @@ def read_table(path: Path) -> Table:
 
 def split_line(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter == " "))
+
+
+def is_footer(cells: list[str]) -> bool:
+    """A row of totals, or the fence of a table that was copied from Markdown. "Total" may be a label, though."""
+    first, *rest = filter(None, cells)
+    is_lone_formula = first == NOT_CALCULATED and not rest and not cells[0]
+    is_total = all(_TOTAL.fullmatch(cell) or cell == NOT_CALCULATED for cell in rest)
+    return is_lone_formula or (bool(_FOOTER.fullmatch(first)) and is_total)
 
 
 def _find_header(path: Path, text: str) -> tuple[str, Row] | None:

@@ -1,6 +1,8 @@
 """SMPTE timecodes, which mean a time only together with their video's frame rate."""
 
 import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import PipelineError
@@ -26,6 +28,9 @@ class Timing(NamedTuple):
             return 0
 
 
+type ReadTimings = Callable[[Sequence[Path]], Mapping[Path, Timing]]  # of those that can be read
+
+
 def is_timecode(text: str) -> bool:
     return bool(_TIMECODE.fullmatch(text))
 
@@ -39,3 +44,10 @@ def frame_at(timecode: str, rate: float, where: str) -> int:
         raise PipelineError(f"{where}: {timecode} is no timecode of {video}; correct it, or write seconds")
     skipped = nominal // 15 * (minutes - minutes // 10) if mark == ";" else 0  # in each minute but every tenth
     return (60 * minutes + int(seconds)) * nominal + int(frames) - skipped
+
+
+def in_seconds(timecodes: Mapping[str, str], timing: Timing) -> dict[str, float]:
+    """Of one video's, each with its place. They count from the video's own timecode, if none is before that."""
+    frames = {timecode: frame_at(timecode, timing.rate, where) for timecode, where in timecodes.items()}
+    origin = timing.first_frame if min(frames.values()) >= timing.first_frame else 0
+    return {timecode: (frame - origin) / timing.rate for timecode, frame in frames.items()}

@@ -15,6 +15,7 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)(?:\s?([ap])\.?m\.?)?")
 _WHOLE_MINUTES = re.compile(r"\d+:\d\d:00(?:\s?[ap]\.?m\.?)?", re.IGNORECASE)
 _SHORTEST_TYPED = 2  # seconds
+_LONGEST_TIME = 40  # characters
 
 
 def parse_span(start: str, end: str, where: str, marks: str) -> Span | None:
@@ -33,6 +34,12 @@ def parse_span(start: str, end: str, where: str, marks: str) -> Span | None:
             "saved these as parts of a day, format the columns as text"
         )
     return span
+
+
+def parse_time(cell: str, column: str, where: str, marks: str) -> float:
+    """As another tool writes it, in which it may be negative."""
+    _check_time(unsigned := cell.removeprefix("-"), column, where, marks)
+    return _seconds(unsigned) if unsigned == cell else -_seconds(unsigned)
 
 
 def is_too_short(span: Span) -> bool:
@@ -83,6 +90,8 @@ def clock(seconds: float) -> str:
 
 
 def _check_time(cell: str, column: str, where: str, marks: str) -> None:
+    if len(cell) > _LONGEST_TIME:
+        raise PipelineError(f"{where}: the {column} is too long for a time; write seconds (90.5), m:ss or h:mm:ss")
     if match := _SECONDS.fullmatch(cell.casefold()):
         if (unclear := _MAYBE_THOUSANDS.fullmatch(match[1])) and (mark := unclear[1]) not in marks:
             fraction, thousands = match[1].replace(mark, marks[0]), match[1].replace(mark, "")

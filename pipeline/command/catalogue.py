@@ -114,6 +114,13 @@ TASKS = (
         has_demo=True,
     ),
     Task(
+        "Import",
+        "Turn the labels of BORIS, ELAN, Raven, Audacity, LosslessCut, Label Studio or ActivityNet into a manifest.",
+        "importing:import_labels",
+        "videos --labels events.tsv --output-dir imported",
+        files="importing:FILES",
+    ),
+    Task(
         "Evaluate",
         "Train on one part of a collection and score on the rest, or score a model. With no collection, run the demo.",
         "evaluate:evaluate",

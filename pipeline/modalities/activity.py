@@ -94,8 +94,7 @@ class Gait(Summary):
 def _histograms(values: Iterable[np.ndarray], bins: Sequence[np.ndarray]) -> np.ndarray:
     """The roots of the shares, at unit length together. A value is shared between its two nearest bins."""
     shares = (
-        np.maximum(1 - np.abs(some[:, None] - centres) / (centres[1] - centres[0]), 0).sum(0)
-        / max(len(some), 1)
+        np.maximum(1 - np.abs(some[:, None] - centres) / (centres[1] - centres[0]), 0).sum(0) / max(len(some), 1)
         for some, centres in zip(values, bins, strict=True)
     )
     return np.sqrt(np.concatenate(list(shares)) / len(bins))

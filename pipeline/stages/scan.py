@@ -1,5 +1,6 @@
 """Scan: list a collection, and name each video by its content."""
 
+import os
 import stat
 import time
 from collections.abc import Callable, Sequence
@@ -10,9 +11,11 @@ from typing import Any
 
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Collection, Note
-from pipeline.collection.reading import read_collection
+from pipeline.collection.file_names import is_media
+from pipeline.collection.folders import read_folder
+from pipeline.collection.reading import manifests_in, read_collection
 from pipeline.collection.timecodes import Timing
-from pipeline.errors import DamagedCacheError, UnreadableVideoError, explain
+from pipeline.errors import DamagedCacheError, PipelineError, UnreadableVideoError, explain
 from pipeline.execution.progress import QUIET_SECONDS
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
@@ -21,6 +24,7 @@ from pipeline.stages.following import follow
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.archive import read_value, write_value
 from pipeline.storage.files import digest_of, key_of, signature_of
+from pipeline.storage.lookup import is_file, is_folder
 
 # A file this young could change again within one tick of a coarse file system's clock, and look the same.
 _SETTLING_SECONDS = 2
@@ -30,7 +34,34 @@ _SHARE_SPENT_SAVING = 0.02
 
 @once
 def list_collection(workspace: Workspace, path: Path) -> Collection:
-    return read_collection(path, partial(_find_videos, workspace, path))
+    """Another tool's label file gets the command that imports it."""
+    try:
+        collection = read_collection(
+            path, partial(_find_videos, workspace, path), lambda paths: timings_of(workspace, path, paths)[0]
+        )
+    except PipelineError:
+        _check_not_annotations(path)
+        raise
+    listed = (entry.path for entry in collection.entries if entry.row)
+    if is_file(collection.source) and not is_media(path) and not any(map(os.path.exists, listed)):
+        _check_not_annotations(path)
+    return collection
+
+
+def list_files(workspace: Workspace, path: Path) -> Collection:
+    """As `list_collection`, but a folder's labels.csv may be another tool's."""
+    if is_folder(path):
+        with suppress(PipelineError):
+            return list_collection(workspace, path)
+        return read_folder(path, partial(_find_videos, workspace, path))
+    return list_collection(workspace, path)
+
+
+def _check_not_annotations(path: Path) -> None:
+    from pipeline.formats.annotations.reading import check_not_annotations
+
+    for file in manifests_in(path)[:1] if is_folder(path) else [path]:
+        check_not_annotations(file)
 
 
 @once

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from pipeline.activity.events import Box
 from pipeline.analysis.days import DAILY, events_in, write_daily
-from pipeline.collection.entries import Span
+from pipeline.collection.entries import Collection, Span
 from pipeline.collection.ranges import joined
 from pipeline.collection.times import clock
 from pipeline.errors import PipelineError, name_some
@@ -34,18 +34,15 @@ _MARGIN = 2.0  # seconds before and after an exported clip
 
 def events(workspace: Workspace, options: Options) -> Outcome:
     results, kinds = open_results(options, "Events", FILES), parse_exports(options.export)
-    features = Features(modalities=("activity",), activity=_settings_for(workspace.settings.activity, options))
-    if not (collection := list_videos(workspace, options.source)).entries:
-        raise PipelineError(f"{collection.source} holds no videos; check the path")
+    collection = list_videos(workspace, options.source)
     inputs = [options.source, *(entry.path for entry in collection.entries)]
     results.check_spares(inputs, [*FILES, *(FOLDERS[kind] for kind in kinds)])
-    descriptors = extract(workspace, scan(workspace, collection), features, preload="jinja2")
-    check_readable(descriptors.clip_set, allowed=1)
+    descriptors = watch(workspace, collection, options)
     picture_of, margin = workspace.remember(picture_events, workspace, descriptors), options.margin
     margin = _MARGIN if margin is None else margin
 
     def write(folder: Path) -> Outcome:
-        videos, boxes = _find(descriptors)
+        videos, boxes = find_events(descriptors)
         spans = [span for video in videos for span in video.spans]
         columns = {
             name: lambda span, index=index: box[index] if (box := boxes[span.clip.key]) else ""
@@ -67,6 +64,15 @@ def events(workspace: Workspace, options: Options) -> Outcome:
     return publish(workspace, results, asked, write, [DAILY, GALLERY])
 
 
+def watch(workspace: Workspace, collection: Collection, options: Options) -> Descriptors:
+    features = Features(modalities=("activity",), activity=_settings_for(workspace.settings.activity, options))
+    if not collection.entries:
+        raise PipelineError(f"{collection.source} holds no videos; check the path")
+    descriptors = extract(workspace, scan(workspace, collection), features, preload="jinja2")
+    check_readable(descriptors.clip_set, allowed=1)
+    return descriptors
+
+
 def _settings_for(settings: Activity, options: Options) -> Activity:
     """The flags take the place of the settings."""
     given = settings.model_dump() | ({} if options.sensitivity is None else {"sensitivity": options.sensitivity})
@@ -83,7 +89,7 @@ def _settings_for(settings: Activity, options: Options) -> Activity:
         ) from None
 
 
-def _find(descriptors: Descriptors) -> tuple[list[Judged], dict[str, Box | None]]:
+def find_events(descriptors: Descriptors) -> tuple[list[Judged], dict[str, Box | None]]:
     """Each clip with its events, and each event's box by its clip's key."""
     videos, boxes, starts = [], dict[str, Box | None](), starts_of(descriptors)
     for clip in descriptors.clip_set.clips:

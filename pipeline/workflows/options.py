@@ -104,7 +104,12 @@ class Options:
     ] = None
     margin: Annotated[
         float | None,
-        Flag("SECONDS", Events="Kept before and after each exported clip. Default: 2", affects_cache=False),
+        Flag(
+            "SECONDS",
+            Events="Kept before and after each exported clip. Default: 2",
+            Import="Labelled before and after a point event. Default: 0.5",
+            affects_cache=False,
+        ),
     ] = None
     sensitivity: Annotated[
         float | None, Flag("FACTOR", Events="From 0.25, for only the plainest changes, to 4. Default: 1")
@@ -128,8 +133,24 @@ class Options:
     text: Annotated[str | None, Flag("WORDS", Search="What to look for, in English. Needs the pretrained extra")] = None
     labels: Annotated[
         Path | None,
-        Flag("FILE", Label="The CSV manifest that keeps your labels. Default: labels.csv in the output folder"),
+        Flag(
+            "PATH",
+            Label="The CSV manifest that keeps your labels. Default: labels.csv in the output folder",
+            Import="A file or a folder from BORIS, ELAN, Raven, Audacity, LosslessCut, Label Studio or ActivityNet",
+        ),
     ] = None
+    tier: Annotated[
+        str | None, Flag("NAMES", Import="The tiers or columns that hold the labels, with commas between, or all")
+    ] = None
+    frame_rate: Annotated[
+        str | None,
+        Flag("RATE", Import="At which frames were counted: a number, video for each one's own, or none for seconds"),
+    ] = None
+    unmarked: Annotated[
+        str | None,
+        Flag("CLASS", Import="The class, such as other, of the rest of each reviewed video. Default: no label"),
+    ] = None
+    unnamed: Annotated[str | None, Flag("CLASS", Import="The class of ranges that have no name")] = None
     port: Annotated[int | None, Flag("N", Label="The page's port. Default: any free one", affects_cache=False)] = None
     registry: Annotated[
         Path | None,

@@ -5,8 +5,11 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError, PipelineWarning, VideoClassifier
+from pipeline.workflows.events import events
+from pipeline.workflows.predict import predict
+from tests.cameras import crossing, record
 from tests.sounds import SETTINGS
-from tests.support import read_json, read_rows
+from tests.support import read_json, read_rows, run_here
 
 
 @pytest.fixture
@@ -67,3 +70,29 @@ def test_one_kind_of_modality_can_be_used_several_times(sounds, options):
     assert evaluation.classifier.model.classifier.modality_sizes[::2] == (40, 9, 5)
     again = evaluation.classifier.predict_proba([clip.path for clip in evaluation.predictions.clips])
     np.testing.assert_allclose(again, evaluation.predictions.probabilities)
+
+
+def test_a_clips_vector_depends_on_no_other_clip(sounds, options, kept_workers):
+    flags = {"model": sounds.model(1), "workdir": options["workdir"]}
+    embedded = pipeline.embed(sounds.collection, **flags)
+    vectors, labels = np.asarray(embedded), np.array([clip.label for clip in embedded.clips])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(pipeline.embed([embedded.clips[5].path], **flags), vectors[5:6], atol=1e-4)
+    assert (labels[(vectors @ vectors.T - 2 * np.eye(36)).argmax(axis=1)] == labels).mean() > 0.9
+    with pytest.raises(PipelineError, match="no network"):
+        pipeline.embed(sounds.collection, **options)
+
+
+@pytest.mark.slow
+def test_recall_and_events_are_those_of_the_tasks(sounds, options, kept_workers):
+    flags = {"workdir": options["workdir"], "output_dir": (out := sounds.root / "out")}
+    sounds.add(3, range(40, 46))
+    run_here(predict, collection=sounds.collection, model=sounds.model(1), recall=0.8, **flags)
+    classifier = VideoClassifier.load(sounds.model(1), workdir=options["workdir"])
+    flagged = classifier.label(sounds.collection, recall=0.8).predicted
+    assert flagged == [row["predicted"] for row in read_rows(out / "predictions.csv")]
+    assert flagged != classifier.label(sounds.collection).predicted
+    video = record(sounds.root / "cam_20260501_080000.mp4", 0, 20, [crossing(8)])
+    run_here(events, collection=video, **flags)
+    (event,), (row,) = pipeline.events([video], workdir=options["workdir"]), read_rows(out / "spans.csv")
+    assert event.clip.span.start == pytest.approx(float(row["start"]), abs=1e-3) and event.time.hour == 8

@@ -53,7 +53,7 @@ def test_a_mistake_gets_one_line_and_a_failing_status(line, status, message):
         ("Train", {"collection": None}, "Train needs --collection"),
         ("Train", {"output_dir": "taken"}, "model.h5 was not made by this program"),
         ("Predict", {}, "Predict needs either --model"),
-        ("Predict", {"export": "zip"}, "--export has 'zip'; choose from folders, clips, subtitles"),
+        ("Predict", {"export": "zip"}, "--export has 'zip'; choose from folders, copies, clips"),
         ("Predict", {"classes": "a;b"}, "put commas between the names"),
         ("Predict", {"model": "taken/model.h5"}, "model.h5 is not a video-rtm model file"),
         ("Search", {}, "Search needs either --text"),
