@@ -25,19 +25,18 @@ TRIALS = 10
 
 def is_doubted(page, left, wanted, rng):
     """Whether an unwanted clip is brought up once it is given a class. The label is then undone."""
-    cards = (card for offset in range(0, len(left), 24) for card in page.cards("like", id=0, offset=offset))
+    cards = page.all_cards("like", id=0)
     card = rng.choice([card for card in cards if left[card["name"]] not in wanted])
-    undo = page.give(card, [rng.choice(wanted)])["undo"]
+    page.give(card, [rng.choice(wanted)])
     doubts = page.cards("doubts")
-    page.ask("undo", {"undo": undo})
+    page.undo()
     return card["name"] in [doubt["name"] for doubt in doubts]
 
 
 def simulate(truth, wanted, budget, scratch, flags):
     write_csv(scratch / "pile.csv", ["path"], zip(truth))
     with labelling(collection=scratch / "pile.csv", output_dir=scratch / "out", wait=3600, **flags) as page:
-        for name in wanted:
-            page.ask("classes", {"new": name})
+        page.add(*wanted)
         left = dict(truth)
         while len(truth) - len(left) < budget:
             for card in page.cards()[: budget - len(truth) + len(left)]:

@@ -42,6 +42,37 @@ def chromium():
         yield browser
 
 
+@contextmanager
+def opened(browser, server, view="", **viewport):
+    """The labelling page. It must raise no error, and ask nothing of anyone else."""
+    with browser.new_page(viewport={"width": 1280, "height": 800} | viewport) as page:
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", faults.append)
+        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith((server.address, "data:")) or faults.append(sent.url))
+        page.goto(f"{server.address}#{view}")
+        wait_for_idle(page)
+        yield page
+        assert faults == []
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def wait_for_idle(page):
+    page.wait_for_selector("body.ready[data-idle=true]")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        wait_for_idle(page)
+
+
+def click(page, selector, **options):
+    page.locator(selector).first.click(**options)
+    wait_for_idle(page)
+
+
 @cache
 def _phone_of(browser):
     """One window for all visits, since opening one costs more than most pages."""

@@ -19,8 +19,8 @@ from pipeline.collection.pile_index import PileIndex
 from pipeline.collection.tables import Table, read_table
 from pipeline.collection.workbooks import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError
-from pipeline.formats.label_history import Change, LabelHistory, Mark, Subject, as_tags
-from pipeline.storage.files import absolute, signature_of, write_bytes, write_errors
+from pipeline.formats.label_history import Change, LabelHistory, Mark, Step, Subject, as_tags
+from pipeline.storage.files import absolute, common_folder, path_from, signature_of, write_bytes, write_errors
 from pipeline.storage.locks import locked
 from pipeline.storage.lookup import exists
 from pipeline.storage.text import escape_cell, unescape
@@ -55,6 +55,7 @@ class LabelFile:
         self._signature: str | None = None
         self._pile = PileIndex([], path)
         self._check_writable()
+        self.history = LabelHistory(self.path)
         self._read()
 
     @property
@@ -62,10 +63,10 @@ class LabelFile:
         return "tags" in self._columns
 
     def refresh(self) -> bool:
-        """Read it again if someone else has changed it, and say whether they have."""
+        """Read it and its history again if someone else has changed them, and say whether they have."""
         if changed := self._signature != self._signature_now():
             self._read()
-        return changed
+        return self.history.refresh() or changed
 
     def follow(self, clips: Sequence[Clip], source: Path) -> None:
         """From here on, each row that is about a video of this pile is known by that video's present path."""
@@ -75,18 +76,23 @@ class LabelFile:
     def name_of(self, key: Key) -> str:
         return Path(key.path).name.partition(_DISPLACED)[0]
 
-    def reverted(self) -> dict[Key, Change]:
+    def reverted(self) -> dict[Key, tuple[Change, Step]]:
         """The page's changes that the file has gone back on."""
         return {
-            key: change
-            for (video, span), change in self._history.latest.items()
-            for key in (Key(path, span) for path in self._pile.paths_of(video)[: 1 if span else None])
-            if self._history.is_reverted(change.subject, self.marks.get(key, Mark()).label)
+            key: (change, step)
+            for change, step in self.history.latest.values()
+            for key in self._keys_of(change.subject)
+            if self.history.is_reverted(change.subject, self.marks.get(key, Mark()).label)
         }
+
+    def keys_of(self, change: Change) -> list[Key]:
+        """The rows that an earlier change is about, wherever its video lies now."""
+        key = Key(change.path, change.subject[1])
+        return [key] if self._subject_of(key) == change.subject else self._keys_of(change.subject)
 
     def add_missing(self, entries: Sequence[Entry]) -> None:
         """List the videos that it lacks, so that training learns from the unlabelled ones too."""
-        with self._editing():
+        with self._locked(), self._rewriting():
             listed, is_new = {row.key.path for row in self._rows}, not self._rows
             if is_new and has_tags(entries):
                 self._rename_label_column()
@@ -97,26 +103,21 @@ class LabelFile:
                         self._set(row, column, text)
                     self._set(row, "split", entry.split)
 
-    def change(self, marks: Mapping[Key, Mark]) -> dict[Key, Mark]:
-        """It is on disk when this returns. Gives the changes that would undo it."""
-        with self._editing():
-            before = {key: self.marks.get(key, Mark()) for key in marks}
-            rows = [row for row in self._rows if row.key in marks]
-            rows += [self._append(key, "") for key in marks.keys() - {row.key for row in rows} if marks[key].label]
-            for row in rows:
-                self._set_mark(row, marks[row.key])
-            if spent := {id(row) for row in rows if self._is_spent(row)}:
-                self._rows = [row for row in self._rows if id(row) not in spent]
-            for key, mark in marks.items():
-                self.marks.pop(key, None)
-                self.marks.update({key: mark} if mark.label else {})
-        self._history.add(
-            Change(self._subject_of(key), before[key].label, mark, self.has_tags) for key, mark in marks.items()
-        )
-        return before
+    def change(self, marks: Mapping[Key, Mark], step: Step | None = None) -> int:
+        """It is on disk when this returns. Gives the number of its step in the history."""
+        with self._locked():
+            changes = [
+                Change(self._subject_of(key), key.path, self.marks.get(key, Mark()), mark)
+                for key, mark in marks.items()
+            ]
+            with self.history.adding((step or Step())._replace(changes=changes, has_tags=self.has_tags)):
+                if marks:
+                    with self._rewriting():
+                        self._set_marks(marks)
+            return len(self.history.steps)
 
     def allow_tags(self) -> None:
-        with self._editing():
+        with self._locked(), self._rewriting():
             if not self.has_tags:
                 self._rename_label_column()
                 for row in self._rows:
@@ -126,6 +127,17 @@ class LabelFile:
     @property
     def _label_column(self) -> str:
         return "tags" if self.has_tags else "label"
+
+    def _set_marks(self, marks: Mapping[Key, Mark]) -> None:
+        rows = [row for row in self._rows if row.key in marks]
+        rows += [self._append(key, "") for key in marks.keys() - {row.key for row in rows} if marks[key].label]
+        for row in rows:
+            self._set_mark(row, marks[row.key])
+        if spent := {id(row) for row in rows if self._is_spent(row)}:
+            self._rows = [row for row in self._rows if id(row) not in spent]
+        for key, mark in marks.items():
+            self.marks.pop(key, None)
+            self.marks.update({key: mark} if mark.label else {})
 
     def _is_spent(self, row: _Row) -> bool:
         """A range is a row only for its label's sake, unless the user has noted more beside its path and times."""
@@ -154,11 +166,15 @@ class LabelFile:
     def _subject_of(self, key: Key) -> Subject:
         return self._pile.contents.get(key.path) or key.path.rpartition(_DISPLACED)[2], key.span
 
+    def _keys_of(self, subject: Subject) -> list[Key]:
+        video, span = subject
+        return [Key(path, span) for path in self._pile.paths_of(video)[: 1 if span else None]]
+
     def _spelt(self, path: str) -> str:
         """Relative, so that both can be moved together, unless they have no folder in common."""
         path = path.partition(_DISPLACED)[0]
-        common = Path(os.path.commonpath([path, self.path.parent]))
-        return path if common == common.parent else Path(os.path.relpath(path, self.path.parent)).as_posix()
+        common = common_folder([Path(path), self.path.parent])
+        return path if not common or common == common.parent else path_from(self.path.parent, Path(path))
 
     def _row_of(self, entry: Entry, cells: list[str]) -> _Row:
         """With its video's present path and content, which are written with the next change."""
@@ -201,15 +217,19 @@ class LabelFile:
             self._table.header.append(name)
 
     @contextmanager
-    def _editing(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with write_errors(self.path), locked(self.path.with_name(f".{self.path.name}.lock")):
             self._check_writable()
             self.refresh()
-            self._signature = None  # until it is written, what we hold is not what the file does
             yield
-            mode = self.path.stat().st_mode if exists(self.path) else None
-            write_bytes(self.path, self._as_text().encode(self._encoding), mode=mode)
-            self._signature = self._signature_now()
+
+    @contextmanager
+    def _rewriting(self) -> Iterator[None]:
+        self._signature = None  # until it is written, what we hold is not what the file does
+        yield
+        mode = self.path.stat().st_mode if exists(self.path) else None
+        write_bytes(self.path, self._as_text().encode(self._encoding), mode=mode)
+        self._signature = self._signature_now()
 
     def _as_text(self) -> str:
         text, width = io.StringIO(), len(self._table.header)
@@ -237,7 +257,6 @@ class LabelFile:
             else:
                 self._rows.append(self._row_of(entry, cells[entry.row or 0]))
         self._collect_marks()
-        self._history = LabelHistory(self.path)
         # Spreadsheets take a file for UTF-8 only if it says so.
         is_plain = content.decode("utf-8", "ignore").removeprefix("\ufeff").encode() == content
         self._encoding, self._signature = "utf-8" if is_plain else "utf-8-sig", signature

@@ -9,8 +9,7 @@ from pipeline.collection.entries import Note, Span
 from pipeline.collection.ranges import gaps_in
 from pipeline.formats.predictions import Judged, Prediction
 from pipeline.pages.days import days_section
-from pipeline.pages.page import Pictures, write_page
-from pipeline.pages.prediction import GALLERY
+from pipeline.pages.page import GALLERY, Pictures, write_page
 from pipeline.pages.timelines import Timeline, timeline_of
 
 _CARDS_PER_PAGE = 240
@@ -37,7 +36,7 @@ def write_events_page(
             days="" if number else days_section(events_in(videos)),
             quiet=[] if number else [video.clip for video in videos if not video.spans],
             skipped=[] if number else [{"path": note.entry.name, "reason": note.reason} for note in skipped],
-            pictures=pictures.for_page_in(GALLERY) if number else pictures,
+            pictures=pictures.for_gallery() if number else pictures,
         )
 
 

@@ -1,5 +1,6 @@
 """Filling the templates. Whatever a user named comes out as text."""
 
+import hashlib
 import os
 from base64 import b64encode
 from collections.abc import Callable
@@ -11,12 +12,16 @@ from markupsafe import Markup
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.times import clock
+from pipeline.pages.previews import preview_name, write_previews
 from pipeline.settings import title_of
+from pipeline.storage.files import path_from
 from pipeline.storage.text import escape
 
 MISSING = "–"
+GALLERY = "gallery"  # the folder of a report's further pages, and of its previews
 type Thumbnails = Callable[[Clip], bytes]
 _PAGE_ALLOWANCE = 3_500_000  # bytes
+_MOST_PREVIEWS = 250  # of a report, and as many of all its further pages
 
 
 class Pictures:
@@ -26,15 +31,37 @@ class Pictures:
         """`folder` is where the page will be, or None if the clips have no files to link to."""
         self._thumbnails, self._folder = thumbnails, folder
         self._bytes_left = _PAGE_ALLOWANCE
+        self._is_in_gallery = False
+        self._previews: dict[str, Clip] = {}  # that this page plays
+        self._counted, self._counted_in_gallery = set[str](), set[str]()
 
     def link(self, clip: Clip) -> str:
         """Relative, so that it survives a move of both folders and tells less about the machine."""
+        if not self._folder:
+            return ""
         moment = f"#t={clip.span.start:.2f},{clip.span.end:.2f}" if clip.span else ""
-        return f"./{quote(os.fsencode(os.path.relpath(clip.path, self._folder)))}{moment}" if self._folder else ""
+        path = path_from(self._folder / GALLERY if self._is_in_gallery else self._folder, clip.path)
+        return (clip.path.as_uri() if Path(path).is_absolute() else f"./{quote(os.fsencode(path))}") + moment
 
-    def for_page_in(self, folder: str) -> Pictures:
-        """With an allowance of its own."""
-        return Pictures(self._thumbnails, self._folder and self._folder / folder)
+    def preview(self, clip: Clip) -> str:
+        """The address of a copy to play, if the clip needs one and there is room for it."""
+        name = preview_name(clip) if self._folder and clip.path.suffix else ""
+        if not name or (name not in self._counted and len(self._counted) >= _MOST_PREVIEWS):
+            return ""
+        self._counted.add(name)
+        self._previews[name] = clip
+        return f"./{name}" if self._is_in_gallery else f"./{GALLERY}/{name}"
+
+    def write_previews(self, page: Path) -> None:
+        if self._folder and self._previews:
+            folder = page.parent if self._is_in_gallery else page.parent / GALLERY
+            write_previews(self._previews, folder, self._folder / GALLERY)
+
+    def for_gallery(self) -> Pictures:
+        """For a further page, with an allowance of its own."""
+        pictures = Pictures(self._thumbnails, self._folder)
+        pictures._is_in_gallery, pictures._counted = True, self._counted_in_gallery
+        return pictures
 
     def of(self, clip: Clip) -> str:
         """Its thumbnail as a data address, or "" if there is none or no room for it."""
@@ -52,7 +79,9 @@ def render(template: str, **values: object) -> str:
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
-    path.write_text(render(template, **values), encoding="utf-8")
+    path.write_text(render(template, **values), encoding="utf-8", newline="\n")
+    if isinstance(pictures := values.get("pictures"), Pictures):
+        pictures.write_previews(path)
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
@@ -76,4 +105,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_PLAYER = Markup(Path(__file__).with_name("templates").joinpath("player.js").read_text("utf-8"))
+# The pages' policy lets this one script run, by its digest.
+_TEMPLATES.globals.update(player=_PLAYER, player_digest=b64encode(hashlib.sha256(_PLAYER.encode()).digest()).decode())
 _TEMPLATES.filters.update(percent=percent, counted=counted, clock=clock, in_words=title_of)

@@ -10,10 +10,9 @@ from pipeline.analysis.spans import spans_by_class
 from pipeline.analysis.suggestions import SUGGESTIONS
 from pipeline.formats.predictions import DECLINED, NOTHING_HAPPENS, Prediction, Predictions
 from pipeline.pages.days import days_section
-from pipeline.pages.page import Pictures, write_page
+from pipeline.pages.page import GALLERY, Pictures, write_page
 from pipeline.pages.timelines import MOST_TIMELINES, timelines_of
 
-GALLERY = "gallery"  # the folder of those pages
 _MOST_CARDS = 450  # of a gallery that stays on the report itself
 _CARDS_PER_PAGE = 240
 _CARDS_IN_VIEW = 6  # of each class, on the report
@@ -83,7 +82,7 @@ def _write_pages(folder: Path, gallery: Gallery, index: int, pictures: Pictures)
     gallery.pages.extend(f"{GALLERY}/{index}-{number + 1}.html" for number in range(len(starts)))
     (folder / GALLERY).mkdir(exist_ok=True)
     for number, start in enumerate(starts):
-        cards = {"answers": gallery.answers[start : start + _CARDS_PER_PAGE], "pictures": pictures.for_page_in(GALLERY)}
+        cards = {"answers": gallery.answers[start : start + _CARDS_PER_PAGE], "pictures": pictures.for_gallery()}
         write_page(
             folder / gallery.pages[number],
             "gallery.html",

@@ -26,7 +26,7 @@ _MOST_PICTURES = 1000  # of one video; later events get its ordinary thumbnails
 
 
 def picture_events(workspace: Workspace, descriptors: Descriptors) -> Callable[[Clip], bytes]:
-    """Gives the function from an event's clip to its JPEG file."""
+    """Gives the function from a clip to a JPEG file of its first event, or else to its thumbnail."""
     folder = workspace.cache.folder("previews", key_of(_VERSION, descriptors.folders["activity"].name))
     done, calls = digests_in(folder), dict[Video, Call]()
     for video in {clip.video for clip in descriptors.clip_set.clips if clip.video.digest not in done}:
@@ -38,8 +38,11 @@ def picture_events(workspace: Workspace, descriptors: Descriptors) -> Callable[[
         with workspace.working(Stage.Extract, "Pictures"):
             workspace.workers.run_all("Pictures", write_pictures, calls)
     read = lru_cache(8)(lambda video: read_arrays(entry_in(folder, video.digest)))
+    pictured = done | {video.digest for video in calls}
 
     def picture_of(clip: Clip) -> bytes:
+        if clip.video.digest not in pictured:  # nothing happens in it
+            return descriptors.thumbnail(clip)
         times, jpegs, ends = (read(clip.video)[name] for name in ("times", "jpegs", "ends"))
         start, end = descriptors.span(clip)
         if (index := np.searchsorted(times, start - 1 / RATE)) == len(times) or times[index] > end:

@@ -12,6 +12,7 @@ from pipeline.collection.entries import Entry
 from pipeline.collection.labels import classes_of
 from pipeline.errors import MISSING, PipelineError, name_some
 from pipeline.formats.label_history import LabelHistory
+from pipeline.storage.files import common_folder, path_from
 
 
 def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Video]]) -> ClipSet:
@@ -24,7 +25,7 @@ def follow(clip_set: ClipSet, identify: Callable[[list[Path]], Mapping[Path, Vid
     found = {video.content: video for video in candidates.values()}
 
     def moved(entry: Entry, video: Video) -> Clip:
-        return replace(Clip.of(entry, video), name=os.path.relpath(video.path, source.parent), path=video.path)
+        return replace(Clip.of(entry, video), name=path_from(source.parent, video.path), path=video.path)
 
     rows = {entry.row for entry in displaced}
     kept = [clip for clip in clip_set.clips if clip.row not in rows]
@@ -75,8 +76,9 @@ def _reverted(history: LabelHistory, clips: list[Clip]) -> list[str]:
 
 def _folder_of(entries: list[Entry]) -> Path:
     """The nearest that is there and held them all."""
-    common = Path(os.path.commonpath([os.path.normpath(entry.path.parent) for entry in entries]))
-    return next(folder for folder in (common, *common.parents) if folder.is_dir())
+    folders = [Path(os.path.normpath(entry.path.parent)) for entry in entries]
+    common = common_folder(folders) or Path(folders[0].anchor)
+    return next((folder for folder in (common, *common.parents) if folder.is_dir()), common)
 
 
 def _files_of_sizes(root: Path, sizes: Collection[int]) -> Iterator[Path]:

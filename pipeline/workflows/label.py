@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from queue import Empty
 from typing import TYPE_CHECKING, Any
 
 from pipeline.analysis.spans import spans_by_class
@@ -25,6 +26,7 @@ from pipeline.workflows.running import Options, list_videos, run, warnings_of
 
 if TYPE_CHECKING:
     from pipeline.pages.labelling.pile import Pile
+    from pipeline.pages.labelling.routes import Backend
     from pipeline.pages.labelling.session import Session
 
 SORTED = "sorted.csv"
@@ -36,26 +38,58 @@ def labels_file(options: Options) -> Path:
 
 def label(workspace: Workspace, options: Options) -> Outcome:
     """It runs until it is stopped."""
-    from pipeline.pages.labelling.labels import Labels
-    from pipeline.pages.labelling.server import Backend, serving
-    from pipeline.pages.labelling.session import Session
+    from pipeline.pages.labelling.exporting import Export
+    from pipeline.pages.labelling.results import is_spans_table, without_results
+    from pipeline.pages.labelling.routes import Backend
+    from pipeline.pages.labelling.server import serving
 
     if options.source == demo.folder_in(workspace.cache):
         demo.generate(workspace)
+    is_results = is_spans_table(options.source)
     file, collection = LabelFile(labels_file(options)), list_videos(workspace, options.source)
     if not collection.entries:
         raise PipelineError(f"{options.source} holds no videos to label; check the path")
-    backend = Backend(options.source.name, file.path)
+    collection = without_results(collection) if is_results else collection
+    results = options.source if is_results else _results_in(options.results_folder)
+    backend = Backend(options.source.name, file.path, export := Export(options.results_folder))
     with serving(backend, options.port or 0) as address, workspace.cache.in_use():
         print(address, flush=True)
         say(f"Open that address in your browser. Labels are saved to {file.path}. Ctrl-C stops the page.")
         with closing(open_pile(workspace, options, collection, file)) as pile:
             workspace.workers.close()
-            if (labels := Labels(file)).lost:
-                say(f"warning: {file.path} lacks {labels.lost[0]} of the page's changes; the page can put them back")
-            backend.session = Session(workspace, pile, labels)
+            session = open_session(workspace, backend, pile, file, results)
             while True:
-                backend.export = _export(workspace, options, backend.session, backend.exports_wanted.get())
+                with suppress(Empty):  # on Windows, Ctrl-C would not end an endless wait
+                    export.outcome = _export(workspace, options, session, export.wanted.get(timeout=1))
+
+
+def open_session(workspace: Workspace, backend: Backend, pile: Pile, file: LabelFile, results: Path | None) -> Session:
+    """From here on, the page has its cards."""
+    from pipeline.pages.labelling.labels import Labels
+    from pipeline.pages.labelling.listings import Listings
+    from pipeline.pages.labelling.results import adopt_classes, read_proposals
+    from pipeline.pages.labelling.session import Session
+    from pipeline.pages.labelling.views import Views
+
+    if (labels := Labels(file)).lost:
+        say(f"warning: {file.path} lacks {labels.lost[0]} of the page's changes; the page can put them back")
+    try:
+        proposals = read_proposals(results, pile) if results else []
+    except PipelineError as error:  # it was edited, which is no reason to keep anyone from labelling
+        proposals = []
+        say(f"warning: results are not shown: {error}")
+    if results and proposals:
+        adopt_classes(labels, proposals)
+        backend.results_name = results.name
+    session = Session(workspace, pile, labels)
+    backend.opened = session, Listings(session, Views(session, proposals))
+    return session
+
+
+def _results_in(folder: Path) -> Path | None:
+    """The table that `Predict` or `Events` has left there."""
+    tables = ("Predict", "spans.csv"), ("Predict", "predictions.csv"), ("Events", "spans.csv")
+    return next((folder / name for task, name in tables if OutputFolder(folder, task).has_made(name)), None)
 
 
 def open_pile(workspace: Workspace, options: Options, collection: Collection, file: LabelFile) -> Pile:

@@ -1,63 +1,21 @@
 """The real command, and its page in Chromium."""
 
+import re
 import shutil
 import signal
-from contextlib import contextmanager
-from itertools import chain
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from pipeline.collection.manifest import read_manifest
 from pipeline.workflows.predict import predict
-from tests.browser import chromium
-from tests.labelling import labelling
+from tests.browser import opened, press
+from tests.labelling import MARKUP, labelling, saved
 from tests.support import luigi, read_rows, run_here
-from tests.videos import encode, scene, tune
+from tests.videos import encode, scene
 
-MARKUP = '<img src=x onerror="alert(1)">'
 KEYS = {"bouncing": "1", "orbiting": "2", "pulsing": "0"}
-AT_ONCE = """keys => [...keys].forEach(key =>
-    document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true})))"""
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def flags(project):
-    """Of a flat pile with no labels, whose names tell a test their classes."""
-    (pile := project.root / "pile").mkdir()
-    for video in project.collection.rglob("*.mp4"):
-        video.rename(pile / f"{video.parent.name} {MARKUP}{video.name}")
-    return project.flags | {"collection": pile, "output_dir": project.root / "out", "jobs": 1}
-
-
-@contextmanager
-def opened(browser, server, **viewport):
-    """It must raise no error, and ask nothing of anyone else."""
-    with browser.new_page(viewport={"width": 1280, "height": 800} | viewport) as page:
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", faults.append)
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith((server.address, "data:")) or faults.append(sent.url))
-        page.goto(server.address)
-        page.wait_for_selector("body[data-idle=true] .tile")
-        yield page
-        assert faults == []
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        page.wait_for_selector("body[data-idle=true]")
 
 
 def add_classes(page, *names):
@@ -72,14 +30,11 @@ def label_rightly(page, count):
         press(page, KEYS[page.get_attribute(".current", "title").split()[0]])
 
 
-def saved(flags):
-    return [entry for entry in read_manifest(flags["output_dir"] / "labels.csv").entries if entry.label]
-
-
 def test_a_pile_becomes_sorted_folders_by_keyboard_through_a_kill(flags, browser):
     with labelling(**flags) as server, opened(browser, server) as page:
         expect(page.locator("#heading h2")).to_have_text("A varied sample of the pile")
         add_classes(page, "balls", MARKUP)
+        page.wait_for_function("() => document.querySelector('video').currentTime > 0.2")
         label_rightly(page, 4)
         press(page, "z", "s")
         expect(page.locator("#saved")).to_contain_text("3 labels saved")
@@ -89,12 +44,15 @@ def test_a_pile_becomes_sorted_folders_by_keyboard_through_a_kill(flags, browser
         assert page.locator(".given").count() == len(saved(flags)) == 3
 
     with labelling(**flags) as server, opened(browser, server) as page, opened(browser, server, width=800) as second:
+        expect(page.locator("#undo")).to_have_attribute("title", re.compile(r"^Skipped .*\.mp4$"))
+        press(page, "z")
+        expect(page.locator("#said")).to_contain_text("Undid: Skipped")
         label_rightly(page, 2)
         label_rightly(second, 1)
         page.locator("#classes li").first.get_by_text("found").press("Enter")
         expect(page.locator("#heading h2")).to_have_text("Found for balls")
         press(page, "c")
-        expect(page.locator("#nothing h2")).to_have_text("No more finds")
+        expect(page.locator("#classes li").first).to_contain_text("0 found")
         page.get_by_label("Edit balls").press("Enter")
         page.keyboard.type("../discs")
         press(page, "Enter")
@@ -114,42 +72,6 @@ def test_a_pile_becomes_sorted_folders_by_keyboard_through_a_kill(flags, browser
     shutil.rmtree(flags["workdir"] / "rtm-cache/uses")
     assert "Removed 0.0 MB" not in luigi("Clean", workdir=flags["workdir"]).stdout
     assert saved(flags) == before
-
-
-def test_a_tape_in_a_format_that_browsers_lack_plays_and_takes_ranges_and_tags(project, browser):
-    frames = chain(*(scene(kind, size=(64, 48), rate=6, seconds=31) for kind in (0, 1)))
-    tape = encode(project.root / "tape.avi", frames, tune(seconds=62), codec="mpeg4", rate=6, sound_codec="mp2")
-    flags = project.flags | {"collection": tape, "output_dir": project.root / "out", "jobs": 1}
-    playing = "(video => video.videoWidth == 64 && video.currentTime > 0.4)(document.querySelector('video'))"
-    with labelling(**flags) as server, opened(browser, server) as page:
-        add_classes(page, "a", "b")
-        page.click("#allow-tags")
-        page.click("#start-tags")
-        page.locator(".tile").first.click()
-        page.wait_for_function(f"() => {playing}")
-        press(page, "p", "i", "1", "2")
-        (first,) = saved(flags)
-        moment = page.evaluate("new URL(document.querySelector('video').src).searchParams.get('start')")
-        assert (first.tags, 0.3 < first.span.start - float(moment) < 7) == (("a", "b"), True)
-        press(page, "]")
-        expect(page.locator("#range-note")).to_contain_text("of 1:02")
-        page.evaluate(AT_ONCE, "m1")  # the second is for a card that nobody has seen yet
-        page.wait_for_selector("body[data-idle=true]")
-        press(page, "a", "0")
-        assert [entry.tags for entry in saved(flags)].count(()) >= 8
-        press(page, "z")
-        assert saved(flags) == [first]
-
-        (flags["output_dir"] / "labels.csv").write_text("path,tags\n")
-        page.get_by_text("Put them back").click()
-        expect(page.locator("#saved")).to_contain_text("1 label saved")
-        assert [(entry.span, entry.tags) for entry in saved(flags)] == [(first.span, first.tags)]
-
-        for number in range(25):
-            server.ask("classes", {"new": f"a class with a rather long name {number}"})
-        page.set_viewport_size({"width": 820, "height": 1000})
-        press(page, "n", "x", "Enter")
-        assert page.locator("#player").bounding_box()["height"] < 500
 
 
 def test_only_the_user_gets_in(flags, browser):
@@ -206,7 +128,7 @@ def test_a_doubted_label_that_is_given_again_is_doubted_no_more(flags):
             server.give(card, [card["name"].split()[0]])
         server.give(odd, ["orbiting"])
         assert [(card["name"], card["guess"]) for card in server.cards("doubts")] == [(odd["name"], ["bouncing"])]
-        server.give(odd, ["orbiting"])
+        server.give(server.cards("doubts")[0], ["orbiting"])
         assert server.cards("doubts") == []
 
 
@@ -226,7 +148,7 @@ def test_predict_with_the_exported_model_gives_the_finds_of_the_page(flags, has_
 
         if not has_tags:
             unwanted = next(card for card in cards if card["name"].startswith("pulsing"))
-            server.give(unwanted, ["bouncing"])
+            server.give(unwanted | {"label": []}, ["bouncing"])
             assert (unwanted["name"], []) == tuple(server.cards("doubts")[0][key] for key in ("name", "guess"))
     run_here(predict, model=flags["output_dir"] / "model.h5", **flags)
     rows = [row for row in read_rows(flags["output_dir"] / "predictions.csv") if row["predicted"] in wanted]

@@ -10,17 +10,20 @@ import numpy as np
 import pytest
 
 from benchmarks import report_size
+from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Entry, Span
 from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import write_prediction_page
+from pipeline.storage.files import digest_of
 from pipeline.storage.text import unescape
 from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from tests.browser import visit
 from tests.support import make_clip, predictions_of, read_json, read_rows, run_here
+from tests.videos import encode
 
 MARKUP = "<b>x</b>"
 HOSTILE_NAME = '"><img src=x onerror=alert(1)>{{ 7 * 7 }}.mp4'
@@ -124,6 +127,32 @@ def test_predict_shows_every_video_and_suggests_each_unlabelled_one_once(project
     ]
     predicted = {folder / unescape(row["path"]): row["predicted"] for row in read_rows(results / "predictions.csv")}
     assert all(row["runner_up"] != row["predicted"] == predicted[folder / unescape(row["path"])] for row in suggested)
+
+
+@pytest.mark.slow
+def test_a_click_plays_a_clip_from_its_moment_also_in_a_format_that_browsers_lack(tmp_path, browser):
+    clips = []
+    for name, codec in (("a.mp4", "libx264"), ("b.avi", "mpeg4"), ("c.mts", "libx264"), ("gone.avi", "")):
+        frames = np.broadcast_to(np.arange(72, dtype=np.uint8)[:, None, None, None] // 12 * 40, (72, 48, 64, 3))
+        path = encode(tmp_path / name, frames, rate=12, codec=codec) if codec else tmp_path / name
+        clips.append(Clip(name, path, span=Span(4, 5), video=Video(digest_of(path) if codec else "", path)))
+    answers = predictions_of(clips, "ab", np.eye(2)[[0, 0, 0, 0]])
+    report = page_of(tmp_path, answers, [[answer] for answer in answers])
+    with browser.new_page() as page:
+        page.goto(report.as_uri())
+        for clip in clips:
+            page.click(f".card[title='{clip.name}'] a")
+            if clip.path.exists():
+                page.wait_for_function("() => (v => v.paused && v.currentTime > 0.9)(document.querySelector('video'))")
+                assert page.locator("video").evaluate("video => video.played.end(0) - video.played.start(0)") < 1.5
+            assert page.inner_text("#player a") == f"0:04 to 0:05 · {clip.name}"
+            if not clip.path.exists():
+                page.wait_for_selector("#player .caution")
+            page.keyboard.press("Escape")
+    for preview in (previews := list(tmp_path.glob("gallery/*.mp4"))):
+        with av.open(preview) as container:
+            assert next(container.decode(video=0)).to_ndarray(format="rgb24").mean() == pytest.approx(160, abs=6)
+    assert len(previews) == 2
 
 
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):

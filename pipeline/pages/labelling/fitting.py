@@ -51,7 +51,6 @@ class Fitted:
 class Fitter:
     def __init__(self, workspace: Workspace, pile: Pile) -> None:
         self._pile = pile
-        self._row_of = {clip.key: row for row, clip in enumerate(pile.clips)}
         self._encode_range = lru_cache(None)(pile.topics.encode_range)
         self._hint = lru_cache(1)(lambda classes: name_hint(workspace, pile.descriptors.features, classes))
 
@@ -103,7 +102,7 @@ class Fitter:
         """
         pile = self._pile
         length = 2 ** (round(2 * math.log2(usual or 1)) / 2)  # rounded, or each label could move all the parts
-        drawn = [clip for clip in clips if clip.key not in self._row_of]
+        drawn = [clip for clip in clips if clip.key not in pile.row_of]
         parts = dict(zip(drawn, parts_of(drawn, length, _MOST_PARTS), strict=True))
         sourced = [
             (source, part)
@@ -113,8 +112,8 @@ class Fitter:
             or not (pile.descriptors.span(part).start >= pile.descriptors.lengths[part.video] or gives_way(part, clips))
         ]
         sources, judged = np.array([source for source, _ in sourced], int), [part for _, part in sourced]
-        ranges = [replace(clip, label="", tags=None) for clip in judged if clip.key not in self._row_of]
-        row_of = self._row_of | {clip.key: len(pile.clips) + index for index, clip in enumerate(ranges)}
+        ranges = [replace(clip, label="", tags=None) for clip in judged if clip.key not in pile.row_of]
+        row_of = pile.row_of | {clip.key: len(pile.clips) + index for index, clip in enumerate(ranges)}
         rows = np.array([row_of[clip.key] for clip in judged], int)
         if not ranges:
             return pile.topics.encoded, pile.groups, rows, sources

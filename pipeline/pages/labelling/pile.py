@@ -4,21 +4,26 @@ import io
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from pipeline.activity.events import Event
 from pipeline.collection.clips import Clip, Video, moments_of
 from pipeline.collection.entries import Span
 from pipeline.collection.splitting import group_numbers
-from pipeline.errors import MAX_CLIPS_TO_LABEL, DamagedCacheError, PipelineError, explain
+from pipeline.errors import MAX_CLIPS_TO_LABEL, SHORTEST_WINDOW, DamagedCacheError, PipelineError, explain
 from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.formats.label_file import Key
+from pipeline.pages.labelling.catalogue import Catalogue
+from pipeline.stages.event_pictures import picture_events
 from pipeline.stages.extract import Descriptors, decoder_key, extract
 from pipeline.stages.index import index_for_text
 from pipeline.stages.names import NameModel
+from pipeline.stages.times_of_day import starts_of
 from pipeline.stages.topics import Topics
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
@@ -27,7 +32,7 @@ from pipeline.storage.files import key_of
 
 LONGEST_PREVIEW = 20.0  # seconds
 _GROUP_SECONDS = 60  # a long video may be all that there is, so only its neighbouring moments are held out together
-_PREVIEW_SIDE = 360
+_PREVIEW_SIDE, _SIDE_FOR_SUBJECTS = 360, 720  # a small subject is shown enlarged
 _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
 
@@ -60,12 +65,15 @@ class Pile:
                 f"{descriptors.clip_set.collection.source} has {len(self.clips):,} videos and moments, and the limit "
                 f"for Label is {MAX_CLIPS_TO_LABEL:,}; label a part of it, and give the rest to Predict"
             )
+        self.row_of = {clip.key: row for row, clip in enumerate(self.clips)}
+        self.catalogue = Catalogue(descriptors.clip_set.clips, starts_of(descriptors))
         self._spans = np.array([descriptors.span(clip) for clip in self.clips])
         stretches = np.column_stack([group_numbers(self.clips), self._spans[:, 0] // _GROUP_SECONDS])
         self.groups = np.unique(stretches, axis=0, return_inverse=True)[1].ravel()
         self.topics = Topics(workspace, descriptors, self.clips)
         self.has_evidence: np.ndarray = self.topics.encoded.topics.any(axis=1)
-        follows = descriptors.features.follows_subjects
+        self.has_subjects = follows = descriptors.features.follows_subjects
+        self.thumbnail = picture_events(workspace, descriptors) if follows else descriptors.thumbnail
         self.is_empty = np.array([follows and descriptors.is_empty(clip) for clip in self.clips], bool)
         self.vectors = self.topics.classifier.embed(self.topics.encoded)
         self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
@@ -77,9 +85,43 @@ class Pile:
 
     def match(self, text: str) -> np.ndarray:
         """How well it fits each clip."""
-        if self._embeddings is None:
-            raise PipelineError("To search by words, start Label with --config pretrained.")
+        assert self._embeddings is not None
         return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)[:, 0]
+
+    def rows_of(self, video: Video) -> range:
+        return self._rows[video]
+
+    def among(self, keys: Iterable[str]) -> np.ndarray:
+        """Whether each clip's key is one of those."""
+        is_among = np.zeros(len(self.clips), bool)
+        is_among[[self.row_of[key] for key in keys if key in self.row_of]] = True
+        return is_among
+
+    def clip(self, row: int, start: float | None, end: float | None) -> Clip:
+        """A span of the video that one of the pile's clips is from, or all of it."""
+        if not 0 <= row < len(self.clips):
+            raise PipelineError("There is no such video; load the page again.")
+        clip = self.clips[row]
+        seconds = self.descriptors.lengths[clip.video]
+        if start is None or end is None or seconds < SHORTEST_WINDOW:
+            return replace(clip, span=None)
+        if not 0 <= start <= min(end, seconds) - SHORTEST_WINDOW + 1e-3 or end > seconds + 1:
+            raise PipelineError(f"A range lies within its video, and is at least {SHORTEST_WINDOW} seconds long.")
+        return replace(clip, span=Span(round(start, 3), round(min(end, seconds), 3)))
+
+    def events_of(self, video: Video) -> list[Event]:
+        return self.descriptors.timeline(video).events if self.has_subjects else []
+
+    def track(self, clip: Clip, aspect: float) -> list[list[float]]:
+        """For each time at which a small subject is seen in it: that time, the box, and a steady crop around it."""
+        start, end = self.descriptors.span(clip)
+        return [
+            [time, *box, *event.crop_at(time, aspect)]
+            for event in self.events_of(clip.video)
+            if event.start < end and start < event.end and event.has_subject
+            for time, box in zip(event.times.tolist(), event.boxes.tolist(), strict=True)
+            if start <= time <= end
+        ]
 
     def keys_of(self, clip: Clip) -> list[Key]:
         """The rows that a label for it belongs in. Copies of a video must not disagree."""
@@ -92,7 +134,7 @@ class Pile:
             return None
         clip = replace(self.clips[self._rows[video][0]], span=None)
         if key.span:
-            end = key.span.end if np.isfinite(key.span.end) else self.descriptors.lengths[video]
+            end = min(key.span.end, self.descriptors.lengths[video])
             clip = replace(clip, span=Span(round(key.span.start, 3), round(end, 3)))
         return clip if not clip.span or clip.span.start < min(clip.span.end, self.descriptors.lengths[video]) else None
 
@@ -112,13 +154,14 @@ class Pile:
 
     def preview(self, clip: Clip, span: Span) -> bytes:
         """An MP4 file that any browser plays."""
-        key = key_of(_PREVIEW_VERSION, decoder_key(), clip.video.digest, span, _PREVIEW_SIDE)
+        side = _SIDE_FOR_SUBJECTS if self.has_subjects else _PREVIEW_SIDE
+        key = key_of(_PREVIEW_VERSION, decoder_key(), clip.video.digest, span, side)
         file = entry_in(self._workspace.cache.root / "previews", key)
         with suppress(DamagedCacheError):
             return read_arrays(file)["mp4"].tobytes()
         try:
             limit = self._workspace.settings.videos.time_limit(LONGEST_PREVIEW)
-            self._sandboxes.run(make_preview, Call((clip.path, span, file), seconds=limit))
+            self._sandboxes.run(make_preview, Call((clip.path, span, side, file), seconds=limit))
         except Exception as error:
             raise PipelineError(f"{clip.name} cannot be played: {explain(error)}") from None
         return read_arrays(file)["mp4"].tobytes()
@@ -132,8 +175,8 @@ class Pile:
         return index_for_text(self._workspace, descriptors, self.clips, model).vectors
 
 
-def make_preview(path: Path, span: Span, file: Path) -> None:
+def make_preview(path: Path, span: Span, side: int, file: Path) -> None:
     from pipeline.media.cutting import cut
 
-    cut(path, *span, buffer := io.BytesIO(), short_side=_PREVIEW_SIDE)
+    cut(path, *span, buffer := io.BytesIO(), short_side=side)
     write_arrays(file, {"mp4": np.frombuffer(buffer.getvalue(), np.uint8)})

@@ -1,27 +1,19 @@
-"""The labelling page's server. Only its own user gets in, and videos are asked for by number, never by path."""
+"""The labelling page's server. Only its own user gets in."""
 
-import io
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, Literal
+from typing import Any
 
-from flask import Blueprint, Flask, Response, abort, request, send_file
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from flask import Flask, Response, abort, request
+from pydantic import ValidationError
 from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
-from pipeline.collection.clips import Clip
-from pipeline.collection.entries import Span
 from pipeline.errors import PipelineError
-from pipeline.execution.progress import latest_progress
-from pipeline.pages.labelling.pile import LONGEST_PREVIEW
-from pipeline.pages.labelling.session import BATCH, Given, Session
+from pipeline.pages.labelling.routes import Backend, routes_of
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -30,63 +22,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_BASE_STYLE = Path(__file__).parents[1] / "templates" / "base.css"
-
-
-@dataclass
-class Backend:
-    """What the server shares with the workflow, which reads the videos and does the exports in its own thread."""
-
-    title: str
-    labels_file: Path
-    session: Session | None = None  # once the videos are read
-    export: dict[str, Any] = field(default_factory=lambda: {"status": "none"})
-    exports_wanted: SimpleQueue[list[str]] = field(default_factory=SimpleQueue)
-
-
-class _Body(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class _Target(_Body):
-    id: int
-    start: float | None = None
-    end: float | None = None
-
-
-class _Label(_Target):
-    names: list[str] | None  # none of the classes if empty; None takes the label away
-    check: bool = False  # whether it was shown as a spot check, and so with no guess
-
-
-class _Labels(_Body):
-    labels: list[_Label]
-
-
-class _Skip(_Body):
-    ids: list[int]
-    skipped: bool = True
-
-
-class _Class(_Body):
-    old: str | None = None
-    new: str | None = None
-
-
-class _Undo(_Body):
-    undo: int
-
-
-class _Export(_Body):
-    kinds: list[Literal["folders", "clips", "subtitles"]]
-
-
-class _View(_Target):
-    id: int = 0
-    view: Literal["suggested", "checks", "finds", "like", "search", "labelled", "doubts"]
-    name: str | None = None
-    text: str = Field("", max_length=500)
-    offset: int = Field(0, ge=0)
 
 
 @contextmanager
@@ -111,7 +46,7 @@ def make_app(backend: Backend, secret: str) -> Flask:
     app = Flask(__name__, static_url_path=f"/{secret}/static")
     # Another host name is a site that has pointed its own name at this machine.
     app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=2**20)
-    app.register_blueprint(_routes(backend), url_prefix=f"/{secret}")
+    app.register_blueprint(routes_of(backend), url_prefix=f"/{secret}")
 
     @app.before_request
     def guard() -> None:
@@ -135,92 +70,3 @@ def make_app(backend: Backend, secret: str) -> Flask:
     for kind in (PipelineError, OSError):
         app.register_error_handler(kind, lambda error: ({"error": str(error)}, 409))
     return app
-
-
-def _routes(backend: Backend) -> Blueprint:
-    routes = Blueprint("label", __name__)
-
-    def session() -> Session:
-        return backend.session or abort(503, "The videos are still being read.")
-
-    def clip_of(target: _Target) -> Clip:
-        return session().clip(target.id, target.start, target.end)
-
-    def clip_in_address(number: int) -> Clip:
-        return clip_of(_Target.model_validate(request.args.to_dict() | {"id": number}))
-
-    def state() -> dict[str, Any]:
-        about = {
-            "title": backend.title,
-            "file": str(backend.labels_file),
-            "export": backend.export,
-            "progress": latest_progress(),
-        }
-        return about | {"ready": bool(backend.session)} | (backend.session.summary() if backend.session else {})
-
-    def change(name: str, kind: type[_Body], act: Callable[[Any], int | None]) -> None:
-        """Its answer has the new state, and the number that undoes it."""
-        routes.add_url_rule(
-            f"/{name}", name, lambda: {"undo": act(kind.model_validate(request.json))} | state(), methods=["POST"]
-        )
-
-    def give(body: _Labels) -> int:
-        return session().give(
-            [Given(clip_of(label), label.names, label.id if label.check else None) for label in body.labels]
-        )
-
-    def edit_class(body: _Class) -> int:
-        labels = session().labels
-        return labels.add_class(body.new or "") if body.old is None else labels.rename_class(body.old, body.new)
-
-    def start_export(body: _Export) -> None:
-        session().labels.now()  # a file that cannot be read is refused at once
-        if backend.export["status"] != "running":
-            backend.export = {"status": "running"}
-            backend.exports_wanted.put(list(body.kinds))
-
-    change("labels", _Labels, give)
-    change("skip", _Skip, lambda body: session().skip(body.ids, skipped=body.skipped))
-    change("classes", _Class, edit_class)
-    change("tags", _Body, lambda _: session().labels.allow_tags())
-    change("undo", _Undo, lambda body: session().labels.undo(body.undo))
-    change("accept", _Body, lambda _: session().labels.accept_losses())
-    change("export", _Export, start_export)
-    routes.add_url_rule("/state", "state", state)
-    routes.add_url_rule("/", "page", lambda: send_file(Path(__file__).with_name("static") / "label.html"))
-    routes.add_url_rule("/static/base.css", "style", lambda: send_file(_BASE_STYLE))
-
-    @routes.get("/cards")
-    def cards() -> dict[str, Any]:
-        asked, current = _View.model_validate(request.args.to_dict()), session()
-        views = {
-            "suggested": current.suggestions,
-            "checks": lambda: current.suggestions(checks=BATCH // 2),
-            "finds": lambda: current.finds(asked.name or "", asked.offset),
-            "like": lambda: current.like(clip_of(asked), asked.offset),
-            "search": lambda: current.search(asked.text, asked.offset),
-            "labelled": lambda: current.labelled(asked.name, asked.offset),
-            "doubts": lambda: current.doubts(asked.offset),
-        }
-        return {"cards": views[asked.view]()} | state()  # type: ignore[operator]
-
-    @routes.get("/thumbnail/<int:number>")
-    def thumbnail(number: int) -> Response:
-        jpeg = session().pile.descriptors.thumbnail(clip_in_address(number))
-        return (
-            Response(jpeg, mimetype="image/jpeg")
-            if jpeg
-            else send_file(Path(__file__).with_name("static") / "sound.svg")
-        )
-
-    @routes.get("/preview/<int:number>")
-    def preview(number: int) -> Response:
-        pile, clip = session().pile, clip_in_address(number)
-        start, end = pile.descriptors.span(clip)
-        with pile.previews_at_once:
-            if request.environ.get("waitress.client_disconnected", bool)():  # the user has moved on meanwhile
-                abort(408)
-            content = pile.preview(clip, Span(start, min(end, start + LONGEST_PREVIEW)))
-        return send_file(io.BytesIO(content), "video/mp4")
-
-    return routes

@@ -22,6 +22,7 @@ class Claim(NamedTuple):
     span: Span
     names: list[str]  # none of the classes if empty
     confidence: float = 1.0
+    is_marked: bool = False  # its ends are the user's own choice
 
 
 def sorted_clips(pile: Pile, state: State) -> list[Prediction]:
@@ -29,14 +30,15 @@ def sorted_clips(pile: Pile, state: State) -> list[Prediction]:
     now, fitted, descriptors = state.labels, state.fitted, pile.descriptors
     labels, finds = defaultdict[Video, list[Claim]](list), defaultdict[Video, list[Claim]](list)
     for key, clip in state.clips.items():
-        labels[clip.video].append(Claim(descriptors.span(clip), now.names_in(now.mark(key).label)))
+        is_marked = bool(clip.span) and clip.key not in pile.row_of
+        labels[clip.video].append(Claim(descriptors.span(clip), now.names_in(now.mark(key).label), 1.0, is_marked))
     for find in fitted.predictions.rows(np.flatnonzero(state.is_open & fitted.found.any(axis=1))):
         confidence = min(find.confidence, _SUREST_FIND)
         finds[find.clip.video].append(Claim(descriptors.span(find.clip), list(find.classes), confidence))
     return [
         Prediction(replace(copy, span=span), names[0], confidence, tags=tuple(names))
         for copy in {clip.path: clip for clip in descriptors.clip_set.clips}.values()
-        for span, names, confidence in settle(labels[copy.video], finds[copy.video], has_tags=now.has_tags)
+        for span, names, confidence, _ in settle(labels[copy.video], finds[copy.video], has_tags=now.has_tags)
     ]
 
 
@@ -54,9 +56,15 @@ def settle(labels: Sequence[Claim], finds: Sequence[Claim], *, has_tags: bool) -
             rivals = [rival for rival in labels[:index] if not has_tags or not rival.names or name in rival.names]
             settled += _rest_of(label._replace(names=[name]), rivals)
     for find in finds:
-        for name in find.names:
+        # The user has said where that class begins and ends here, and a find would lengthen it again.
+        marked = {name for label in labels if label.is_marked and _meet(label.span, find.span) for name in label.names}
+        for name in set(find.names) - marked:
             settled += _rest_of(find._replace(names=[name]), labels)
     return sorted(settled)
+
+
+def _meet(one: Span, other: Span) -> bool:
+    return one.start <= other.end and other.start <= one.end
 
 
 def _rest_of(claim: Claim, rivals: Sequence[Claim]) -> Iterator[Claim]:

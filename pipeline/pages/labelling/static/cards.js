@@ -1,50 +1,45 @@
-// Draws the cards, the words around them, and the buttons that label them.
+// Draws the cards, and the words and filters around them.
 
-import { $, address, clock, element } from "./common.js";
-import { colourOf, keyChip } from "./summary.js";
+import { allNames, colourOf, NONE, nameTag } from "./classes.js";
+import { confirmable, hasNext, isOffer } from "./commands.js";
+import { $, address, clock, counted, element, figure, fill, keyOf } from "./common.js";
+import { isTimeline, open, selectedCards, store } from "./store.js";
 
-const PAGE = 24;
-const NONE = "None of these";
-
-export const isDone = (card) => card.label || card.skipped;
-export const isOffer = (view) => view.view === "suggested" || view.view === "checks";
+const ANY = ",any"; // no class has a comma
+const ALL_DONE = ["Nothing is left here", "Choose another list, or export."];
 
 // The heading and its note; and what to say when there are no cards.
 const VIEWS = {
-  suggested: (view, state) => [
-    state.labelled ? "Most worth labelling" : "A varied sample of the pile",
-    hint(state),
+  suggested: () => [
+    store.state.labelled ? "Most worth labelling" : "A varied sample of the pile",
+    hint(),
     "Nothing is left to suggest",
-    "Every video is labelled, skipped or blank. Train and export when you are ready.",
+    "Export when you are ready, or open Suggested again for any that you passed over.",
   ],
-  checks: () => [
-    "Spot checks",
-    "These were drawn at random. Label them all, for a fair figure.",
-    "Nothing to check yet",
-    "Label some more videos first.",
-  ],
+  checks: () => ["Spot checks", "These were drawn at random. Label them all, for a fair figure.", ...ALL_DONE],
   finds: ({ name }) => [
     `Found for ${name}`,
     "The surest come first. Correct those that are wrong, and confirm the rest.",
-    "No more finds",
+    "No finds",
     "Label more suggested videos, and more may turn up.",
   ],
-  like: ({ title }) => [
-    `Like ${title}`,
-    "Unlabelled videos, the most alike first.",
-    "No other videos",
-    "There are no more unlabelled ones.",
+  rest: () => ["Near misses", "Clips that were found for no class, the closest first.", ...ALL_DONE],
+  results: () => [
+    `Results in ${store.pile.results}`,
+    "Correct those that are wrong, and confirm the rest. Only your answers become labels.",
+    ...ALL_DONE,
   ],
+  like: () => [`Like ${store.page.example}`, "Unlabelled clips, the most alike first.", ...ALL_DONE],
   search: ({ text }) => [
-    `“${text}”`,
-    "Unlabelled videos, the best match first.",
-    "No videos",
-    "There are no more unlabelled ones.",
+    text ? `“${text}”` : "All videos",
+    text && store.pile.knows_words ? "By name, and then unlabelled clips that the words describe." : "By name.",
+    "Nothing matches",
+    searchHint(text),
   ],
-  labelled: ({ name, offset }) => [
+  labelled: ({ name }) => [
     name === undefined ? "Your labels" : `Labelled ${name || "none of these"}`,
     "The latest first.",
-    offset ? "No more labels" : "No labels here",
+    "No labels here",
     "Go on with the suggested videos.",
   ],
   doubts: () => [
@@ -53,74 +48,124 @@ const VIEWS = {
     "No doubts",
     "Your labels agree with each other.",
   ],
+  skipped: () => ["Skipped", "These are not suggested. Label them, or take them back.", ...ALL_DONE],
+  timeline: () => [
+    [store.page.day, store.page.videos[1] ? counted(store.page.videos.length, "video") : store.page.videos[0].name]
+      .filter(Boolean)
+      .join(" · "),
+    "Click to play, scroll to zoom, and drag the ends of the chosen range.",
+    "",
+    "",
+  ],
 };
 
-function hint(state) {
-  if (!state.classes.length) return "First add a class for each kind of video that you want to find.";
-  if (state.has_tags) return "Press the number of each tag and then Enter, or 0 for none of these.";
+function hint() {
+  if (!store.state.classes.length) return "First add a class for each kind of video that you want to find.";
+  if (store.state.has_tags) return "Press the number of each tag and then Enter, or 0 for none of these.";
   return "Press a class's number, or 0 for none of these.";
 }
 
-const nameTag = (text) => element("span", { className: "name" }, text);
-const listed = (names) => names.join(", ") || NONE;
-
-export function tile(card, onclick) {
-  const picture = element("img", { src: address("thumbnail", card), alt: "", draggable: false });
-  const parts = ["tick", "time", "says", "says rival"].map((className) => element("span", { className }));
-  return element("div", { className: "tile", role: "option", title: card.name, onclick }, picture, ...parts);
+function searchHint(text) {
+  if (!text) return "No video passes these filters.";
+  if (store.pile.knows_words) return "No name has these words, and no unlabelled clip looks like them.";
+  return "No video's name has these words. To search by what videos show, start Label with --config pretrained.";
 }
 
-function caption(card) {
+const listed = (names) => names.join(", ") || NONE;
+
+function tile(card) {
+  const picture = element("img", { src: address("thumbnail", card), alt: "", draggable: false });
+  const time = card.span ? card.span.map((seconds) => clock(seconds)).join("–") : clock(card.seconds);
+  const part = (className, ...children) => element("span", { className }, ...children);
+  const file = part("file", element("bdi", {}, card.name));
+  const parts = [part("tick"), part("time", time), file, part("says"), part("says rival")];
+  return element("div", { className: "tile", role: "option", title: card.name }, picture, ...parts);
+}
+
+export function caption(card) {
   if (card.label) return `✓ ${listed(card.label)}`;
+  if (card.ranges) return `${counted(card.ranges, "range")} labelled`;
   if (card.skipped) return "Skipped";
   if (card.check) return "Spot check";
   return card.guess ? `${listed(card.guess)}?` : "No label";
 }
 
-function drawTile(node, card, state, view, isCurrent) {
-  const [time, says, rival] = [".time", ".says", ".rival"].map((selector) => node.querySelector(selector));
-  time.textContent = card.span ? card.span.map((seconds) => clock(seconds)).join("–") : clock(card.seconds);
-  says.className = `says ${card.label ? `given ${colourOf(state, card.label[0])}` : ""}`;
-  says.replaceChildren(nameTag(caption(card)));
-  rival.hidden = !(view.view === "doubts" && card.label && listed(card.label) !== listed(card.guess));
+function drawTile(node, card) {
+  const [says, rival] = node.querySelectorAll(".says");
+  says.className = `says ${card.label ? `given ${colourOf(card.label[0])}` : ""}`;
+  fill(says, caption(card), () => [nameTag(caption(card))]);
+  rival.hidden = !(store.view.view === "doubts" && card.label && card.guess && `${card.label}` !== `${card.guess}`);
   if (!rival.hidden) rival.replaceChildren(nameTag(`or ${listed(card.guess)}?`));
-  node.classList.toggle("current", isCurrent);
-  node.classList.toggle("skipped", Boolean(card.skipped));
-  node.tabIndex = isCurrent ? 0 : -1;
-  node.ariaSelected = Boolean(card.selected);
+  node.classList.toggle("current", card === store.card);
+  node.classList.toggle("skipped", card.skipped && !card.label);
+  node.tabIndex = card === store.card ? 0 : -1;
+  node.ariaSelected = store.selected.has(keyOf(card));
   node.ariaLabel = `${card.name}: ${caption(card)}`;
 }
 
-export function showCards(state, view, cards, current) {
+export function drawCards() {
+  const { view, page, state, pile } = store;
+  const cards = isTimeline() ? [] : page.cards;
   for (const tab of document.querySelectorAll("[data-view]")) {
     tab.ariaCurrent = tab.dataset.view === view.view ? "page" : null;
   }
-  const selectors = ["#heading h2", "#heading p", "#nothing h2", "#nothing p"];
-  VIEWS[view.view](view, state).forEach((text, index) => ($(selectors[index]).textContent = text));
-  $("#actions").hidden = $("#heading p").hidden = !cards.length;
-  cards.forEach((card, index) => drawTile($("#cards").children[index], card, state, view, index === current));
-  const selected = cards.filter((card) => card.selected).length;
-  const unconfirmed = cards.filter((card) => !isDone(card)).length;
-  $("#selection").textContent = selected ? `${selected} selected: a class goes to all of them` : "";
-  $("#next").hidden = !isOffer(view) && cards.length < PAGE;
-  $("#confirm").hidden = view.view !== "finds" || !unconfirmed;
-  $("#confirm span").textContent = `Confirm ${unconfirmed}`;
+  $("[data-view=results]").hidden = !pile.results;
+  $("[data-view=skipped]").hidden = !state.skipped && view.view !== "skipped";
+  $("#doubt-count").textContent = state.doubts || "";
+  const texts = VIEWS[view.view](view);
+  for (const [index, selector] of ["#heading h2", "#heading p", "#nothing h2", "#nothing p"].entries()) {
+    $(selector).textContent = texts[index];
+  }
+  $("#heading p").hidden = !page.cards.length;
+  $("#nothing").hidden = page.cards.length > 0;
+  $("#cards").classList.toggle("wide", pile.has_subjects);
+  const names = cards.map((card) => [keyOf(card), card.name]);
+  fill($("#cards"), names, () => cards.map(tile));
+  for (const [index, card] of cards.entries()) drawTile($("#cards").children[index], card);
+  drawPaging();
+  drawFilters();
 }
 
-export function showAnswers(state, card, choose) {
-  const names = [...state.classes.map((entry) => entry.name), ""];
-  const box = $("#answers");
-  if (box.dataset.names !== JSON.stringify(names)) {
-    box.dataset.names = JSON.stringify(names);
-    const button = (name, index) => {
-      const properties = { className: colourOf(state, name), onclick: () => choose(name) };
-      return element("button", properties, keyChip(name ? index : -1), nameTag(name || NONE));
-    };
-    box.replaceChildren(...names.map(button));
-  }
-  names.forEach((name, index) => {
-    const isGiven = name ? card?.label?.includes(name) : card?.label?.length === 0;
-    Object.assign(box.children[index], { disabled: !card, ariaPressed: Boolean(isGiven) });
-  });
-  $("#like").disabled = $("#skip").disabled = !card;
+function drawPaging() {
+  const { cards, before, left, total, page } = store.page;
+  $("#paging").hidden = isTimeline();
+  if (isTimeline()) return;
+  const position = `${figure(before + 1)} to ${figure(total - left)} of ${figure(total)}`;
+  $("#position").textContent = cards.length && !isOffer() ? position : "";
+  $("#select-all").hidden = !cards.length;
+  [$("#previous").disabled, $("#next").disabled] = [!page, !hasNext()];
+  $("#confirm").hidden = !confirmable().length;
+  $("#confirm span").textContent = `Confirm ${confirmable().length}${selectedCards().length ? " selected" : ""}`;
 }
+
+function drawFilters() {
+  const { view, pile } = store;
+  const { name, folder, since, until } = $("#filters").elements;
+  const option = (value, text) => element("option", { value }, text);
+  $("#search input").placeholder = pile.knows_words ? "Search names or scenes" : "Search names";
+  $("#filters").hidden = !["search", "results"].includes(view.view);
+  fill(name, allNames(), () => [option(ANY, "Any class"), ...allNames().map((each) => option(each, each || NONE))]);
+  fill(folder, 0, () => [option("", "Any folder"), ...pile.folders.map((each) => option(each, each))]);
+  folder.hidden = view.view !== "search" || !pile.folders.length;
+  for (const day of [since, until]) {
+    day.parentElement.hidden = view.view !== "search" || !pile.days.length;
+    if (!day.min && pile.days.length) [day.min, day.max] = pile.days;
+  }
+  for (const field of [name, folder, since, until, $("#search input")]) {
+    const isBeingSet = field === document.activeElement || store.pending;
+    if (!isBeingSet) field.value = view[field.name] ?? (field === name ? ANY : "");
+  }
+}
+
+function search(view) {
+  const fields = [...($("#filters").hidden ? [] : new FormData($("#filters"))), ...new FormData($("#search"))];
+  const given = fields.filter(([key, value]) => (key === "name" ? value !== ANY : value.trim()));
+  open({ view, ...Object.fromEntries(given) });
+}
+
+$("#filters").onchange = () => search(store.view.view);
+$("#search").onsubmit = (event) => {
+  event.preventDefault();
+  search("search");
+  $("#search input").blur();
+};

@@ -8,6 +8,19 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// Children are made anew only when what they show has changed, or a refresh would take the focus from them.
+export function fill(parent, shown, make) {
+  const signature = JSON.stringify(shown);
+  if (parent.dataset.shown === signature) return;
+  parent.dataset.shown = signature;
+  parent.replaceChildren(...make());
+}
+
+// The second half of a double click would act on a card that nobody has seen.
+export const once = (action) => (event) => event.detail > 1 || action();
+
+export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+
 export function clock(seconds, decimals = 0) {
   const rounded = Number(seconds.toFixed(decimals));
   const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
@@ -15,13 +28,16 @@ export function clock(seconds, decimals = 0) {
   return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
 }
 
-export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const figure = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+export const spanOf = (card) => card.span ?? [0, card.seconds];
+export const keyOf = (card, span = card.span) => `${card.id}:${span?.map((time) => time.toFixed(3)).join("-") ?? ""}`;
 export const target = (card, span = card.span) => ({ id: card.id, ...(span && { start: span[0], end: span[1] }) });
 
-export function address(kind, card, span = card.span) {
+export function address(kind, card, span = card.span, more = {}) {
   const { id, ...times } = target(card, span);
-  return `${kind}/${id}?${new URLSearchParams(times)}`;
+  return `${kind}/${id}?${new URLSearchParams({ ...times, ...more })}`;
 }
 
 export class Stopped extends Error {}

@@ -1,0 +1,54 @@
+"""Short copies that a report plays in place of videos in formats that browsers lack."""
+
+import io
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+
+from pipeline.collection.clips import Clip
+from pipeline.errors import UnreadableVideoError, WorkerLostError
+from pipeline.execution.sandbox import Call, Sandboxes
+from pipeline.stages.describing import is_unchanged
+from pipeline.storage.files import key_of, write_errors
+from pipeline.storage.lookup import is_file
+
+_SECONDS = 10  # of each, at most
+_SIDE, _TIME_LIMIT = 240, 60
+_PLAYED = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus"}
+
+
+def preview_name(clip: Clip) -> str:
+    """Empty if a browser is likely to play the original."""
+    return "" if clip.path.suffix.lower() in _PLAYED else f"{key_of(clip.key, _SECONDS, _SIDE)}.mp4"
+
+
+def write_previews(clips: Mapping[str, Clip], folder: Path, earlier: Path) -> None:
+    """Those of an `earlier` run are used again. Where one cannot be made, the page names the original instead."""
+    with closing(Sandboxes()) as sandboxes:
+        for name, clip in clips.items():
+            with write_errors(folder):
+                folder.mkdir(exist_ok=True)
+                if is_file(folder / name):  # another page has it too
+                    continue
+                if is_file(earlier / name):
+                    (earlier / name).copy(folder / name)
+                elif content := _cut_safely(sandboxes, clip):
+                    (folder / name).write_bytes(content)
+
+
+def cut_preview(clip: Clip) -> bytes:
+    from pipeline.media.container import open_media
+    from pipeline.media.cutting import cut
+
+    if not is_unchanged(clip.video):  # a camera that counts from 1 again gives an old name to another video
+        return b""
+    with open_media(clip.path) as media:
+        start, end = clip.span or (0, media.stated_seconds or _SECONDS)
+    cut(clip.path, start, min(end, start + _SECONDS), buffer := io.BytesIO(), short_side=_SIDE)
+    return buffer.getvalue()
+
+
+def _cut_safely(sandboxes: Sandboxes, clip: Clip) -> bytes:
+    with suppress(UnreadableVideoError, WorkerLostError, OSError):
+        return sandboxes.run(cut_preview, Call((clip,), seconds=_TIME_LIMIT))
+    return b""
