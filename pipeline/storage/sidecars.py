@@ -6,6 +6,7 @@ Each notes which task gave which keywords. It is ours only while it is exactly w
 import html
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -68,8 +69,8 @@ def update_sidecars(task: str, videos: Mapping[Path, Keywords]) -> list[str]:
 
 def _update(video: Path, task: str, keywords: Keywords, by_stem: Mapping[str, list[Path]]) -> bool:
     """digiKam looks for a.mp4.xmp, and Adobe's programs for a.xmp, which would also be that of a photo a.jpg."""
-    namesakes = by_stem.get(video.stem.casefold(), [])
-    present = [file for file in (*by_stem.get(video.name.casefold(), []), *namesakes) if file.suffix.lower() == SUFFIX]
+    namesakes = by_stem.get(_folded(video.stem), [])
+    present = [file for file in (*by_stem.get(_folded(video.name), []), *namesakes) if file.suffix.lower() == SUFFIX]
     earlier: _ByTask = {}
     for file in reversed(present):
         if (note := _note_in(file)) is None:
@@ -94,8 +95,13 @@ def _update(video: Path, task: str, keywords: Keywords, by_stem: Mapping[str, li
 def _by_stem(folder: Path) -> dict[str, list[Path]]:
     files = defaultdict(list)
     for file in map(folder.joinpath, names_in(folder)):
-        files[file.stem.casefold()].append(file)
+        files[_folded(file.stem)].append(file)
     return files
+
+
+def _folded(name: str) -> str:
+    """As Windows and macOS compare names."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def _note_in(file: Path) -> _ByTask | None:

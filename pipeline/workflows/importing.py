@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.collection.entries import Collection
+from pipeline.collection.file_names import is_system_file
 from pipeline.collection.finding import Found, VideoFinder
 from pipeline.collection.labels import plain
 from pipeline.collection.timecodes import Timing
@@ -69,8 +70,12 @@ def _label_files(options: Options) -> list[Path]:
         raise PipelineError(f"{path}: no such file or folder; check --labels")
     files = [path]
     if is_folder(path):
-        shown = (f for f in files_under(path) if not any(part[0] in ".~" for part in f.relative_to(path).parts))
-        files = [f for f in shown if f.suffix.lower() in SUFFIXES and not exists(f.with_name(".rtm-results.json"))]
+        files = [
+            file
+            for file in files_under(path)
+            if file.suffix.lower() in SUFFIXES and file != options.results_folder / FILES[0]
+            if not any(part[0] in ".~" or is_system_file(part) for part in file.relative_to(path).parts)
+        ]
     return sorted(filter(is_file, files))
 
 

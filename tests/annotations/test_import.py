@@ -64,6 +64,10 @@ def test_each_format_gives_the_same_rows(folder, name):
     assert folder.read(name, SAMPLES[name]) == BOTH
 
 
+def test_a_time_is_not_taken_for_a_videos_name(folder):
+    assert folder.read("a.csv", "1.264,2.360,fox\n3.265,4.360,owl\n")[0] == ("a.mp4", 1.264, 2.36, "fox")
+
+
 def test_a_workbook_is_read_like_its_table(folder):
     book = Workbook()
     for line in SAMPLES["tabular.csv"].splitlines():
@@ -116,7 +120,9 @@ def test_times_run_on_across_the_videos_of_an_observation(folder):
     assert folder.read("old.csv", BORIS + rows) == expected
     # A video with no events lay between them.
     assert folder.read("old.csv", BORIS + "x,a.mp4,30,fox,STATE,1,3\nx,b.mp4,30,owl,POINT,25,25\n") == BOTH[:1]
-    assert "b.mp4 gets no labels" in folder.warnings
+    assert "left out b.mp4" in folder.warnings
+    # Here a.mp4 is longer than the one that was played.
+    assert folder.read("old.csv", BORIS + "x,a.mp4,15,fox,STATE,1,3\nx,b.mp4,15,owl,POINT,7,7\n") == BOTH[:1]
     header = "Observation id,Source,Media duration (s),Behavior,Start (s),Stop (s)\n"
     row = "x,player #1:gone.mp4;b.mp4|player #2:a.mp4,60.000;10.000|10.000,owl,61,62\n"
     assert folder.read("new.csv", header + row) == [("b.mp4", 1, 2, "owl")]
@@ -163,6 +169,14 @@ def test_no_video_gets_the_labels_of_a_namesake(folder):
     assert folder.read("") == [("day1/x.mp4", "fox"), ("day2/y.mp4", "cat")]
     for name in "day2\\x.mp4", "day1/y.mp4 or day2/y.mp4", "cam_day2", "notes.txt":
         assert name in folder.warnings
+
+
+@pytest.mark.parametrize(
+    "header", ["start,duration,label", "t,x,y", "video_id,start,end,label", "start,end,label,video"]
+)
+def test_another_table_of_numbers_is_not_taken_for_ranges(folder, header):
+    with pytest.raises(PipelineError, match="known format"):
+        folder.read("a.csv", f"{header}\n1.5,2.5,3.5{',4' * (header.count(',') - 2)}\n")
 
 
 @pytest.mark.parametrize(("third", "sides"), [([], ["train", "test", "test"]), (1, ["train", "train", "test"])])

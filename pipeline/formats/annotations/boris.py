@@ -7,9 +7,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from itertools import accumulate
+from typing import NamedTuple
 
+from pipeline.collection.labels import plain
 from pipeline.collection.times import parse_time
+from pipeline.errors import PipelineError, name_some
 from pipeline.formats.annotations.base import Mark, Reading, Sheet
 from pipeline.formats.annotations.source import Source, Table, plain_name
 
@@ -17,8 +19,15 @@ NAME = "BORIS"
 _TIER = re.compile(r"behavior|subject|behavioralcategory|modifiers?\d*")
 _NOTHING = {"", "na", "none", "not found", "live", "unpaired", "not defined", "no focal subject"}
 _PLAYER = re.compile(r"\|?player #\d+: ?", re.IGNORECASE)
+_MOST_AT_ONCE = 100  # states of one behavior that differ by their modifiers
 _SLACK = 1.0  # seconds, by which players disagree on a video's length
-type _Event = tuple[int, float, float, str]  # its line, start, end and problem
+
+
+class _Event(NamedTuple):
+    line: int
+    start: float
+    end: float
+    problem: str = ""
 
 
 def _is_header(names: Collection[str]) -> bool:
@@ -33,25 +42,15 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Reading:
     reading = Reading([], usual=["behavior"])
     for table in source.tables(_is_header):
-        tiers = {name: title for name, title in table.header.items() if _TIER.fullmatch(name)}
-        reading.tiers += tiers.values()
+        reading.tiers += [title for name, title in table.header.items() if _TIER.fullmatch(name)]
         observations = defaultdict(list)
         for event in (_aggregated if table.column("stops", "stop") else _tabular)(table):
-            record = table.records[event[0]]
-            # Without that column, nothing says that two videos were played in turn.
-            observations[record.get("observationid") or ("" if table.above else _media_in(table, event[0]))].append(
-                event
-            )
-        for events in observations.values():
-            offset = _number(table, events[0][0], "timeoffsets")
-            marks = [
-                Mark(start - offset, end - offset, "" if is_blank else label, title, problem)
-                for line, start, end, problem in events
-                for name, title in tiers.items()
-                for label in [table.records[line][name]]
-                for is_blank in [name != "behavior" and label.casefold() in _NOTHING]
-            ]
-            reading.sheets += _by_video(source, table, events, marks, reading.warnings)
+            # Only an observation's name says that two videos were played in turn.
+            observations[_setting(table, event.line, "observationid") or _media_in(table, event.line)].append(event)
+        for name, events in observations.items():
+            offset = _seconds(table, events[0].line, "timeoffsets")
+            events = [event._replace(start=event.start - offset, end=event.end - offset) for event in events]
+            reading.sheets += _sheets(source, table, name, events, reading.warnings)
     return reading
 
 
@@ -61,94 +60,99 @@ def _aggregated(table: Table) -> Iterator[_Event]:
     for line, record in table.records.items():
         start = time(line, first)
         if record.get("behaviortype", "").upper() == "POINT":
-            yield line, start, start, ""
+            yield _Event(line, start, start)
         elif record[last].casefold() in _NOTHING:
-            yield line, start, math.inf, "with no stop"
+            yield _Event(line, start, math.inf, "with no stop")
         else:
-            yield line, start, time(line, last), ""
+            yield _Event(line, start, time(line, last))
 
 
 def _tabular(table: Table) -> Iterator[_Event]:
     time, status = table.times("time"), table.column("behaviortype", "status")
-    modifiers = [name for name in table.header if name.startswith("modifier")]
+    details = ["behavior", *(name for name in table.header if name.startswith("modifier"))]
     begun, stopped = defaultdict[tuple[str, ...], list[int]](list), defaultdict[tuple[str, ...], float](float)
     times = {line: time(line, "time") for line in table.records}
     for line in sorted(times, key=times.__getitem__):
         record, now = table.records[line], times[line]
-        lines = begun[state := tuple(record.get(name, "") for name in ("observationid", "subject", "behavior"))]
-        match record[status].upper():
-            case "START":
+        state = record.get("observationid", ""), plain(record.get("subject", "")), plain(record["behavior"])
+        match record[status].upper(), begun[state]:
+            case "START", lines:
                 lines.append(line)
-            case "STOP" if lines:
-                alike = (each for each in lines if all(table.records[each][m] == record[m] for m in modifiers))
+            case "STOP", []:
+                yield _Event(line, stopped[state], now, "with no start")
+            case "STOP", lines:
+                alike = (at for at in lines[-_MOST_AT_ONCE:] if all(table.records[at][d] == record[d] for d in details))
                 first, stopped[state] = next(alike, lines[-1]), now
                 lines.remove(first)
-                yield first, times[first], now, ""
-            case "STOP":
-                yield line, stopped[state], now, "with no start"
-            case "POINT" | "":
-                yield line, now, now, ""
+                yield _Event(first, times[first], now)
+            case "POINT" | "", _:
+                yield _Event(line, now, now)
             case _:
-                raise Source(table.path).error(f"row {line} is {record[status]!r}; write START, STOP or POINT")
-    yield from ((line, times[line], math.inf, "with no stop") for lines in begun.values() for line in lines)
+                raise PipelineError(f"{table.path}, row {line} is {record[status]!r}; write START, STOP or POINT")
+    yield from (_Event(line, times[line], math.inf, "with no stop") for lines in begun.values() for line in lines)
 
 
-def _by_video(
-    source: Source, table: Table, events: list[_Event], marks: list[Mark], warnings: list[str]
-) -> list[Sheet]:
-    line = events[0][0]
-    named = [(_media_in(table, line), start) for line, start, *_ in sorted(events, key=lambda event: event[1])]
-    with_events = [name for name in dict.fromkeys(name for name, _ in named) if name]
+def _sheets(source: Source, table: Table, title: str, events: list[_Event], warnings: list[str]) -> list[Sheet]:
+    """Of one observation."""
+    line, by_video = events[0].line, defaultdict[str, list[_Event]](list)
+    for event in sorted(events, key=lambda event: event.start):
+        by_video[_media_in(table, event.line)].append(event)
     first_player, *others = _PLAYER.split(table.records[line].get("source", ""))[1:] or [""]
-    listed = [row[1] for row in table.above if row[1:] and plain_name(row[0]) == "player1"]
-    if any(others) or any(plain_name(row[0]) == "player2" for row in table.above if row):
+    if any(others) or _above(table, "player2"):
         warnings.append("only the videos of player 1 get labels, since the file does not say how the others are timed")
-    names = list(filter(None, first_player.split(";"))) or listed or with_events
-    if len(names) < 2:
-        return [Sheet([*with_events, *names] or list(filter(None, [_setting(table, line, "observationid")])), marks)]
-    stated = re.findall(r"\d+\.\d+", _setting(table, line, "mediadurations").partition("|")[0])
-    lengths = list(map(float, stated))
+    with_events = list(filter(None, by_video))
+    listed = list(filter(None, first_player.split(";"))) or _above(table, "player1")
+    if not (names := listed or with_events) or len(listed) == 1:
+        return [Sheet([*with_events, *listed] or [title] * bool(title), _marks(table, events))]
+    lengths = list(map(float, re.findall(r"\d+\.\d+", _setting(table, line, "mediadurations").partition("|")[0])))
     if len(lengths) != len(names):
         lengths = [timing.seconds if (timing := source.timing_of([name])) else math.inf for name in names]
-    starts = [0.0, *accumulate(lengths)]
-    spans = {name: (start - _SLACK, end + _SLACK) for name, start, end in zip(names, starts, starts[1:], strict=False)}
-    offset = _number(table, line, "timeoffsets")
-    if misplaced := [
-        name for name, time in named if name in spans and not spans[name][0] <= time - offset <= spans[name][1]
-    ]:
-        starts[max(names.index(misplaced[0]), 1) :] = [math.inf] * len(starts)
-    elif (total := _number(table, line, "totallength")) and _SLACK * len(names) < abs(total - starts[-1]) < math.inf:
-        warnings.append(
-            f"the videos that are played from {names[0]} on do not add up to {total:g} s; check their times"
-        )
-    sheets = []
-    for name, start, end in zip(names, starts, starts[1:], strict=False):
-        if start == math.inf:
-            warnings.append(
-                f"{name} gets no labels, since a video that is played before it is missing or of another length"
-            )
-        else:
-            inside = (m for m in marks if m.start < end and (m.end > start or m.start >= start))
-            cut = (m._replace(start=max(m.start, start) if start else m.start, end=min(m.end, end)) for m in inside)
-            sheets.append(Sheet([name], [mark.later(-start) for mark in cut]))
+    total = _seconds(table, line, "totallength")
+    if total and _SLACK * len(names) < abs(total - sum(lengths)) < math.inf:
+        warnings.append(f"the observation lasts {total:g} s, and its videos {sum(lengths):g} s; check the times")
+    sheets, start = list[Sheet](), 0.0
+    for index, (name, length) in enumerate(zip(names, lengths, strict=True)):
+        fits = all(start - _SLACK <= event.start <= start + length + _SLACK for event in by_video[name])
+        if index and not (fits and start < math.inf):
+            warnings.append(f"left out {name_some(names[index:])}: an earlier video is missing, or of another length")
+            break
+        end, later = start + length if names[index + 1 :] else math.inf, set(names[index + 1 :]) - {name}
+        inside = [
+            event._replace(start=max(event.start - start, 0) if index else event.start, end=min(event.end, end) - start)
+            for event in events
+            if event.start < end and (event.end > start or event.start >= start or not index)
+            if _media_in(table, event.line) not in later
+        ]
+        sheets.append(Sheet([name], _marks(table, inside)))
+        start = end
     return sheets
 
 
+def _marks(table: Table, events: list[_Event]) -> list[Mark]:
+    marks = []
+    for name in filter(_TIER.fullmatch, table.header):
+        for line, start, end, problem in events:
+            label = table.records[line][name]
+            is_blank = name != "behavior" and label.casefold() in _NOTHING
+            marks.append(Mark(start, end, "" if is_blank else label, table.header[name], problem))
+    return marks
+
+
 def _media_in(table: Table, line: int) -> str:
-    name = table.records[line].get(table.column("mediafilename", "mediafilepath", "mediafile") or "?", "")
-    return "" if name.casefold() in _NOTHING else name
+    column = table.column("mediafilename", "mediafilepath", "mediafile")
+    return "" if not column or (name := table.records[line][column]).casefold() in _NOTHING else name
+
+
+def _above(table: Table, name: str) -> list[str]:
+    return [row[1] for row in table.above if row[1:] and plain_name(row[0]) == name]
 
 
 def _setting(table: Table, line: int, name: str) -> str:
     """Of an observation: in a column, or in older files above the header."""
-    above = (row[1] for row in table.above if row[1:] and plain_name(row[0]) == name)
-    return table.records[line].get(name) or next(above, "")
+    return table.records[line].get(name) or next(iter(_above(table, name)), "")
 
 
-def _number(table: Table, line: int, name: str) -> float:
-    text = _setting(table, line, name)
-    return (
-        0.0
-        if text.casefold() in _NOTHING
-        else parse_time(text, table.header.get(name, "time offset"), str(table.path), ".,")
-    )
+def _seconds(table: Table, line: int, name: str) -> float:
+    if (text := _setting(table, line, name)).casefold() in _NOTHING:
+        return 0.0
+    return parse_time(text, table.header.get(name, "time offset"), str(table.path), ".,")

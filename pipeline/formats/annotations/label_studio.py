@@ -15,7 +15,7 @@ from pipeline.formats.annotations.source import OWN_RATE, Source
 NAME = "Label Studio"
 _USUAL_RATE = 24.0  # at which a project counts frames, whatever the video's, unless it sets frameRate
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "state", ""}
-_UPLOAD = re.compile(r"(?:^|upload/(?:\d+/)?)[0-9a-f]{8}-([^/]+)$")
+_UPLOAD = re.compile(r"(?:upload/(?:\d+/)?|(?:^|/)(?!\d{8}))[0-9a-f]{8}-([^/]+)$")  # elsewhere, eight digits are a date
 _MEDIA_KEY = re.compile("video|audio|url", re.IGNORECASE)
 
 

@@ -8,9 +8,9 @@ from pipeline.formats.annotations.source import Source, Table
 
 NAME = "Raven"
 _BEGIN, _END, _OFFSET = "begintimes", "endtimes", "fileoffsets"
-_MEASUREMENT = re.compile(r".*\(.*\)|selection|view|channel|(begin|end|beg) .*|", re.IGNORECASE)
-_REMARK = re.compile(r"notes?|comments?|remarks?|confidence|score|rank|overlap")
-_FOR_PEOPLE = "commonname", "annotation"  # of columns that say the same
+_RAVENS_OWN = re.compile(r"selection|view|channel|(begin|end|beg) .*|", re.IGNORECASE)
+_REMARK = re.compile("notes?|comments?|remarks?|confidence|score|rank|overlap|analyst|annotator|observer|site|.*date.*")
+_USUAL_NAMES = "commonname", "annotation", "species", "label", "class"
 _NUMBER = re.compile(r"-?\d*[.,]\d+")
 
 
@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Reading:
     table = next(source.tables(_is_header, by_line=True))
-    tiers = {name: title for name, title in table.header.items() if not _MEASUREMENT.fullmatch(title)}
+    tiers = {name: title for name, title in table.header.items() if not _is_measurement(table, name)}
     media, offset = table.column("beginpath", "beginfile"), table.column(_OFFSET)
     time, sheets, seen = table.times(*filter(None, (_BEGIN, _END, offset))), dict[str, Sheet](), set()
     for line, record in table.records.items():
@@ -44,11 +44,20 @@ def read(source: Source) -> Reading:
     return Reading([*sheets.values()] or [Sheet([])], [*tiers.values()], _usual(table, tiers), warnings)
 
 
+def _is_measurement(table: Table, name: str) -> bool:
+    has_unit = table.header[name].endswith(")") and not any(
+        record[name][:1].isalpha() for record in table.records.values()
+    )
+    return has_unit or bool(_RAVENS_OWN.fullmatch(table.header[name]))
+
+
 def _usual(table: Table, tiers: dict[str, str]) -> list[str] | None:
+    """The only column that is likely to hold labels, or one of a usual name from which the others follow."""
     columns = {name: [record[name] for record in table.records.values()] for name in tiers}
+    if not any(map(any, columns.values())):
+        return [*tiers.values()][:1]
     filled = [name for name, cells in columns.items() if any(cells) and not any(map(_NUMBER.fullmatch, cells))]
-    likely = sorted([name for name in filled if not _REMARK.fullmatch(name)], key=lambda name: name not in _FOR_PEOPLE)
+    likely = [name for name in filled if not _REMARK.fullmatch(name)]
     combinations = set(zip(*(columns[name] for name in likely), strict=True))
-    if any(len(set(columns[name])) < len(combinations) for name in likely) or (filled and not likely):
-        return None
-    return [tiers[name] for name in likely[:1] or [*tiers][:1] * (not any(map(any, columns.values())))]
+    candidates = [name for name in _USUAL_NAMES if name in likely] if likely[1:] else likely
+    return next(([tiers[name]] for name in candidates if len(set(columns[name])) == len(combinations)), None)

@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from pipeline.collection.workbooks import WORKBOOK_SUFFIXES
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.annotations import activitynet, boris, elan, label_studio, losslesscut, raven, segments
 from pipeline.formats.annotations.base import Reading
-from pipeline.formats.annotations.source import Source, plain_name
+from pipeline.formats.annotations.source import TABLE_SUFFIXES, Source, plain_name
 
-SUFFIXES = {".csv", ".tsv", ".txt", ".eaf", ".xml", ".json", ".llc", *WORKBOOK_SUFFIXES}
+SUFFIXES = {".eaf", ".json", ".llc", *TABLE_SUFFIXES}
 KNOWN = "BORIS's exported events, or a file of ELAN, Raven, Audacity, LosslessCut, Label Studio or ActivityNet"
 ALL_TIERS = "all"
 _READERS = elan, losslesscut, activitynet, label_studio, boris, raven, segments

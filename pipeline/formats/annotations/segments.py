@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
+from pipeline.collection.columns import roles_in
 from pipeline.collection.file_names import names_media
 from pipeline.collection.tables import is_footer
 from pipeline.collection.times import decimal_marks, parse_time
@@ -14,7 +15,8 @@ from pipeline.formats.annotations.source import NO_FRAMES, OWN_RATE, Source, pla
 
 NAME = "Audacity or LosslessCut"
 _TIME = re.compile(r"-?\d[\d:.,]*(e[-+]\d+)?", re.IGNORECASE)
-_COLUMNS = {"start": 0, "end": 1, "stop": 1, "name": 2, "label": 2}
+_SPELLINGS = "start starts starttime onset", "end ends endtime stop offset", "name label class"
+_COLUMNS = {name: column for column, names in enumerate(_SPELLINGS) for name in names.split()}
 _LINES_ABOVE = 10
 
 
@@ -24,22 +26,29 @@ class _Layout(NamedTuple):
     columns: list[int] | None = None  # of the start, the end and the name, by a header
 
 
+def _names_video(text: str) -> bool:
+    """A time may end in .264, as a video's name does."""
+    return names_media([re.sub(r"\b\d+\.\d+\b", "", text)])
+
+
 def _layout(source: Source) -> _Layout | None:
+    foreign = set()  # under another header, the second number may be a duration, or no time at all
     for index, line in enumerate(islice(io.StringIO(source.texts[0][: 2**20], newline=None), _LINES_ABOVE)):
         for delimiter in "\t;|,":
-            if names_media(cells := split(line, delimiter)):
-                continue
+            cells = [] if _names_video(line) else split(line, delimiter)
             named = {_COLUMNS[name]: at for at, name in enumerate(map(plain_name, cells)) if name in _COLUMNS}
-            if len(named) == 3:
+            if len(named) == 3 and max(named.values()) == 2 and "path" not in roles_in(cells[3:]):
                 return _Layout(delimiter, index + 1, [named[column] for column in range(3)])
             if len(cells) > 1 and sum(bool(_TIME.fullmatch(cell)) for cell in cells[:2]) >= (1 if cells[2:] else 2):
-                return None if any(cells[3:]) else _Layout(delimiter, index)
+                return None if any(cells[3:]) or delimiter in foreign else _Layout(delimiter, index)
+            if cells[2:] and all(cells[:3]):
+                foreign.add(delimiter)
     return None
 
 
 def recognises(source: Source) -> bool:
     """A manifest may have the same columns, and names its videos."""
-    return _layout(source) is not None and not names_media([source.texts[0][: 2**12].partition("\n")[2]])
+    return _layout(source) is not None and not _names_video(source.texts[0][: 2**12].partition("\n")[2])
 
 
 def read(source: Source) -> Reading:

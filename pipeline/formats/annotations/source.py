@@ -22,6 +22,7 @@ from pipeline.errors import MAX_TEXT_MEGABYTES, PipelineError
 from pipeline.storage.text import read_text
 
 OWN_RATE, NO_FRAMES = "video", "none"  # for --frame-rate
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES}
 MOST_ITEMS = 5_000_000
 _DEEPEST = 32
 _DELIMITERS = "\t,;|"
@@ -75,14 +76,13 @@ class Source:
 
     @cached_property
     def opening(self) -> str:
-        """Its first character, which tells JSON and XML."""
-        return self.texts[0].lstrip()[:1]
+        """Its first character, which tells JSON and XML. A table has none, whatever its title."""
+        return "" if self.path.suffix.lower() in TABLE_SUFFIXES else self.texts[0].lstrip()[:1]
 
     @cached_property
     def json(self) -> Any:
         """None if it is no JSON."""
-        is_titled_table = self.opening == "[" and self.path.suffix.lower() != ".json"
-        return self.parse_json(self.texts[0]) if self.opening in ("[", "{") and not is_titled_table else None
+        return self.parse_json(self.texts[0]) if self.opening in ("[", "{") else None
 
     def parse_json(self, text: str, where: str = "") -> Any:
         """As JSON5, of which JSON is a part."""
