@@ -17,7 +17,7 @@ from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import write_predictions, write_with_times
 from pipeline.pages.evaluation import write_evaluation_page
-from pipeline.pages.page import Pictures
+from pipeline.pages.page import GALLERY, Pictures
 from pipeline.stages.baselines import baselines_file, fit_with_baselines
 from pipeline.stages.codebook import fit_codebooks
 from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
@@ -93,7 +93,7 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
         return Outcome(notices + lines, warnings, exit_status=int(bool(lost)), is_whole=not failures + lost)
 
     replaced = [name for name in FILES if (results.path / name).resolve() != options.source.resolve()]
-    return publish(workspace, results, inputs, write, replaced)
+    return publish(workspace, results, inputs, write, [*replaced, GALLERY])
 
 
 def fit_and_score(workspace: Workspace, collection: Path | Collection) -> scoring.Evaluated:

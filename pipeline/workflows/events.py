@@ -15,8 +15,7 @@ from pipeline.errors import PipelineError, name_some
 from pipeline.formats.predictions import Judged, Prediction, time_cell, with_times_of_day, write_skipped, write_spans
 from pipeline.modalities.activity import Activity
 from pipeline.pages.events import write_events_page
-from pipeline.pages.page import Pictures
-from pipeline.pages.prediction import GALLERY
+from pipeline.pages.page import GALLERY, Pictures
 from pipeline.settings import Features
 from pipeline.stages.event_pictures import picture_events
 from pipeline.stages.export import FOLDERS, describe_exports, export, parse_exports

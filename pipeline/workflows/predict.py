@@ -25,8 +25,8 @@ from pipeline.formats.predictions import (
     write_skipped,
     write_spans,
 )
-from pipeline.pages.page import Pictures
-from pipeline.pages.prediction import GALLERY, write_prediction_page
+from pipeline.pages.page import GALLERY, Pictures
+from pipeline.pages.prediction import write_prediction_page
 from pipeline.stages.export import FOLDERS, describe_exports, export, narrowed, parse_exports, parse_only, sources_of
 from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of

@@ -14,7 +14,7 @@ from pipeline.errors import PipelineError, name_some
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Predictions, write_predictions
 from pipeline.pages.evaluation import write_scoring_page
-from pipeline.pages.page import Pictures
+from pipeline.pages.page import GALLERY, Pictures
 from pipeline.stages.extract import Descriptors, check_readable, extract
 from pipeline.stages.needs import check_room_to_predict
 from pipeline.stages.ready_counts import ReadyCounts, holds_ready_counts
@@ -72,7 +72,7 @@ def score(workspace: Workspace, options: Options, model_file: Path, *, is_demo: 
 
     asked = [descriptors.clip_set.identity(), test.answers.rows.key, test.is_marked, test.unknown_labels]
     asked += labelled_ranges(test.labelled.clip_set.clips)
-    return publish(workspace, results, [FILES, *asked, str(model_file), model.checksum], write)
+    return publish(workspace, results, [FILES, *asked, str(model_file), model.checksum], write, [GALLERY])
 
 
 def score_model(workspace: Workspace, model: Model, collection: Path | Collection, min_familiarity: float) -> Evaluated:

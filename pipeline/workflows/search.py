@@ -11,7 +11,7 @@ from pipeline.collection.clips import Clip, windows_of
 from pipeline.collection.entries import Collection, Entry
 from pipeline.errors import PipelineError
 from pipeline.formats.predictions import Judged, Prediction, times_of
-from pipeline.pages.page import Pictures, write_page
+from pipeline.pages.page import GALLERY, Pictures, write_page
 from pipeline.settings import Features
 from pipeline.stages.export import FOLDERS, describe_exports, export, parse_exports
 from pipeline.stages.extract import Descriptors, check_readable, extract, follow_subjects
@@ -73,7 +73,7 @@ def search(workspace: Workspace, options: Options) -> Outcome:
         return partly_done(workspace, outcome, found.descriptors.clip_set, has_failures=bool(unmade))
 
     inputs = [FILES, found.descriptors.clip_set.identity(), found.index.file.name, found.query, str(options.like)]
-    return publish(workspace, results, [*inputs, kinds, options.top], write)
+    return publish(workspace, results, [*inputs, kinds, options.top], write, [GALLERY])
 
 
 def _export(
