@@ -74,6 +74,7 @@ class Listings:
             "before": before,
             "left": total - before - len(page),
             "total": total,
+            "fits_poorly": bool(page) and page[0].fits_poorly,
             "cards": [card for item in page for card in self._cards(listing, item, labelled)],
         }
 

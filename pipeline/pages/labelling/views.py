@@ -1,5 +1,6 @@
 """Which clips each of the page's lists has, and in what order."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +18,8 @@ from pipeline.pages.labelling.session import BATCH, Session, State
 type View = Literal[
     "suggested", "checks", "finds", "rest", "like", "search", "labelled", "doubts", "skipped", "results"
 ]
-_LEAST_FIT = 2.0  # of words to a clip, in standard deviations above everyday things
+_LEAST_FIT, _GOOD_FIT = 2.0, 4.0  # of words to a clip, in standard deviations above everyday things
+_OF_A_FILE_NAME = re.compile(r"\d{3}|\w[._/\\]\w")  # the network would find something for any text
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Item(NamedTuple):
     guess: Sequence[str] | None = None
     role: Literal["", "suggestion", "check"] = ""
     classes: Sequence[str] = ()  # among which the model guessed
+    fits_poorly: bool = False  # the words of a search
 
 
 class Views:
@@ -105,10 +108,11 @@ class Views:
             if video.video not in named and all(word in pile.catalogue.plain_name(video) for word in words):
                 named.add(video.video)
                 yield Item(video, pile.row_of.get(video.key))
-        if words and pile.knows_words:
+        if words and pile.knows_words and not _OF_A_FILE_NAME.search(query.text):
             scores, allowed = self._match(query.text), {video.video for video in videos} - named
-            fitting = self._best(scores, state.is_open & (scores >= _LEAST_FIT))
-            yield from (item for item in fitting if item.clip.video in allowed)
+            for item in self._best(scores, state.is_open & (scores >= _LEAST_FIT)):
+                if item.clip.video in allowed:
+                    yield item._replace(fits_poorly=bool(scores[item.row] < _GOOD_FIT))
 
     def _labelled(self, query: Query, state: State) -> Iterator[Item]:
         return self._with_label(query.name, state)

@@ -30,12 +30,7 @@ const VIEWS = {
     ...ALL_DONE,
   ],
   like: () => [`Like ${store.page.example}`, "Unlabelled clips, the most alike first.", ...ALL_DONE],
-  search: ({ text }) => [
-    text ? `“${text}”` : "All videos",
-    text && store.pile.knows_words ? "By name, and then unlabelled clips that the words describe." : "By name.",
-    "Nothing matches",
-    searchHint(text),
-  ],
+  search: ({ text }) => [text ? `“${text}”` : "All videos", searchNote(text), "Nothing matches", searchHint(text)],
   labelled: ({ name }) => [
     name === undefined ? "Your labels" : `Labelled ${name || "none of these"}`,
     "The latest first.",
@@ -63,6 +58,12 @@ function hint() {
   if (!store.state.classes.length) return "First add a class for each kind of video that you want to find.";
   if (store.state.has_tags) return "Press the number of each tag and then Enter, or 0 for none of these.";
   return "Press a class's number, or 0 for none of these.";
+}
+
+function searchNote(text) {
+  if (store.page.fits_poorly)
+    return "Nothing here fits these words well. These are only the nearest, and may be unrelated.";
+  return text && store.pile.knows_words ? "By name, and then unlabelled clips that the words describe." : "By name.";
 }
 
 function searchHint(text) {
@@ -116,6 +117,7 @@ export function drawCards() {
   for (const [index, selector] of ["#heading h2", "#heading p", "#nothing h2", "#nothing p"].entries()) {
     $(selector).textContent = texts[index];
   }
+  $("#heading p").className = page.fits_poorly ? "caution" : "note";
   $("#heading p").hidden = !page.cards.length;
   $("#nothing").hidden = page.cards.length > 0;
   $("#cards").classList.toggle("wide", pile.has_subjects);
