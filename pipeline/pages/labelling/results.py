@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
 
 
 def is_spans_table(path: Path) -> bool:
-    """Whether it is a spans.csv. The user's own table hardly has a `confidence` just there, and a `time`."""
+    """Whether it is a spans.csv. The user's own table hardly has all of its columns."""
     if not (is_manifest(path) and is_file(path)):
         return False
     header = [plain(name) for name in read_table(path).header]
@@ -39,7 +39,7 @@ def is_spans_table(path: Path) -> bool:
             f"{path} does not tell where its videos are; to review it, give Label the collection that Predict was "
             f"given, with --output-dir {path.parent}"
         )
-    return header[:3] + header[4:5] == ["path", "start", "end", "confidence"] and "time" in header
+    return {"path", "start", "end", "confidence", "time"}.issubset(header)
 
 
 def without_results(collection: Collection) -> Collection:
