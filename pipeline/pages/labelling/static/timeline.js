@@ -54,13 +54,19 @@ export function drawTimeline() {
 
 function drawBars() {
   const { videos, activity, cards } = store.page;
-  const outlines = new Map();
+  const pixel = 1000 / track.clientWidth;
+  const bars = new Map(); // by lane and colour
+  // They come in order, and those that would overlap are one, since thousands take long to paint.
   const add = (lane, colour, [start, end], least = 3) => {
     if (end < shown[0] || start > shown[1]) return;
     const left = 1000 * Math.max(shareAt(start), 0);
-    const width = Math.max(1000 * Math.min(shareAt(end), 1) - left, (1000 * least) / track.clientWidth);
-    const [top, height] = lane === VIDEOS ? [1, 3] : [lane + 0.15, 0.7];
-    outlines.set(colour, `${outlines.get(colour) ?? ""}M${left} ${top}h${width}v${height}h${-width}z`);
+    const right = Math.max(1000 * Math.min(shareAt(end), 1), left + least * pixel);
+    const key = `${lane} ${colour}`;
+    if (!bars.has(key)) bars.set(key, { lane, colour, edges: [] });
+    const { edges } = bars.get(key);
+    const last = edges.at(-1);
+    if (last && left <= last[1]) last[1] = Math.max(last[1], right);
+    else edges.push([left, right]);
   };
   for (const video of videos) add(VIDEOS, "recorded", timesOf(video));
   for (const times of activity) add(ACTIVITY, "activity", times, 1.5);
@@ -68,10 +74,11 @@ function drawBars() {
     if (card.label) add(LABELS, colourOf(card.label[0]), timesOf(card));
     else if (card.guess?.length) add(FINDS, colourOf(card.guess[0]), timesOf(card));
   }
-  const paths = [...outlines].map(([colour, outline]) => {
+  const paths = [...bars.values()].map(({ lane, colour, edges }) => {
+    const [top, height] = lane === VIDEOS ? [1, 3] : [lane + 0.15, 0.7];
     const path = document.createElementNS("http://www.w3.org/2000/svg", "path");
     path.setAttribute("class", colour);
-    path.setAttribute("d", outline);
+    path.setAttribute("d", edges.map(([left, right]) => `M${left} ${top}H${right}v${height}H${left}z`).join(""));
     return path;
   });
   $("#track svg").replaceChildren(...paths);
