@@ -44,6 +44,26 @@ class Box(NamedTuple):
 NO_BOX, WHOLE_FRAME = Box(0, 0, 0, 0), Box(0, 0, 1, 1)
 
 
+class State(NamedTuple):
+    """What happens in a clip. Each needs a picture."""
+
+    is_empty: bool
+    is_seen: bool
+    is_heard: bool
+
+
+class Declines(NamedTuple):
+    """The clips to which a model gives no class, since none of its classes is of such clips."""
+
+    empty: bool = False
+    only_heard: bool = False
+
+    def among(self, states: np.ndarray) -> np.ndarray:
+        """For each row, which begins with a `State`."""
+        is_empty, is_seen, is_heard = states[:, : len(State._fields)].T > 0
+        return (is_empty & self.empty) | (is_heard & ~is_seen & self.only_heard)
+
+
 @dataclass(frozen=True, eq=False)
 class Event:
     start: float
@@ -140,10 +160,8 @@ class Timeline:
         )
         return [(round(max(first, start), 3), round(last, 3)) for first, last in zip(firsts, lasts, strict=True)]
 
-    def is_empty(self, start: float, end: float) -> bool:
-        """Whether a span has a picture, and nothing happens in it."""
-        samples = self.samples[slice(*np.searchsorted(self.times, np.array([start, end], np.float32)))]
-        return state_of(samples)[0]
+    def state(self, start: float, end: float) -> State:
+        return state_of(self.samples[slice(*np.searchsorted(self.times, np.array([start, end], np.float32)))])
 
     @property
     def busy_spans(self) -> list[tuple[float, float]]:
@@ -169,13 +187,12 @@ class Timeline:
         return self.is_mostly_still or bool(areas.any() and np.median(areas[areas > 0]) < _SMALL_SUBJECT)
 
 
-def state_of(samples: np.ndarray) -> tuple[bool, bool, bool]:
-    """Whether they show nothing, something that is seen, and something that is heard. All need a picture."""
+def state_of(samples: np.ndarray) -> State:
     if not np.isfinite(samples[:, SPEED]).any():
-        return False, False, False
+        return State(False, False, False)
     is_seen = np.count_nonzero(samples[:, WIDTH]) > 1  # one sample may be the edge of a neighbouring event
     is_heard = samples[:, IS_LOUD].any()
-    return not (is_seen or is_heard), bool(is_seen), bool(is_heard)
+    return State(not (is_seen or is_heard), bool(is_seen), bool(is_heard))
 
 
 def runs_of(times: np.ndarray, is_active: np.ndarray) -> Iterator[np.ndarray]:

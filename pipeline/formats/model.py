@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pipeline.activity.events import Declines
 from pipeline.collection.clips import Clip
 from pipeline.encoders.base import Arrays
 from pipeline.encoders.blocks import Blocks
@@ -21,7 +22,6 @@ from pipeline.formats.hdf5 import read_strings, reading_hdf5, write_strings, wri
 from pipeline.formats.model_migration import migrate_classifier, migrate_features, stored_clip_seconds
 from pipeline.formats.predictions import Predictions
 from pipeline.formats.recall import RecallCurves
-from pipeline.modalities.activity import is_empty
 from pipeline.settings import Features
 from pipeline.storage.lookup import is_file
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 FORMAT = "video-rtm model"
 VERSION = 4
+_DECLINES = "declines_empty", "declines_unseen"
 _HDF5_SIGNATURE = b"\x89HDF"
 
 
@@ -45,7 +46,7 @@ def model_bytes(
     clip_seconds: float | None,
     labels: tuple[np.ndarray, np.ndarray] | None = None,
     *,
-    declines_empty: bool = False,
+    declines: Declines = Declines(),
 ) -> bytes:
     """The file's content. A model of ready counts has no features, encoders or seconds.
 
@@ -54,7 +55,8 @@ def model_bytes(
     with writing_hdf5(buffer := io.BytesIO(), FORMAT, VERSION) as file:
         write_strings(file, "classes", classes)
         if features is not None:
-            file["clip_seconds"], file.attrs["declines_empty"] = clip_seconds, declines_empty
+            file["clip_seconds"] = clip_seconds
+            file.attrs.update(zip(_DECLINES, declines, strict=True))
             file["features"] = json.dumps(features.tables())
             for name, versions in _versions_of(features).items():
                 group = file.create_group(f"encoders/{name}")
@@ -89,7 +91,7 @@ class Model:
                 raise ValueError("its checksum is wrong")
             self.classes = read_strings(file, "classes")
             self.clip_seconds = stored_clip_seconds(file)  # of its labelled clips
-            self.declines_empty = bool(file.attrs.get("declines_empty"))
+            self.declines = Declines(*(bool(file.attrs.get(name)) for name in _DECLINES))
             self._format = int(file.attrs["format_version"])
             self._tables = migrate_features(json.loads(file["features"][()])) if "features" in file else {}
             self.recall_curves = RecallCurves.load(file["recall"]) if "recall" in file else None
@@ -140,7 +142,7 @@ class Model:
     def describe(self, clips: Sequence[Clip], blocks: Blocks) -> tuple[Predictions, Description]:
         predictions, described = describe(self.classifier, self.classes, clips, blocks.matrix)
         if self._tables and self.features.follows_subjects:
-            predictions = predictions.declining_only(is_empty(blocks.block("activity").matrix) & self.declines_empty)
+            predictions = predictions.declining_only(self.declines.among(blocks.block("activity").matrix))
         return predictions, described
 
     def embed(self, blocks: Blocks) -> np.ndarray:

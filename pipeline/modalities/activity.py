@@ -98,8 +98,3 @@ def _histograms(values: Iterable[np.ndarray], bins: Sequence[np.ndarray]) -> np.
         for some, centres in zip(values, bins, strict=True)
     )
     return np.sqrt(np.concatenate(list(shares)) / len(bins))
-
-
-def is_empty(summaries: np.ndarray) -> np.ndarray:
-    """For each row of the block, whether nothing happens in its clip."""
-    return summaries[:, 0] > 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.activity.events import Timeline
+from pipeline.activity.events import Declines, State, Timeline
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import ALL_TIME, Note, Span
 from pipeline.collection.long_ranges import named
@@ -70,17 +70,25 @@ class Descriptors:
             return None
         return [replace(clip, span=Span(*span)) for span in timeline.spans_within(*self.span(clip))]
 
-    def is_empty(self, clip: Clip) -> bool:
-        return self.timeline(clip.video).is_empty(*(clip.span or ALL_TIME))
+    def states(self, clips: Iterable[Clip]) -> np.ndarray:
+        """A `State` for each. Unless subjects are followed, nothing is known."""
+        follows, unknown = self.features.follows_subjects, State(False, False, False)
+        states = [self.timeline(clip.video).state(*(clip.span or ALL_TIME)) if follows else unknown for clip in clips]
+        return np.array(states, bool).reshape(-1, len(unknown))
 
-    def needs_activity(self, labelled: Iterable[Clip]) -> bool:
-        """Whether subjects are followed, and something happens in most clips of each class but `other`."""
-        votes = Counter[str]()
-        for clip in (
-            sorted(named(labelled), key=lambda clip: clip.video.digest) if self.features.follows_subjects else ()
-        ):
-            votes.update(dict.fromkeys(clip.classes, 1 if self.is_empty(clip) else -1))
-        return self.features.follows_subjects and not +votes
+    def declines(self, labelled: Iterable[Clip]) -> Declines:
+        """Each kind of clip that is under half of every class but `other`, if subjects are followed."""
+        if not self.features.follows_subjects:
+            return Declines()
+        states = self.states(clips := sorted(named(labelled), key=lambda clip: clip.video.digest))
+
+        def is_rare(kind: Declines) -> bool:
+            votes = Counter[str]()
+            for clip, is_such in zip(clips, kind.among(states), strict=True):
+                votes.update(dict.fromkeys(clip.classes, 1 if is_such else -1))
+            return not +votes
+
+        return Declines(is_rare(Declines(empty=True)), is_rare(Declines(only_heard=True)))
 
     def thumbnail(self, clip: Clip) -> bytes:
         """A JPEG file from near the clip's middle, or nothing if its video has no picture."""

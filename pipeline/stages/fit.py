@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.activity.events import Declines
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of, has_tags, memberships, other_of
 from pipeline.collection.splitting import group_numbers
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from rtm import LazyRows, RelevanceTopicModel
 
 MODELS = "models"  # in the cache
-MODEL_VERSION = 9  # raise it when the same blocks and settings would give another model
+MODEL_VERSION = 10  # raise it when the same blocks and settings would give another model
 type Rows = Quantised | ReadyCounts
 
 
@@ -59,9 +60,9 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
         with one_thread():
             classifier.fit(lazy_rows(rows, train), labels, groups=groups, hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])
-        declines_empty = isinstance(rows, Quantised) and rows.descriptors.needs_activity(train)
+        declines = rows.descriptors.declines(train) if isinstance(rows, Quantised) else Declines()
         about = classes, rows.features, rows.encoders(), seconds
-        content = model_bytes(classifier, *about, (members, groups), declines_empty=declines_empty)
+        content = model_bytes(classifier, *about, (members, groups), declines=declines)
         held_out = classifier.held_out_proba_[is_labelled].astype(np.float32)
         write_arrays(file, {"model": np.frombuffer(content, np.uint8), "held_out": held_out})
     return file

@@ -145,7 +145,7 @@ def _events_of(descriptors: Descriptors, model: Model | NameModel) -> dict[Clip,
     for clip in descriptors.clip_set.clips:
         start, end = descriptors.span(clip)
         events = descriptors.events_in(clip) if end - start > _RECORDING_IN_CLIPS * model.clip_seconds else None
-        if events is not None and (model.declines_empty or (events and isinstance(model, NameModel))):
+        if events is not None and (model.declines.empty or (events and isinstance(model, NameModel))):
             found[clip] = events
     return found
 

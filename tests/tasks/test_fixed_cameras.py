@@ -18,7 +18,7 @@ from pipeline.workflows.train import train
 from tests.cameras import crossing, film, record
 from tests.labelling import labelling
 from tests.support import SMALL_SETTINGS, luigi, read_rows, run_here, watching
-from tests.videos import encode, scene
+from tests.videos import encode, scene, tune
 
 SIZE = 256, 144
 KINDS = "animal", "car"
@@ -103,9 +103,8 @@ def test_a_model_learns_the_subject_and_not_its_camera_and_names_the_events_of_a
 
     write_csv(tmp_path / "labels.csv", ("path", "label", "split"), [row for row in rows if row[1] != "other"])
     run_here(train, collection=tmp_path / "labels.csv", config=tmp_path / "settings.toml", **flags)
-    record(
-        tmp_path / "inbox/two.mp4", 3, 20, [crossing(3, 2, size=0.2), crossing(12, 2, kind="car", size=0.2)], size=SIZE
-    )
+    visits, horn = [crossing(3, 2, size=0.2), crossing(12, 2, kind="car", size=0.2)], tune(seconds=1)
+    record(tmp_path / "inbox/two.mp4", 3, 20, visits, size=SIZE, sound=np.pad(horn, (8 * len(horn), 11 * len(horn))))
     (garden / "quiet.mp4").copy_into(tmp_path / "inbox")
     run_here(predict, collection=tmp_path / "inbox", model=out / "model.h5", recall=0.8, **flags)
     assert read_rows(out / "predictions.csv")[0]["note"] == "nothing happens"
