@@ -1,43 +1,29 @@
 """From `transformers` weights to an ONNX graph of just the layers that are used."""
 
-import logging
-import tempfile
 import warnings
 from inspect import signature
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import onnx
 import torch
 import transformers
-from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from torch.export import Dim
 
 from pipeline.modalities.pretrained.weights import TENSORS, Weights
-from pipeline.storage.files import write_bytes
 
 _interpolate = nn.functional.interpolate
 
 
-def export(weights: Weights, part_name: str, file: Path, *, in_8_bits: bool, layers: int) -> None:
-    logging.disable(logging.WARNING)
+def export(weights: Weights, part_name: str, layers: int) -> onnx.ModelProto:
     transformers.logging.disable_progress_bar()
-    with (
-        warnings.catch_warnings(action="ignore"),
-        tempfile.TemporaryDirectory() as folder,
-        patch.object(nn.functional, "interpolate", _resize),
-    ):
+    with warnings.catch_warnings(action="ignore"), patch.object(nn.functional, "interpolate", _resize):
         part = (_Sound(weights, layers) if part_name == "sound" else _PARTS[part_name](weights)).eval()
         program: Any = torch.onnx.export(
             part, (part.example,), input_names=["input"], dynamic_shapes=[part.free_axes], verbose=False
         )
-        model, made = program.model_proto, Path(folder, "graph.onnx")
-        if in_8_bits:
-            del model.graph.value_info[:]  # the quantiser infers shapes, and finds fault with the exporter's
-            # AVX2 adds pairs of products in 16 bits, which weights of the full range would overflow.
-            quantize_dynamic(model, made, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-        write_bytes(file, made.read_bytes() if in_8_bits else model.SerializeToString())
+        return program.model_proto
 
 
 def _resize(planes: Tensor, size: tuple[int, int], **options: Any) -> Tensor:

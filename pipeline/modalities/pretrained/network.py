@@ -1,5 +1,6 @@
 """Running an exported network in ONNX Runtime, on the processor or a GPU."""
 
+import logging
 import os
 import shutil
 import socket
@@ -24,6 +25,7 @@ from pipeline.storage.text import say
 
 _VERSION = 1  # raise it when the same weights would give another graph
 _CPU, _GPU = "CPUExecutionProvider", "CUDAExecutionProvider"
+SHIPPED = Path(__file__).with_name("shipped")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,16 @@ class Graph:
         key = key_of(_VERSION, releases(*NETWORKS), self.weights.digest, self.in_8_bits, self.layers)
         return assets_folder() / f"{self.part}-{key}.onnx"
 
+    @property
+    def shipped(self) -> Path:
+        """Where its graph is, if the package has it."""
+        return SHIPPED / f"{self.part}{self.layers or ''}-{self.weights.network_digest[:12]}.onnx.gz"
+
     def exported(self) -> Path:
         if not exists(self.file):
-            require("onnx", "onnxscript", "torch", "transformers")
+            require("onnx", "safetensors")
+            if not self.shipped.exists():
+                require("onnxscript", "torch", "transformers", who=f"converting {self.weights.name}", extra="convert")
             with write_errors(self.file), locked(self.file.with_suffix(".lock")):
                 if not exists(self.file):
                     self._export()
@@ -52,7 +61,7 @@ class Graph:
     def _export(self) -> None:
         say(f"Converting the {self.part} network of {self.weights.name}, which is done once")
         try:
-            with closing(Sandboxes()) as sandboxes:  # PyTorch's memory goes with its process
+            with closing(Sandboxes()) as sandboxes:  # the memory that it takes goes with its process
                 sandboxes.run(export_graph, Call((self, self.file)))
         except WorkerLostError as error:
             raise PipelineError(f"{self.weights.name} cannot be converted: {error}; free some memory") from None
@@ -117,10 +126,17 @@ def prepare(graph: Graph, device: Device) -> None:
 
 def export_graph(graph: Graph, file: Path) -> None:
     import_runtime()
-    from pipeline.modalities.pretrained.export import export
+    from pipeline.modalities.pretrained.graphs import filled, write_network
 
+    logging.disable(logging.WARNING)
     with _weights_errors(graph.weights):
-        export(graph.weights, graph.part, file, in_8_bits=graph.in_8_bits, layers=graph.layers)
+        if graph.shipped.exists():
+            model = filled(graph.shipped, graph.weights)
+        else:
+            from pipeline.modalities.pretrained.export import export
+
+            model = export(graph.weights, graph.part, graph.layers)
+        write_network(model, file, in_8_bits=graph.in_8_bits)
 
 
 def import_runtime() -> Any:
@@ -133,7 +149,7 @@ def import_runtime() -> Any:
 def _start(file: Path, provider: str) -> Any:
     runtime = import_runtime()
     if provider == _GPU:
-        runtime.preload_dlls()  # PyTorch's copies of CUDA's libraries will do
+        runtime.preload_dlls()  # CUDA's libraries, where pip has installed them
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # every core already has a video of its own
     options.log_severity_level = 4  # errors come as exceptions too

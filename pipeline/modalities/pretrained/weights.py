@@ -44,6 +44,11 @@ class Weights:
         return key_of([_digest_of(self.folder / name) for name in FILES if exists(self.folder / name)])
 
     @cached_property
+    def network_digest(self) -> str:
+        """Of what determines the graph. A folder may lack the preprocessing."""
+        return key_of([_digest_of(self.folder / name) for name in (CONFIG, TENSORS)])
+
+    @cached_property
     def config(self) -> dict[str, Any]:
         return self._read_json(CONFIG)
 
@@ -61,12 +66,10 @@ class Weights:
             raise PipelineError(f"{self.folder / name} is not a JSON object; download the weights again") from None
 
 
-def require(*modules: str) -> None:
+def require(*modules: str, who: str = "a pretrained modality", extra: str = "pretrained") -> None:
     """Looks without importing, which takes seconds for some of them."""
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise PipelineError(
-            f'a pretrained modality needs {", ".join(missing)}; install the extra with: pip install ".[pretrained]"'
-        )
+        raise PipelineError(f'{who} needs {", ".join(missing)}; install the extra with: pip install ".[{extra}]"')
 
 
 def assets_folder() -> Path:
