@@ -38,12 +38,13 @@ def video_and_text_networks(name):
 def sound_network(name, layers):
     """The states of a sound after that many layers. `transformers` pads every sound to 30 seconds."""
     encoder = transformers.AutoModel.from_pretrained(name).encoder
-    del encoder.layers[layers + 1 :]  # the last state that it gives is normalised
+    del encoder.layers[layers:]
+    encoder.layer_norm = torch.nn.Identity()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
 
     @torch.inference_mode()
     def embed(samples):
         bands = extractor(samples, sampling_rate=16_000, return_tensors="pt").input_features
-        return encoder(bands, output_hidden_states=True).hidden_states[layers][0, : len(samples) // 320].numpy()
+        return encoder(bands).last_hidden_state[0, : len(samples) // 320].numpy()
 
     return embed

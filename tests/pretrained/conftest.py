@@ -4,17 +4,19 @@ import pytest
 from pipeline.modalities.pretrained.network import Graph, export_graph
 from pipeline.workflows import demo
 
-EXTRA = ("huggingface_hub", "onnx", "onnxscript", "torch", "transformers")
-
 
 @pytest.fixture(scope="session")
 def extra():
-    for module in EXTRA:
-        pytest.importorskip(module, reason='needs: pip install ".[pretrained]"')
+    pytest.importorskip("onnxruntime", reason='needs: pip install ".[pretrained]"')
+
+
+@pytest.fixture(scope="session")
+def pytorch(extra):
+    pytest.importorskip("transformers", reason='needs: pip install ".[convert]"')
 
 
 @pytest.fixture
-def save_network(extra, monkeypatch, tmp_path):
+def save_network(pytorch, monkeypatch, tmp_path):
     """Saves a tiny network of random weights, as `transformers` would a trained one."""
     import torch
     import transformers

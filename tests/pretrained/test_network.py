@@ -1,3 +1,4 @@
+import sys
 from functools import cache
 from unittest.mock import Mock
 
@@ -10,7 +11,7 @@ from pipeline.media.decoding import decode
 from pipeline.modalities.pretrained import network
 from pipeline.modalities.pretrained.base import as_pixels
 from pipeline.modalities.pretrained.image import Pretrained
-from pipeline.modalities.pretrained.weights import TENSORS
+from pipeline.modalities.pretrained.weights import CONFIG, TENSORS
 from pipeline.modalities.pretrained.whisper import Whisper, log_mel
 from pipeline.modalities.pretrained.xclip import XClip
 from pipeline.modalities.sound import band_powers
@@ -20,7 +21,7 @@ real = pytest.mark.pretrained
 
 
 @pytest.fixture
-def plain(extra):
+def plain(pytorch):
     from benchmarks import plain_networks
 
     return plain_networks
@@ -68,6 +69,26 @@ def test_the_sound_network_and_its_spectrum_agree_with_transformers(plain):
     np.testing.assert_allclose(bands, extractor(samples, sampling_rate=16_000).input_features, atol=1e-3)
     one, other = ours.network(bands).mean(axis=0), plain.sound_network(ours.weights, ours.layers)(samples).mean(axis=0)
     assert np.corrcoef(one, other)[0, 1] > 0.99
+
+
+@real
+@pytest.mark.parametrize("layers", [1, 6])
+def test_a_shipped_graph_needs_no_pytorch_and_gives_its_values(plain, tmp_path, monkeypatch, layers):
+    samples, expected = tune(sample_rate=16_000, seconds=30), plain.sound_network(Whisper().weights, layers)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200, "reflect"), 400)[::160][:-1]
+    for name in (CONFIG, TENSORS):
+        (tmp_path / name).symlink_to(Whisper().found.folder / name)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr(network.Graph, "_export", lambda graph: network.export_graph(graph, graph.file))
+    monkeypatch.setitem(sys.modules, "pipeline.modalities.pretrained.export", None)
+    ours = Whisper(weights=str(tmp_path), layers=layers, precision="float32").resolved()
+    np.testing.assert_allclose(ours.network(log_mel(band_powers(frames, 80))), expected(samples), atol=0.05)
+
+
+def test_other_weights_name_the_extra_that_converts_them(tiny, monkeypatch):
+    monkeypatch.setattr("pipeline.modalities.pretrained.weights.find_spec", lambda name: name != "torch" or None)
+    with pytest.raises(PipelineError, match=r'converting .*weights needs torch; .*"\.\[convert\]"'):
+        image_network(tiny)
 
 
 @real

@@ -4,6 +4,7 @@ In a shipped graph, an initialiser without values names the tensor that fills it
 """
 
 import gzip
+import math
 import tempfile
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def filled(shipped: Path, weights: Weights) -> onnx.ModelProto:
 
 def shaped(tensor: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Repeated if need be, as a class token is for each frame."""
-    return np.resize(tensor, shape)
+    return tensor.reshape(shape) if tensor.size == math.prod(shape) else np.resize(tensor, shape)
 
 
 def write_network(model: onnx.ModelProto, file: Path, *, in_8_bits: bool) -> None:
