@@ -61,7 +61,7 @@ def time_labels(truth, flags):
                 start = time.perf_counter()
                 page.give(card, [name for name in wanted if name == truth[card["name"]]])
                 acknowledged.append(time.perf_counter() - start)
-            assert not page.ask("cards", view="suggested")["learning"]
+            page.cards()  # it waits for the model
             seconds += [(wait, time.perf_counter() - start) for wait in acknowledged]
     return np.transpose(seconds)
 

@@ -64,6 +64,9 @@ class Declines(NamedTuple):
         return (is_empty & self.empty) | (is_heard & ~is_seen & self.only_heard)
 
 
+NO_DECLINES = Declines()
+
+
 @dataclass(frozen=True, eq=False)
 class Event:
     start: float

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pipeline.activity.events import Declines
+from pipeline.activity.events import NO_DECLINES, Declines
 from pipeline.collection.clips import Clip
 from pipeline.encoders.base import Arrays
 from pipeline.encoders.blocks import Blocks
@@ -46,7 +46,7 @@ def model_bytes(
     clip_seconds: float | None,
     labels: tuple[np.ndarray, np.ndarray] | None = None,
     *,
-    declines: Declines = Declines(),
+    declines: Declines = NO_DECLINES,
 ) -> bytes:
     """The file's content. A model of ready counts has no features, encoders or seconds.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.activity.events import Declines, State, Timeline
+from pipeline.activity.events import NO_DECLINES, Declines, State, Timeline
 from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import ALL_TIME, Note, Span
 from pipeline.collection.long_ranges import named
@@ -79,7 +79,7 @@ class Descriptors:
     def declines(self, labelled: Iterable[Clip]) -> Declines:
         """Each kind of clip that is under half of every class but `other`, if subjects are followed."""
         if not self.features.follows_subjects:
-            return Declines()
+            return NO_DECLINES
         states = self.states(clips := sorted(named(labelled), key=lambda clip: clip.video.digest))
 
         def is_rare(kind: Declines) -> bool:

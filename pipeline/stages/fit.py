@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.activity.events import Declines
+from pipeline.activity.events import NO_DECLINES
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import UNLABELLED, class_numbers, classes_of, has_tags, memberships, other_of
 from pipeline.collection.splitting import group_numbers
@@ -60,7 +60,7 @@ def fit(workspace: Workspace, rows: Rows, train: Sequence[Clip]) -> Path:
         with one_thread():
             classifier.fit(lazy_rows(rows, train), labels, groups=groups, hint=hint)
         seconds = rows.usual_seconds([clip for clip in train if clip.label])
-        declines = rows.descriptors.declines(train) if isinstance(rows, Quantised) else Declines()
+        declines = rows.descriptors.declines(train) if isinstance(rows, Quantised) else NO_DECLINES
         about = classes, rows.features, rows.encoders(), seconds
         content = model_bytes(classifier, *about, (members, groups), declines=declines)
         held_out = classifier.held_out_proba_[is_labelled].astype(np.float32)

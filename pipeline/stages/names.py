@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.activity.events import Declines
+from pipeline.activity.events import NO_DECLINES
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import other_of, plain
 from pipeline.encoders.base import Arrays, unit
@@ -81,7 +81,7 @@ class NameModel:
     vectors: np.ndarray  # of each class's text
     everyday: np.ndarray  # of things that any video may show
     clip_seconds = 5.0  # about what X-CLIP was trained on
-    has_tags, declines = False, Declines()
+    has_tags, declines = False, NO_DECLINES
 
     @classmethod
     def of(cls, workspace: Workspace, classes: list[str], texts: list[str]) -> Self:

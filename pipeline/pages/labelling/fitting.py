@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pipeline.activity.events import NO_DECLINES, Declines
 from pipeline.analysis.doubts import CLEAR_DOUBT, doubt_of
 from pipeline.collection.clips import Clip
 from pipeline.collection.labels import UNLABELLED, memberships, other_of
@@ -45,7 +46,7 @@ class Fitted:
     doubts: list[Doubted]  # the clearest first
     seconds: float = 0.0  # the usual length of its labelled clips
     labels: tuple[np.ndarray, np.ndarray] | None = None  # the classes and the group of each row that it was given
-    declines_empty: bool = False
+    declines: Declines = NO_DECLINES
 
 
 class Fitter:
@@ -77,15 +78,15 @@ class Fitter:
             classifier.fit_weights(encoded, targets, groups, hint, classes=range(len(classes)), is_sample=False)
         batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(pile.clips), _BATCH_ROWS)]
         parts = [describe(classifier, classes, pile.clips[some], pile.topics.encoded.take(some))[0] for some in batches]
-        declines_empty = pile.descriptors.needs_activity(clips)
-        predictions = Predictions.joined(parts, classes).declining_only(pile.is_empty & declines_empty)
+        declines = pile.descriptors.declines(clips)
+        predictions = Predictions.joined(parts, classes).declining_only(declines.among(pile.states))
         keys, doubts = list(labelled), dict[Key, Doubted]()
         for doubt in _doubts(now, [keys[source] for source in sources], classes, members[sources], classifier, rows):
             doubts.setdefault(doubt.key, doubt)  # a long range is doubted once, for its most doubtful part
         given = np.zeros((len(groups), len(classes)), bool)
         given[rows] = members[sources]
         found = memberships(list(predictions), now.classes)
-        return Fitted(classifier, predictions, found, list(doubts.values()), seconds, (given, groups), declines_empty)
+        return Fitted(classifier, predictions, found, list(doubts.values()), seconds, (given, groups), declines)
 
     def model_file(self, fitted: Fitted) -> bytes:
         """The content of a `model.h5`."""
@@ -93,7 +94,7 @@ class Fitter:
         rows, classes, pile = self._pile.topics.rows, fitted.predictions.classes, self._pile
         seconds = fitted.seconds or median(end - start for start, end in map(pile.descriptors.span, pile.clips))
         about = classes, rows.features, rows.encoders(), seconds, fitted.labels
-        return model_bytes(fitted.classifier, *about, declines_empty=fitted.declines_empty)
+        return model_bytes(fitted.classifier, *about, declines=fitted.declines)
 
     def _with_ranges(self, clips: list[Clip], usual: float) -> tuple[Encoded, np.ndarray, np.ndarray, np.ndarray]:
         """The pile's rows and groups, then those of labelled clips that are not the pile's.

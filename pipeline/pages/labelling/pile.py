@@ -74,7 +74,7 @@ class Pile:
         self.has_evidence: np.ndarray = self.topics.encoded.topics.any(axis=1)
         self.has_subjects = follows = descriptors.features.follows_subjects
         self.thumbnail = picture_events(workspace, descriptors) if follows else descriptors.thumbnail
-        self.is_empty = np.array([follows and descriptors.is_empty(clip) for clip in self.clips], bool)
+        self.states = descriptors.states(self.clips)
         self.vectors = self.topics.classifier.embed(self.topics.encoded)
         self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
         self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
