@@ -31,6 +31,7 @@ _OTHER_SUFFIXES = {f".{suffix}" for suffixes in _OTHER.values() for suffix in su
 _OTHER_NAMES = {"copying", "icon\r", "licence", "license", "makefile", "md5sums", "readme", "sha256sums"}
 MEDIA_SUFFIX = rf"\.(?i:{'|'.join(f'{_VIDEO} {_SOUND}'.split())})\b"
 _MEDIA = re.compile(MEDIA_SUFFIX)
+_TIME = re.compile(r"(?<![\w./\\])\d{1,5}\.\d+(?![\w.])")  # 704.264 ends as a raw video's name does
 
 # Without its sign, "recycle", "trash" or "snapshot" may well be a class.
 _SYSTEM_FILE = re.compile(
@@ -76,7 +77,7 @@ def is_sound(path: Path) -> bool:
 
 
 def names_media(cells: Iterable[str]) -> bool:
-    return any(map(_MEDIA.search, cells))
+    return any(_MEDIA.search(cell) and _MEDIA.search(_TIME.sub("", cell)) for cell in cells)
 
 
 def is_system_file(name: str) -> bool:

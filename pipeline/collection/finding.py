@@ -27,6 +27,7 @@ class Found(NamedTuple):
     videos: list[Path]  # several, if nothing tells them apart
     folders: int = 0  # how many of the folders above it, within the collection, the name agrees on
     name: str = ""
+    is_namesake: bool = False  # the name puts it in another of the collection's folders
 
 
 class VideoFinder:
@@ -34,8 +35,11 @@ class VideoFinder:
         self._root = root
         self._by_name, self._by_stem = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
         for video in sorted(set(videos)):
-            self._by_name[_loose(video.name)].append(video)
-            self._by_stem[_loose(video.stem)].append(video)
+            for index, name in (self._by_name, video.name), (self._by_stem, video.stem):
+                for key in {_folded(name), _as_uploaded(name)}:
+                    index[key].append(video)
+        folders = {folder for parent in {video.parent for video in videos} for folder in (parent, *parent.parents)}
+        self._folders = {(folder.parent, _folded(folder.name)) for folder in folders if root in folder.parents}
 
     def find(self, names: Sequence[str], label_file: Path) -> Found:
         """By a whole name, or else without its suffix, since videos get converted."""
@@ -43,7 +47,7 @@ class VideoFinder:
         for index in self._by_name, self._by_stem:
             for name, path in paths:
                 key = path.stem if index is self._by_stem and is_media(Path(path.name)) else path.name
-                if videos := index.get(_loose(key)):
+                if videos := index.get(_folded(key)):
                     return self._nearest(videos, path, label_file)._replace(name=name)
         return Found([])
 
@@ -68,7 +72,11 @@ class VideoFinder:
 
         best = max(map(rank, videos))
         nearest = [video for video in videos if rank(video) == best]
-        return Found(nearest, min(best[1], len(nearest[0].parts) - len(self._root.parts) - 1))
+        shared, above = best[1], nearest[0].parents[1:]
+        is_namesake = (
+            shared < min(len(stated), len(above)) and (above[shared], _folded(stated[-1 - shared])) in self._folders
+        )
+        return Found(nearest, min(shared, len(nearest[0].parts) - len(self._root.parts) - 1), is_namesake=is_namesake)
 
 
 def _paths_in(name: str) -> Iterator[PurePosixPath]:
@@ -81,11 +89,15 @@ def _paths_in(name: str) -> Iterator[PurePosixPath]:
     return (PurePosixPath(spelling.replace("\\", "/")) for spelling in dict.fromkeys(spellings))
 
 
-def _loose(name: str) -> str:
-    """Without what file systems and uploads change."""
-    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).casefold().strip().replace(" ", "_")) or name
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().strip().replace(" ", "_")
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio drops signs from a video's name. They stay in a name that is looked for, or 1(2) would find 12."""
+    return re.sub(r"[^-\w.]", "", _folded(name)) or _folded(name)
 
 
 def _shared_end(one: Sequence[str], other: Sequence[str]) -> int:
     pairs = zip(reversed(one), reversed(other), strict=False)
-    return len(list(takewhile(lambda pair: _loose(pair[0]) == _loose(pair[1]), pairs)))
+    return len(list(takewhile(lambda pair: _folded(pair[0]) == _folded(pair[1]), pairs)))

@@ -18,10 +18,10 @@ type Row = tuple[int, list[str]]  # its line and its cells
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
-# In a list, a path can hold spaces and ends with its suffix.
+# In a list, a path can hold spaces and ends with its suffix. One of digits comes second, since a time may follow.
 _LIST_LINES = [
     re.compile(rf'"?(?P<path>{path})"?(?: *(?P<delimiter>[{_DELIMITERS}])| +|$)(?P<rest>.*)')
-    for path in (f".+{MEDIA_SUFFIX}", r".+?\.\w*[a-zA-Z]\w*")
+    for path in (rf".+(?!\.\d+\b){MEDIA_SUFFIX}", f".+?{MEDIA_SUFFIX}", r".+?\.\w*[a-zA-Z]\w*")
 ]
 # Numbers before or after a label are more labels, frames or times.
 _MORE_THAN_A_LABEL = re.compile(r"^[\d.:]+ +[\d.:]+ | ([\d.:]+|test|val)$")
@@ -97,7 +97,7 @@ def _read_list(path: Path, text: str) -> list[Row]:
             raise PipelineError(f"{path}, row {number}: too long for a list of videos; is it the right file?")
         if not line.strip(f'{_DELIMITERS} "') or _LIST_REMARK.match(line):
             continue
-        if match := _LIST_LINES[0].fullmatch(line) or _LIST_LINES[1].fullmatch(line):
+        if match := next(filter(None, (pattern.fullmatch(line) for pattern in _LIST_LINES)), None):
             rest, delimiter = match["rest"], match["delimiter"]
             delimiter = delimiter or (" " if _MORE_THAN_A_LABEL.search(rest) else "\t")
             rows.append(

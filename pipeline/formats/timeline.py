@@ -30,12 +30,12 @@ def write_timeline(path: Path, name: str, spans: Sequence[tuple[Path, Span]], ti
 
 
 def _clip(video: Path, span: Span, timing: Timing, rate: float) -> dict[str, Any]:
-    """Editors find a frame by the video's own timecode, and a file by the clip's name."""
+    """Editors find a frame by the video's own timecode, and a file by the clip's name. Resolve fails on file://."""
     frames, origin = max(timing.frames or round(timing.seconds * rate), 1), timing.first_frame
     first = min(round(span.start * rate), frames - 1)
     end = min(max(round(span.end * rate), first + 1), frames)
     whole = _range(origin, frames, rate)
-    media = _object("ExternalReference", name=video.name, target_url=video.absolute().as_uri(), available_range=whole)
+    media = _object("ExternalReference", name=video.name, target_url=str(video.absolute()), available_range=whole)
     return _object(
         "Clip", name=video.name, source_range=_range(origin + first, end - first, rate), media_reference=media
     )

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pipeline.errors import PipelineError, cause_of, name_some
 from pipeline.storage.files import write_bytes, write_errors
-from pipeline.storage.lookup import is_file, names_in
+from pipeline.storage.lookup import exists, is_file, names_in
 from pipeline.storage.text import escape
 
 SUFFIX = ".xmp"
@@ -70,15 +70,16 @@ def update_sidecars(task: str, videos: Mapping[Path, Keywords]) -> list[str]:
 def _update(video: Path, task: str, keywords: Keywords, by_stem: Mapping[str, list[Path]]) -> bool:
     """digiKam looks for a.mp4.xmp, and Adobe's programs for a.xmp, which would also be that of a photo a.jpg."""
     namesakes = by_stem.get(_folded(video.stem), [])
-    present = [file for file in (*by_stem.get(_folded(video.name), []), *namesakes) if file.suffix.lower() == SUFFIX]
+    listed = [file for file in (*by_stem.get(_folded(video.name), []), *namesakes) if file.suffix.lower() == SUFFIX]
+    present = [file for file in listed if exists(file, follow_links=False)]  # a namesake's turn may have removed one
+    is_shared = any(file.name != video.name and file not in listed for file in namesakes)
     earlier: _ByTask = {}
     for file in reversed(present):
         if (note := _note_in(file)) is None:
             return False
-        earlier = note
+        earlier = earlier if is_shared and file in namesakes else note
     stay = set() if keywords.asked is None else set(earlier.get(task, ())) - set(keywords.asked)
     by_task = {name: found for name, found in (earlier | {task: sorted(stay.union(keywords.found))}).items() if found}
-    is_shared = any(file.name != video.name and file not in present for file in namesakes)
     wanted = [video.with_name(video.name + SUFFIX), *[video.with_suffix(SUFFIX)] * (not is_shared)] if by_task else []
     content = sidecar((name for found in by_task.values() for name in found), by_task)
     for file in set(present) - set(wanted):

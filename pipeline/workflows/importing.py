@@ -15,7 +15,15 @@ from pipeline.collection.timecodes import Timing
 from pipeline.errors import PipelineError, name_some
 from pipeline.formats.annotations.base import Reading, Sheet
 from pipeline.formats.annotations.manifest import Marked, Rows
-from pipeline.formats.annotations.reading import KNOWN, SUFFIXES, choices, reader_of, tiers_named, with_tiers
+from pipeline.formats.annotations.reading import (
+    KNOWN,
+    SUFFIXES,
+    check_same_tiers,
+    choices,
+    reader_of,
+    tiers_named,
+    with_tiers,
+)
 from pipeline.formats.annotations.source import NO_FRAMES, OWN_RATE, Source
 from pipeline.stages.scan import list_files, timings_of
 from pipeline.stages.workspace import Stage, Workspace
@@ -26,6 +34,7 @@ from pipeline.workflows.running import Options, open_results
 FILES = ("labels.csv",)
 _MARGIN = 0.5  # seconds before and after a point
 _RATES = 0.001, 100_000
+_NAMESAKES = "whose name is that of one in another folder; if it is the same video, give that folder alone"
 
 
 class _Match(NamedTuple):
@@ -111,7 +120,10 @@ def _read_all(
             raise PipelineError(f"{options.labels} has no tiers or columns to choose from; leave out --tier")
         for name in (name for name in options.tier.split(",") if not tiers_named(name, tiers)):
             raise PipelineError(f"{options.labels} has no tier or column {name!r}; {choices([*readings.values()])}")
-    return tools, {file: with_tiers(file, reading, options.tier) for file, reading in readings.items()}
+    readings = {file: with_tiers(file, reading, options.tier) for file, reading in readings.items()}
+    if options.labels and not options.tier:
+        check_same_tiers(options.labels, [*readings.values()])
+    return tools, readings
 
 
 @dataclass
@@ -121,7 +133,8 @@ class _Videos:
     has_one_file: bool  # of labels
 
     def __post_init__(self) -> None:
-        self._entries = {entry.path: entry for entry in reversed(self.collection.entries)}
+        # An earlier manifest may list a video where it no longer is.
+        self._entries = {entry.path: entry for entry in reversed(self.collection.entries) if is_file(entry.path)}
         source = self.collection.source
         self._finder = VideoFinder(source if is_folder(source) else source.parent, [*self._entries])
 
@@ -137,12 +150,20 @@ class _Videos:
                 if found.videos and (sheet.names or not found.name):
                     cause = f"{sheet.names[0]} is not there" if sheet.names else "it names no video"
                     warnings.append(f"{file}: {cause}, so its labels go to {found.videos[0].name}")
+            elif len(sheets) == 1 and sheet.names:  # a copy of another video's file may have kept its link
+                warnings += [
+                    f"{file} is named after {video.name}, but links to {found.videos[0].name}, which gets its labels"
+                    for video in self._finder.find_by_own_name(file).videos[:1]
+                    if video.stem != found.videos[0].stem
+                ]
             yield _Match(file, sheet, found)
 
     def marked(self, matches: Sequence[_Match], warnings: list[str]) -> Iterator[Marked]:
         by_video, lost = defaultdict[Path, list[_Match]](list), defaultdict[str, list[str]](list)
         for match in matches:
-            if len(match.found.videos) == 1:
+            if match.found.is_namesake:
+                lost[_NAMESAKES].append(_name_of(match))
+            elif len(match.found.videos) == 1:
                 by_video[match.found.videos[0]].append(match)
             elif match.found.videos:
                 rivals = " or ".join(self._entries[video].name for video in match.found.videos[:3])
@@ -156,7 +177,7 @@ class _Videos:
             # day1/a.mp4 must not get the labels of day2/a.mp4 just because that is missing.
             best = max(match.found.folders for match in rivals_for_it)
             own = [match for match in rivals_for_it if match.found.folders == best or not _has_folder(match)]
-            lost["whose name is that of one in another folder"] += [_name_of(m) for m in rivals_for_it if m not in own]
+            lost[_NAMESAKES] += [_name_of(m) for m in rivals_for_it if m not in own]
             if path in problems:
                 lost["that cannot be read"].append(f"{self._entries[path].name} ({problems[path]})")
                 continue

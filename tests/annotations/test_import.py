@@ -68,6 +68,19 @@ def test_a_time_is_not_taken_for_a_videos_name(folder):
     assert folder.read("a.csv", "1.264,2.360,fox\n3.265,4.360,owl\n")[0] == ("a.mp4", 1.264, 2.36, "fox")
 
 
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("a.mp4,1.264", ("a.mp4", "1.264")),
+        ("12.264 1.360", ("12.264", "1.360")),
+        ("Up to 704.264\npath,label\na.mp4,fox", ("a.mp4", "fox")),
+    ],
+)
+def test_nor_is_a_number_in_a_manifest(folder, text, row):
+    collection = read_manifest(folder.write("list.csv", text))
+    assert [(entry.name, entry.label) for entry in collection.entries] == [row] and not collection.warnings
+
+
 def test_a_workbook_is_read_like_its_table(folder):
     book = Workbook()
     for line in SAMPLES["tabular.csv"].splitlines():
@@ -169,6 +182,53 @@ def test_no_video_gets_the_labels_of_a_namesake(folder):
     assert folder.read("") == [("day1/x.mp4", "fox"), ("day2/y.mp4", "cat")]
     for name in "day2\\x.mp4", "day1/y.mp4 or day2/y.mp4", "cam_day2", "notes.txt":
         assert name in folder.warnings
+
+
+@pytest.mark.parametrize("name", ["C:/north/card/x.mp4", "C:/south/card/x(1).mp4"])
+def test_a_missing_videos_labels_do_not_go_to_a_likeness(folder, name):
+    for site in "north", "south":
+        (folder.root / "videos" / site).mkdir()
+    for video in "north/card/y (2).mp4", "south/card/x.mp4", "south/card/x1.mp4":
+        folder.add(video)
+    tasks = [task(name, {"choices": ["owl"]}), task("/data/upload/1/0123abcd-y_2.mp4", {"choices": ["fox"]})]
+    assert folder.read("tasks.json", tasks) == [("north/card/y (2).mp4", "fox")]
+    assert name in folder.warnings
+
+
+def test_a_file_that_is_named_after_one_video_and_links_another_is_pointed_out(folder):
+    assert folder.read("b.eaf", SAMPLES["values.eaf"]) == BOTH
+    assert "named after b.mp4" in folder.warnings
+
+
+def test_files_with_labels_in_different_tiers_ask_which(folder):
+    folder.write("a.eaf", elan({"animals": [(1000, 3000, "fox")], "notes": []}, media=""))
+    folder.write("b.eaf", elan({"animals": [], "notes": [(1000, 3000, "it rains")]}, media=""))
+    with pytest.raises(PipelineError, match=r'--tier.*"animals" \(fox\), "notes"'):
+        folder.read("")
+    assert folder.read("", tier="animals") == [BOTH[0], ("b.mp4", "")]
+
+
+def test_ravens_file_names_counts_and_empty_results_are_no_labels(folder):
+    times = "Begin Time (s)\tEnd Time (s)\t"
+    with pytest.raises(PipelineError, match="several files"):
+        folder.read("a.txt", f"{times}sound.files\tSpecies\n1\t3\ta.wav\tfox\n4\t5\tb.wav\towl\n")
+    with pytest.raises(PipelineError, match="--tier"):
+        folder.read("a.txt", f"{times}Quality\tAnnotation\n1\t3\t5\t\n")
+    rows = "1\t3\tfox\ta.wav\t1\n10\t13\tnocall\tb.wav\t0\n"
+    assert folder.read("all.txt", f"{times}Common Name\tBegin Path\tFile Offset (s)\n{rows}") == [
+        BOTH[0],
+        ("b.mp4", ""),
+    ]
+
+
+def test_a_second_import_into_the_collection_finds_a_moved_video(folder):
+    videos, labels = folder.root / "videos", folder.write("a.txt", SAMPLES["a_labels.txt"])
+    flags = {"collection": videos, "output_dir": videos, "workdir": folder.root / "work", "labels": labels}
+    run_here(import_labels, **flags)
+    folder.add("seen/a.mp4")
+    (videos / "a.mp4").unlink()
+    run_here(import_labels, **flags)
+    assert [row["path"] for row in read_rows(videos / "labels.csv")] == ["seen/a.mp4"] * 2
 
 
 @pytest.mark.parametrize(

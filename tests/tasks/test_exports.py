@@ -76,7 +76,7 @@ def test_a_timeline_has_each_span_on_its_frames(tmp_path, reader):
         (0, 50, 25),
     ]
     assert [item["name"] for item in sounds] == [pal.name, pal.name, "", sound.name]
-    assert pal.as_uri() in text.decode()
+    assert f'"target_url": "{pal}"' in text.decode()
 
 
 def test_exiftool_reads_the_keywords(tmp_path):
@@ -109,6 +109,15 @@ def test_a_sidecar_follows_newer_answers_until_it_is_edited(tmp_path):
     assert set(video.parent.iterdir()) == {video, photo, sidecar}  # a.xmp would be the photo's too
     sidecar.write_bytes(edited := sidecar.read_bytes().replace(b">fox<", b">dog<"))
     assert publish(tmp_path, "xmp", {video: [("cat", 0, 1)]}) and sidecar.read_bytes() == edited
+
+
+def test_a_later_video_of_the_same_stem_has_its_own_keywords(tmp_path):
+    first = file_at(tmp_path / "pile/a.mp4")
+    publish(tmp_path, "xmp", {first: [("activity", 0, 1)]}, task="Events")
+    second = file_at(tmp_path / "pile/a.mov", b"another")
+    assert not publish(tmp_path, "xmp", {second: [("owl", 0, 1)], first: [("fox", 0, 1)]})
+    found = {file.name: keywords_in(file) for file in tmp_path.glob("pile/*.xmp")}
+    assert found == {"a.mov.xmp": ["owl"], "a.mp4.xmp": ["activity", "fox"]}
 
 
 @pytest.mark.parametrize("refused", [["symlink_to"], ["symlink_to", "hardlink_to"]])

@@ -54,6 +54,19 @@ def with_tiers(path: Path, reading: Reading, wanted: str | None) -> Reading:
     return replace(reading, sheets=sheets, usual=sorted(chosen))
 
 
+def check_same_tiers(folder: Path, readings: Sequence[Reading]) -> None:
+    """Of those that `with_tiers` chose by itself: a file with only its notes filled must not give those as labels."""
+    filled = [
+        {mark.tier for sheet in reading.sheets for mark in sheet.marks if mark.label not in ("", mark.tier)}
+        for reading in readings
+    ]
+    anywhere = set[str]().union(*filled)
+    if any(own and anywhere.intersection(each.tiers) - own for each, own in zip(readings, filled, strict=True)):
+        raise PipelineError(
+            f"the files in {folder} have their labels in different tiers or columns; {choices(readings)}"
+        )
+
+
 def tiers_named(wanted: str, tiers: Sequence[str]) -> list[str]:
     """A tier's own name may have commas, or be "all"."""
     for names in ([wanted], wanted.split(",")):

@@ -26,16 +26,11 @@ class _Layout(NamedTuple):
     columns: list[int] | None = None  # of the start, the end and the name, by a header
 
 
-def _names_video(text: str) -> bool:
-    """A time may end in .264, as a video's name does."""
-    return names_media([re.sub(r"\b\d+\.\d+\b", "", text)])
-
-
 def _layout(source: Source) -> _Layout | None:
     foreign = set()  # under another header, the second number may be a duration, or no time at all
     for index, line in enumerate(islice(io.StringIO(source.texts[0][: 2**20], newline=None), _LINES_ABOVE)):
         for delimiter in "\t;|,":
-            cells = [] if _names_video(line) else split(line, delimiter)
+            cells = [] if names_media([line]) else split(line, delimiter)
             named = {_COLUMNS[name]: at for at, name in enumerate(map(plain_name, cells)) if name in _COLUMNS}
             if len(named) == 3 and max(named.values()) == 2 and "path" not in roles_in(cells[3:]):
                 return _Layout(delimiter, index + 1, [named[column] for column in range(3)])
@@ -48,7 +43,7 @@ def _layout(source: Source) -> _Layout | None:
 
 def recognises(source: Source) -> bool:
     """A manifest may have the same columns, and names its videos."""
-    return _layout(source) is not None and not _names_video(source.texts[0][: 2**12].partition("\n")[2])
+    return _layout(source) is not None and not names_media(source.texts[0][: 2**12].splitlines()[1:])
 
 
 def read(source: Source) -> Reading:
