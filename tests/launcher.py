@@ -29,7 +29,7 @@ LIBRARIES = "faiss luigi sklearn.linear_model sklearn.neighbors sklearn.svm tqdm
 PRODUCT = "pipeline", "rtm"
 TIME_LIMIT = 240
 HEEDED = {"PYTHONPATH", "PYTHONDONTWRITEBYTECODE"}  # though Python has started already
-_NEEDS_AN_EXTRA = "pipeline.modalities.pretrained.export"
+_NEED_AN_EXTRA = "pipeline.modalities.pretrained.export", "pipeline.modalities.pretrained.graphs"
 _PR_SET_CHILD_SUBREAPER = 36
 _CAPABILITY_VERSION = 0x20080522
 
@@ -88,7 +88,7 @@ def _preload():
     _forget("luigi")  # it reads the current folder's settings on import
     for package in PRODUCT:
         for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
-            if module.name != _NEEDS_AN_EXTRA:
+            if module.name not in _NEED_AN_EXTRA:
                 import_module(module.name)
     numba.njit(lambda: 0)()  # it loads most of itself for the first kernel
     thread_pools = ThreadpoolController()

@@ -26,18 +26,19 @@ def settle_overlaps(clip_set: ClipSet, seconds: Mapping[Video, float]) -> ClipSe
     for spans in by_video.values():
         for clip, rival, parts in _settle(spans):
             settled[clip] = parts
+            if clip.tags and rival.tags:  # to overlap is what tags are for
+                continue
             start, end = max(spans[clip].start, spans[rival].start), min(spans[clip].end, spans[rival].end)
             clashes.append(f"{clip.label!r} in {clip} and {rival.label!r} in {rival} at {clock(start)}-{clock(end)}")
     if not settled:
         return clip_set
     collection = clip_set.collection
-    rule = "what they share has the tags of both" if next(iter(settled)).tags is not None else "the shorter wins"
-    warning = (
-        f"{collection.source}: ranges overlap with different labels, so {rule}: {name_some(clashes)}; "
+    warnings = collection.warnings + [
+        f"{collection.source}: ranges overlap with different labels, so the shorter wins: {name_some(clashes)}; "
         "correct the times if that is not meant"
-    )
+    ] * bool(clashes)
     clips = [part for clip in clip_set.clips for part in settled.get(clip, [clip])]
-    return replace(clip_set, clips=clips, collection=replace(collection, warnings=[*collection.warnings, warning]))
+    return replace(clip_set, clips=clips, collection=replace(collection, warnings=warnings))
 
 
 def gives_way(clip: Clip, labelled: Sequence[Clip]) -> bool:

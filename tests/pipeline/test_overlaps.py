@@ -26,15 +26,19 @@ def settled(rows, *, tagged=False):
         ([(None, "x"), ((5, 8), "y")], False, [((0, 5), "x"), ((8, 30), "x"), ((5, 8), "y")]),
         ([((0, 10), "x"), ((5, 15), "y")], False, [((0, 5), "x"), ((10, 15), "y")]),
         ([((0, 10), "x"), ((0.5, 10), "y")], False, [((0.5, 10), "y")]),
-        ([((0, 10), "x"), ((8, 12), "y")], True, [((0, 8), "x"), ((8, 10), "x;y"), ((10, 12), "y")]),
         ([((0, 10), "x"), ((8, 10), "none")], True, [((0, 8), "x"), ((8, 10), "none")]),
     ],
 )
-def test_the_shorter_wins_but_tags_add_up(rows, tagged, expected):
+def test_the_shorter_wins(rows, tagged, expected):
     clips, (warning,) = settled(rows, tagged=tagged)
     assert clips == expected
     assert "'x' in row 2 (a)" in warning
     assert f"{rows[1][1]!r} in row 3 (a)" in warning
+
+
+def test_tags_add_up_without_a_warning():
+    expected = [((0, 8), "x"), ((8, 10), "x;y"), ((10, 12), "y")]
+    assert settled([((0, 10), "x"), ((8, 12), "y")], tagged=True) == (expected, [])
 
 
 def test_ranges_that_agree_or_only_touch_stay_as_they_are():
