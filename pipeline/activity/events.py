@@ -163,6 +163,11 @@ class Timeline:
         )
         return [(round(max(first, start), 3), round(last, 3)) for first, last in zip(firsts, lasts, strict=True)]
 
+    def rounded_down(self, start: float) -> float:
+        """A start that was rounded up to a millisecond would leave out the first of what may be only two samples."""
+        first, last = np.searchsorted(self.times, [earlier := round(start - 0.001, 3), start])
+        return earlier if first < last else start
+
     def state(self, start: float, end: float) -> State:
         return state_of(self.samples[slice(*np.searchsorted(self.times, np.array([start, end], np.float32)))])
 
@@ -188,6 +193,11 @@ class Timeline:
         """Whether what it shows happens in a small part of its picture, or of its time."""
         areas = self.samples[:, WIDTH].astype(float) * self.samples[:, HEIGHT]
         return self.is_mostly_still or bool(areas.any() and np.median(areas[areas > 0]) < _SMALL_SUBJECT)
+
+    @property
+    def has_separate_events(self) -> bool:
+        """Whether its events are worth judging one by one. A visitor that stays long must not hide a brief one."""
+        return self.is_mostly_still or (len(self.events) > 1 and self.is_of_a_fixed_camera)
 
 
 def state_of(samples: np.ndarray) -> State:

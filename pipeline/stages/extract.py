@@ -66,9 +66,13 @@ class Descriptors:
 
     def events_in(self, clip: Clip) -> list[Clip] | None:
         """The parts of a clip in which something happens, if it is a fixed camera's and is described by those."""
-        if not self.features.follows_subjects or not (timeline := self.timeline(clip.video)).is_mostly_still:
+        if not self.features.follows_subjects or not (timeline := self.timeline(clip.video)).has_separate_events:
             return None
-        return [replace(clip, span=Span(*span)) for span in timeline.spans_within(*self.span(clip))]
+        whole = self.span(clip)
+        return [
+            replace(clip, span=Span(max(timeline.rounded_down(start), whole.start), end))
+            for start, end in timeline.spans_within(*whole)
+        ]
 
     def states(self, clips: Iterable[Clip]) -> np.ndarray:
         """A `State` for each. Unless subjects are followed, nothing is known."""
@@ -77,7 +81,10 @@ class Descriptors:
         return np.array(states, bool).reshape(-1, len(unknown))
 
     def declines(self, labelled: Iterable[Clip]) -> Declines:
-        """Each kind of clip that is under half of every class but `other`, if subjects are followed."""
+        """Each kind of clip that is at most half of every class but `other`, if subjects are followed.
+
+        A class of empty clips also takes those with only a sound, such as the wind.
+        """
         if not self.features.follows_subjects:
             return NO_DECLINES
         states = self.states(clips := sorted(named(labelled), key=lambda clip: clip.video.digest))
@@ -88,7 +95,7 @@ class Descriptors:
                 votes.update(dict.fromkeys(clip.classes, 1 if is_such else -1))
             return not +votes
 
-        return Declines(is_rare(Declines(empty=True)), is_rare(Declines(only_heard=True)))
+        return Declines(is_rare(Declines(empty=True)), is_rare(Declines(empty=True, only_heard=True)))
 
     def thumbnail(self, clip: Clip) -> bytes:
         """A JPEG file from near the clip's middle, or nothing if its video has no picture."""

@@ -15,7 +15,7 @@ from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.events import events
 from pipeline.workflows.predict import predict
 from pipeline.workflows.train import train
-from tests.cameras import crossing, film, record
+from tests.cameras import Visit, crossing, film, record
 from tests.labelling import labelling
 from tests.support import SMALL_SETTINGS, luigi, read_rows, run_here, watching
 from tests.videos import encode, scene, tune
@@ -112,6 +112,46 @@ def test_a_model_learns_the_subject_and_not_its_camera_and_names_the_events_of_a
         (3, "animal"),
         (12, "car"),
     ]
+
+
+@pytest.fixture(scope="module")
+def predict_with(tmp_path_factory):
+    """Trains on some of three classes, and gives the folder of results for a video."""
+    folder = tmp_path_factory.mktemp("triggers")
+    (folder / "settings.toml").write_text(f'modalities = ["sift"]\n{SMALL_SETTINGS}')
+    for number, kind in enumerate((*KINDS, "empty") * 3):
+        visits = [crossing(1, 1 + number / 12, kind=kind, size=0.2)] * (kind != "empty")
+        record(folder / f"{kind}/{number}.mp4", number // 3, 4, visits, size=SIZE, take=number)
+
+    def run(classes, video):
+        rows = [(path, kind) for kind in classes for path in sorted((folder / kind).iterdir())]
+        write_csv(folder / "labels.csv", ("path", "label"), rows)
+        flags = {"workdir": folder / "work", "output_dir": (out := video.parent / "out")}
+        run_here(train, collection=folder / "labels.csv", config=folder / "settings.toml", **flags)
+        run_here(predict, collection=video, model=out / "model.h5", **flags)
+        return out
+
+    return run
+
+
+def test_the_briefest_events_are_named_whenever_they_begin(predict_with, tmp_path):
+    starts = [2 + 13 / 6 * number for number in range(3)]
+    cars = [Visit({start - 0.01: (0.3, 0.6), start + 0.3: (0.6, 0.6)}, size=0.2, kind="car") for start in starts]
+    rows = read_rows(predict_with(KINDS, record(tmp_path / "a.mp4", 3, 9, cars, size=SIZE)) / "spans.csv")
+    assert [float(row["start"]) for row in rows] == pytest.approx(starts, abs=0.001)
+
+
+def test_a_long_visit_does_not_hide_a_brief_one(predict_with, tmp_path):
+    visits = [crossing(1, 7, size=0.2), crossing(10, 1.5, kind="car", size=0.2)]
+    rows = read_rows(predict_with(KINDS, record(tmp_path / "a.mp4", 3, 12, visits, size=SIZE)) / "spans.csv")
+    assert [(round(float(row["start"])), row["label"]) for row in rows] == [(1, "animal"), (10, "car")]
+
+
+def test_a_class_of_empty_clips_takes_one_with_only_a_sound(predict_with, tmp_path):
+    horn = tune(seconds=1)
+    video = record(tmp_path / "a.mp4", 3, 4, size=SIZE, sound=np.pad(horn, (2 * len(horn), len(horn))))
+    (row,) = read_rows(predict_with((*KINDS, "empty"), video) / "predictions.csv")
+    assert row["predicted"] == "empty"
 
 
 def test_still_videos_are_not_taken_for_empty_recordings(tmp_path):
