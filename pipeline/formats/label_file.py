@@ -77,11 +77,11 @@ class LabelFile:
         return Path(key.path).name.partition(_DISPLACED)[0]
 
     def reverted(self) -> dict[Key, tuple[Change, Step]]:
-        """The page's changes that the file has gone back on."""
+        """The page's changes that the file has gone back on. A new copy of a labelled video has lost nothing."""
         return {
             key: (change, step)
             for change, step in self.history.latest.values()
-            for key in self._keys_of(change.subject)
+            for key in self._labelled_among(self._keys_of(change.subject))
             if self.history.is_reverted(change.subject, self.marks.get(key, Mark()).label)
         }
 
@@ -168,7 +168,12 @@ class LabelFile:
 
     def _keys_of(self, subject: Subject) -> list[Key]:
         video, span = subject
-        return [Key(path, span) for path in self._pile.paths_of(video)[: 1 if span else None]]
+        keys = [Key(path, span) for path in self._pile.paths_of(video)]
+        return self._labelled_among(keys)[:1] if span else keys
+
+    def _labelled_among(self, keys: list[Key]) -> list[Key]:
+        """Or all of them, if none is."""
+        return [key for key in keys if key in self.marks] or keys
 
     def _spelt(self, path: str) -> str:
         """Relative, so that both can be moved together, unless they have no folder in common."""

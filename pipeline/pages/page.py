@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.times import clock
-from pipeline.pages.previews import preview_name, write_previews
+from pipeline.pages.previews import Previews
 from pipeline.settings import title_of
 from pipeline.storage.files import path_from
 from pipeline.storage.text import escape
@@ -21,7 +21,6 @@ MISSING = "–"
 GALLERY = "gallery"  # the folder of a report's further pages, and of its previews
 type Thumbnails = Callable[[Clip], bytes]
 _PAGE_ALLOWANCE = 3_500_000  # bytes
-_MOST_PREVIEWS = 250  # of a report, and as many of all its further pages
 
 
 class Pictures:
@@ -32,8 +31,8 @@ class Pictures:
         self._thumbnails, self._folder = thumbnails, folder
         self._bytes_left = _PAGE_ALLOWANCE
         self._is_in_gallery = False
-        self._previews: dict[str, Clip] = {}  # that this page plays
-        self._counted, self._counted_in_gallery = set[str](), set[str]()
+        self._previews, self._previews_in_gallery = Previews(), Previews()
+        self._played: dict[str, Clip] = {}  # by the names of this page's previews
 
     def link(self, clip: Clip) -> str:
         """Relative, so that it survives a move of both folders and tells less about the machine."""
@@ -45,22 +44,20 @@ class Pictures:
 
     def preview(self, clip: Clip) -> str:
         """The address of a copy to play, if the clip needs one and there is room for it."""
-        name = preview_name(clip) if self._folder and clip.path.suffix else ""
-        if not name or (name not in self._counted and len(self._counted) >= _MOST_PREVIEWS):
+        if not self._folder or not (name := self._previews.name_of(clip)):
             return ""
-        self._counted.add(name)
-        self._previews[name] = clip
+        self._played[name] = clip
         return f"./{name}" if self._is_in_gallery else f"./{GALLERY}/{name}"
 
     def write_previews(self, page: Path) -> None:
-        if self._folder and self._previews:
+        if self._folder and self._played:
             folder = page.parent if self._is_in_gallery else page.parent / GALLERY
-            write_previews(self._previews, folder, self._folder / GALLERY)
+            self._previews.write(self._played, folder, self._folder / GALLERY)
 
     def for_gallery(self) -> Pictures:
         """For a further page, with an allowance of its own."""
         pictures = Pictures(self._thumbnails, self._folder)
-        pictures._is_in_gallery, pictures._counted = True, self._counted_in_gallery
+        pictures._is_in_gallery, pictures._previews = True, self._previews_in_gallery
         return pictures
 
     def of(self, clip: Clip) -> str:

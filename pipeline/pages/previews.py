@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
+from time import monotonic
 
 from pipeline.collection.clips import Clip
 from pipeline.errors import UnreadableVideoError, WorkerLostError
@@ -12,28 +13,42 @@ from pipeline.stages.describing import is_unchanged
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.lookup import is_file
 
-_SECONDS = 10  # of each, at most
+_SECONDS = 6  # of each, at most
+_MOST_PREVIEWS = 250
+_SECONDS_OF_WORK = 20.0  # an HD clip takes seconds, and results must not wait for hundreds of them
 _SIDE, _TIME_LIMIT = 240, 60
 _PLAYED = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus"}
 
 
-def preview_name(clip: Clip) -> str:
-    """Empty if a browser is likely to play the original."""
-    return "" if clip.path.suffix.lower() in _PLAYED else f"{key_of(clip.key, _SECONDS, _SIDE)}.mp4"
+class Previews:
+    """Those of a report, or of all its further pages. The first cards come first, while the allowances last."""
 
+    def __init__(self) -> None:
+        self._names, self._seconds_left = set[str](), _SECONDS_OF_WORK
 
-def write_previews(clips: Mapping[str, Clip], folder: Path, earlier: Path) -> None:
-    """Those of an `earlier` run are used again. Where one cannot be made, the page names the original instead."""
-    with closing(Sandboxes()) as sandboxes:
-        for name, clip in clips.items():
-            with write_errors(folder):
-                folder.mkdir(exist_ok=True)
+    def name_of(self, clip: Clip) -> str:
+        """Empty if a browser is likely to play the original, or if there is no room for another."""
+        if not clip.path.suffix or clip.path.suffix.lower() in _PLAYED:
+            return ""
+        name = f"{key_of(clip.key, _SECONDS, _SIDE)}.mp4"
+        if len(self._names) < _MOST_PREVIEWS:
+            self._names.add(name)
+        return name if name in self._names else ""
+
+    def write(self, clips: Mapping[str, Clip], folder: Path, earlier: Path) -> None:
+        """Those of an `earlier` run are used again. Where one is not made, the page names the original instead."""
+        with closing(Sandboxes()) as sandboxes, write_errors(folder):
+            folder.mkdir(exist_ok=True)
+            for name, clip in clips.items():
                 if is_file(folder / name):  # another page has it too
                     continue
                 if is_file(earlier / name):
                     (earlier / name).copy(folder / name)
-                elif content := _cut_safely(sandboxes, clip):
-                    (folder / name).write_bytes(content)
+                elif self._seconds_left > 0:
+                    began = monotonic()
+                    if content := _cut_safely(sandboxes, clip):
+                        (folder / name).write_bytes(content)
+                    self._seconds_left -= monotonic() - began
 
 
 def cut_preview(clip: Clip) -> bytes:

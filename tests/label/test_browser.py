@@ -156,6 +156,16 @@ def test_the_instruction_a_card_and_the_answers_are_all_in_view(page, browser, w
             assert tab.locator(selector).first.evaluate(is_on_top), selector
 
 
+def test_a_phone_shows_the_guess_beside_the_player_and_can_leave_the_picker(page, tunes, browser):
+    page.teach(6)
+    with opened(browser, page, FINDS, width=375, height=667) as tab:
+        expect(tab.locator("#caption")).to_have_text("zero?")
+        expect(tab.locator("#caption")).to_be_in_viewport()
+        press(tab, "l")
+        click(tab, "#picker .buttons button")
+        assert (tab.locator("#picker").is_visible(), len(saved(tunes))) == (False, 6)
+
+
 def test_ranges_are_added_corrected_and_ended_where_they_were_meant(tapes, browser):
     with labelling_here(**tapes) as page, opened(browser, page, "view=search") as tab:
         tab.keyboard.type("a\nb\n")

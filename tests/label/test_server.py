@@ -1,11 +1,16 @@
 """The one state that the server keeps, by the requests that the page makes."""
 
 import json
+from pathlib import Path
 
 import av
 import pytest
 
+from pipeline.collection.clips import Clip, Video
+from pipeline.collection.entries import Span
 from pipeline.errors import PipelineError
+from pipeline.formats.label_file import Key, LabelFile
+from pipeline.formats.label_history import Mark
 from pipeline.pages.labelling.results import is_spans_table
 from pipeline.storage.text import write_csv
 from pipeline.workflows.events import events
@@ -244,6 +249,37 @@ def test_corrections_of_predictions_become_labels_that_retrain_takes(tunes, soun
     assert (tmp_path / "registry/current.h5").exists()
     with pytest.raises(PipelineError, match="--output-dir"):
         is_spans_table(table)
+
+
+@pytest.mark.parametrize("span", [None, Span(1, 2)])
+def test_a_new_copy_of_a_labelled_video_has_lost_no_label(tmp_path, span):
+    video, file = Video("digest", tmp_path / "old.mp4", signature="0:1:0"), LabelFile(tmp_path / "labels.csv")
+    copy, original = (Clip(name, tmp_path / name, video=video) for name in ("copy.mp4", "old.mp4"))
+    file.follow([original], tmp_path)
+    file.change({Key(str(original.path), span): Mark("cat")})
+    file.follow([copy, original], tmp_path)
+    file.add_missing([copy, original])
+    assert not file.reverted()
+    file.path.write_text("path,label\nold.mp4,\ncopy.mp4,\n")
+    file.refresh()
+    assert file.reverted()
+
+
+@pytest.mark.slow
+def test_links_that_were_moved_by_hand_stay_and_fail_no_export(tunes):
+    with labelling(**tunes) as page:
+        page.add("zero", "one")
+        page.give(card := page.cards("search")[0], ["zero"])
+        page.give(page.cards("search", text="/1_")[0], ["one"])
+        page.export("folders")
+        folder, name = tunes["output_dir"] / "by-class", Path(card["name"]).name
+        other = min((folder / "one").iterdir())
+        (folder / "zero" / name).rename(folder / "one" / name)
+        other = other.rename(folder / other.name)
+        page.give(card | {"label": ["zero"]}, ["one"])
+        assert page.export("folders")["status"] == "done"
+        assert list(folder.rglob(f"{Path(name).stem}*")) == [folder / "one" / name]
+        assert other.exists()
 
 
 def test_a_table_of_the_users_own_is_not_taken_for_results(tmp_path):

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from itertools import count
 
 import av
 import numpy as np
@@ -16,6 +17,7 @@ from pipeline.encoders.blocks import Blocks
 from pipeline.formats.bow import write_bow
 from pipeline.pages.page import Pictures
 from pipeline.pages.prediction import write_prediction_page
+from pipeline.pages.previews import Previews
 from pipeline.storage.files import digest_of
 from pipeline.storage.text import unescape
 from pipeline.workflows import demo
@@ -153,6 +155,16 @@ def test_a_click_plays_a_clip_from_its_moment_also_in_a_format_that_browsers_lac
         with av.open(preview) as container:
             assert next(container.decode(video=0)).to_ndarray(format="rgb24").mean() == pytest.approx(160, abs=6)
     assert len(previews) == 2
+
+
+def test_a_report_does_not_wait_for_all_its_previews_and_the_next_adds_more(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.pages.previews.monotonic", count(step=7).__next__)
+    monkeypatch.setattr("pipeline.pages.previews._cut_safely", lambda _, clip: clip.name.encode())
+    clips = {f"{number}.mp4": make_clip(f"{number}.mts") for number in range(9)}
+    for run in ("first", "second"):
+        Previews().write(clips, tmp_path / run, tmp_path / "first")
+    assert sorted(file.read_text() for file in tmp_path.glob("first/*")) == ["0.mts", "1.mts", "2.mts"]
+    assert len(list(tmp_path.glob("second/*"))) == 6
 
 
 def test_a_video_without_evidence_is_said_to_have_none(tmp_path, browser):

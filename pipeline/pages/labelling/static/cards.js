@@ -91,12 +91,17 @@ export function caption(card) {
   return card.guess ? `${listed(card.guess)}?` : "No label";
 }
 
+export function rivalOf({ label, guess }) {
+  const isDoubted = store.view.view === "doubts" && label && guess && `${label}` !== `${guess}`;
+  return isDoubted ? `or ${listed(guess)}?` : "";
+}
+
 function drawTile(node, card) {
   const [says, rival] = node.querySelectorAll(".says");
   says.className = `says ${card.label ? `given ${colourOf(card.label[0])}` : ""}`;
   fill(says, caption(card), () => [nameTag(caption(card))]);
-  rival.hidden = !(store.view.view === "doubts" && card.label && card.guess && `${card.label}` !== `${card.guess}`);
-  if (!rival.hidden) rival.replaceChildren(nameTag(`or ${listed(card.guess)}?`));
+  rival.hidden = !rivalOf(card);
+  rival.replaceChildren(nameTag(rivalOf(card)));
   node.classList.toggle("current", card === store.card);
   node.classList.toggle("skipped", card.skipped && !card.label);
   node.tabIndex = card === store.card ? 0 : -1;

@@ -111,6 +111,8 @@ export function pickByName(choose) {
   $("#picker").showModal();
 }
 
+$("#picker .buttons button").onclick = () => $("#picker").close();
+
 const newName = $("#new-class input");
 
 // After Enter the box waits for another name, since letters would otherwise be taken for commands. It is `done`,

@@ -1,6 +1,6 @@
 // Joins the page's parts: it draws them, and gives the commands their keys and buttons.
 
-import { caption, drawCards } from "./cards.js";
+import { caption, drawCards, rivalOf } from "./cards.js";
 import { drawAnswers, drawClasses, pickByName } from "./classes.js";
 import * as commands from "./commands.js";
 import { $, ask, counted, figure, once, target } from "./common.js";
@@ -60,7 +60,7 @@ function drawControls() {
   $("#desk").classList.toggle("selecting", selected.length > 0);
   $("#selection").hidden = !selected.length;
   $("#selection b").textContent = `${selected.length} selected:`;
-  $("#caption").textContent = card && !card.isBetween && isTimeline() ? caption(card) : "";
+  $("#caption").textContent = card && !card.isBetween ? `${caption(card)} ${rivalOf(card)}`.trim() : "";
   $("#like").disabled = $("#skip").disabled = !card;
   $("#skip span").textContent = card?.skipped ? "Take back" : "Skip";
   $("#clear").hidden = !card?.label;
