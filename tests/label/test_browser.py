@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.workflows.events import events
 from tests.browser import click, opened, press, wait_for_idle
 from tests.labelling import labelling, labelling_here, saved
+from tests.support import run_here
 
 pytestmark = pytest.mark.slow
 AT_ONCE = """keys => [...keys].forEach(key =>
@@ -161,9 +163,16 @@ def test_a_phone_shows_the_guess_beside_the_player_and_can_leave_the_picker(page
     with opened(browser, page, FINDS, width=375, height=667) as tab:
         expect(tab.locator("#caption")).to_have_text("zero?")
         expect(tab.locator("#caption")).to_be_in_viewport()
+        assert tab.inner_text("#playing").endswith(f" · {shown(tab)[0].rpartition('/')[2]}")
         press(tab, "l")
         click(tab, "#picker .buttons button")
         assert (tab.locator("#picker").is_visible(), len(saved(tunes))) == (False, 6)
+
+
+def test_events_that_have_no_guess_ask_for_a_class(camera, browser):
+    run_here(events, **camera)
+    with labelling(**camera) as page, opened(browser, page) as tab:
+        expect(tab.locator("#heading")).to_contain_text("Results in spans.csvFirst add a class")
 
 
 def test_ranges_are_added_corrected_and_ended_where_they_were_meant(tapes, browser):

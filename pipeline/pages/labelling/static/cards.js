@@ -26,7 +26,9 @@ const VIEWS = {
   rest: () => ["Near misses", "Clips that were found for no class, the closest first.", ...ALL_DONE],
   results: () => [
     `Results in ${store.pile.results}`,
-    "Correct those that are wrong, and confirm the rest. Only your answers become labels.",
+    store.page.cards.some((card) => card.guess)
+      ? "Correct those that are wrong, and confirm the rest. Only your answers become labels."
+      : hint(),
     ...ALL_DONE,
   ],
   like: () => [`Like ${store.page.example}`, "Unlabelled clips, the most alike first.", ...ALL_DONE],

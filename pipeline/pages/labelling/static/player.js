@@ -107,7 +107,8 @@ function note(text) {
 
 function describe() {
   $("#range").hidden = !hasRanges();
-  $("#playing").textContent = $("#playing").title = [card?.time, card?.name].filter(Boolean).join(" · ");
+  $("#playing").textContent = [card?.time, card?.name.split("/").at(-1)].filter(Boolean).join(" · ");
+  $("#playing").title = card?.name ?? "";
   video.controls = Boolean(card);
   if (!card) return;
   const between = (span) => `${clock(span[0], 1)} to ${clock(span[1], 1)}`;
