@@ -1,5 +1,6 @@
 """A video's activity, as samples at a steady rate; the events that they make; and how a crop follows each."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -148,7 +149,8 @@ class Timeline:
         is_seen, events = self.samples[:, WIDTH] > 0, []
         for run in runs_of(self.times, is_seen | (self.samples[:, IS_LOUD] > 0)):
             start, end, seen = float(self.times[run[0]]), float(self.times[run[-1]]) + 1 / RATE, run[is_seen[run]]
-            events.append(Event(round(start, 3), round(end, 3), self.times[seen], self.samples[seen, :4].astype(float)))
+            start = math.floor(1000 * start) / 1000  # rounded up, it would leave out the first sample
+            events.append(Event(start, round(end, 3), self.times[seen], self.samples[seen, :4].astype(float)))
         return events
 
     def within(self, start: float, end: float) -> list[Event]:
@@ -162,11 +164,6 @@ class Timeline:
             min(event.start, last - SHORTEST_WINDOW) for event, last in zip(self.within(start, end), lasts, strict=True)
         )
         return [(round(max(first, start), 3), round(last, 3)) for first, last in zip(firsts, lasts, strict=True)]
-
-    def rounded_down(self, start: float) -> float:
-        """A start that was rounded up to a millisecond would leave out the first of what may be only two samples."""
-        first, last = np.searchsorted(self.times, [earlier := round(start - 0.001, 3), start])
-        return earlier if first < last else start
 
     def state(self, start: float, end: float) -> State:
         return state_of(self.samples[slice(*np.searchsorted(self.times, np.array([start, end], np.float32)))])

@@ -26,9 +26,10 @@ class PictureTrack:
     """At each tick of a consumer's rate, shows it the frame that a viewer would see then."""
 
     def __init__(
-        self, media: Media, stream: av.VideoStream, consumers: Sequence[PictureConsumer], start: float = 0.0
+        self, media: Media, stream: av.VideoStream, consumers: Sequence[PictureConsumer], start: float | None = None
     ) -> None:
-        self.clock = Clock(media, start)
+        """Given a `start`, ticks count from the video's own, so they do not depend on where decoding began."""
+        self.clock, self._is_excerpt = Clock(media, start or 0.0), start is not None
         self._consumers = consumers
         self._rates = sorted({consumer.rate for consumer in consumers}, reverse=True)
         self._time_base = float(stream.time_base or 0)
@@ -58,7 +59,8 @@ class PictureTrack:
         if self._shown and time - self._shown.since > _LONGEST_HOLD:
             self.flush()
         if self._shown is None:
-            self._first_tick, self._due = time, [0] * len(self._consumers)
+            self._first_tick = 0.0 if self._is_excerpt else time
+            self._due = [self._ticks(consumer.rate, time, time).start for consumer in self._consumers]
         else:
             self._show(self._shown, until=time)
         if frame.key_frame or self._shown is None:

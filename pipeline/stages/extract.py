@@ -68,11 +68,7 @@ class Descriptors:
         """The parts of a clip in which something happens, if it is a fixed camera's and is described by those."""
         if not self.features.follows_subjects or not (timeline := self.timeline(clip.video)).has_separate_events:
             return None
-        whole = self.span(clip)
-        return [
-            replace(clip, span=Span(max(timeline.rounded_down(start), whole.start), end))
-            for start, end in timeline.spans_within(*whole)
-        ]
+        return [replace(clip, span=Span(*span)) for span in timeline.spans_within(*self.span(clip))]
 
     def states(self, clips: Iterable[Clip]) -> np.ndarray:
         """A `State` for each. Unless subjects are followed, nothing is known."""

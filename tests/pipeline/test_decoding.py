@@ -12,7 +12,7 @@ from pipeline.errors import UnreadableVideoError
 from pipeline.media import container
 from pipeline.media.bars import BarCropper
 from pipeline.media.consumers import PictureConsumer, SoundConsumer
-from pipeline.media.decoding import decode
+from pipeline.media.decoding import decode, decode_spans
 from pipeline.media.tracks import PictureTrack
 from tests.videos import SECONDS, encode, joined, merged, picture_of, scene, tune
 
@@ -41,6 +41,16 @@ def play(path):
     viewer, listener = Viewer(), Listener()
     with container.open_media(path) as media:
         return viewer, listener, decode(media, [viewer, listener])
+
+
+def test_a_span_has_the_same_frames_wherever_decoding_began(tmp_path):
+    path, seen = encode(tmp_path / "a.mp4", scene(seconds=3), rate=25, x264="keyint=14:scenecut=0"), []
+    for start in (0, 1.5):
+        with container.open_media(path) as media:
+            decode_spans(media, [viewer := Viewer()], [(start, 2.5)])
+        seen.append([frame for time, frame in zip(viewer.times, viewer.frames, strict=True) if 1.5 < time < 2.4])
+    assert len(seen[0]) == 10
+    np.testing.assert_array_equal(*seen)
 
 
 def assert_shows_the_scene(frames):
