@@ -96,6 +96,7 @@ def test_the_command_fills_both_tables_and_a_sound_page(tmp_path):
     assert "<b>x</b>" in page.text and "RS+SVM *" in page.text and "USAA" not in page.text
 
 
+@pytest.mark.slow
 def test_only_missing_or_damaged_cells_are_filled(tmp_path, workers):
     collection, settings = write_counts(tmp_path / "bow.h5", signal=1), only("LDA+SVM")
     first, _ = compared(tmp_path, collection, settings)

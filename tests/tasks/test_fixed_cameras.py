@@ -79,6 +79,7 @@ def test_boxes_are_in_the_frame_as_it_is_shown(tmp_path):
     assert float(row["top"]) == pytest.approx(0.75, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_model_learns_the_subject_and_not_its_camera_and_names_the_events_of_another(garden, tmp_path):
     rows = []
     for number in range(27):
