@@ -97,6 +97,7 @@ def test_two_runs_share_a_work_folder(evaluated, tmp_path):
     assert_same_results(flags["output_dir"], evaluated.results)
 
 
+@pytest.mark.slow
 def test_damaged_cache_files_are_made_again(project, evaluated):
     root, rng = project.flags["workdir"] / "rtm-cache", random.Random(0)
     for kind in ("digests", "summaries", "descriptors", "codebooks", "counts", "models"):

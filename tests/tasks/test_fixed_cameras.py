@@ -170,6 +170,7 @@ def test_still_videos_are_not_taken_for_empty_recordings(tmp_path):
     assert [link.name for link in tmp_path.glob("out/by-class/*/*")] == ["long.mp4"]
 
 
+@pytest.mark.slow
 def test_the_page_offers_the_events_and_learns_from_a_range_between_them(garden, tmp_path):
     (tmp_path / "settings.toml").write_text(SMALL_SETTINGS)
     flags = {"workdir": tmp_path / "work", "output_dir": tmp_path / "out", "config": tmp_path / "settings.toml"}

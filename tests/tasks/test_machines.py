@@ -69,6 +69,7 @@ def test_a_file_system_without_locks_is_named_at_once(sounds, monkeypatch, numbe
             action()
 
 
+@pytest.mark.slow
 def test_an_upgrade_redoes_what_its_library_can_change_and_no_more(sounds, monkeypatch, request):
     (sounds.collection / "bouncing/odd.mp4").write_text("not yet a known format")
     installed, upgraded = releases.metadata.distributions, set()

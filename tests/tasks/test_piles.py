@@ -32,6 +32,7 @@ def room(seed, *, cut=0):
     return (0.005 * signal.fftconvolve(np.random.default_rng(cut).normal(size=66_000), echoes)).astype(np.float32)
 
 
+@pytest.mark.slow
 def test_copies_and_other_cuts_are_found_named_and_kept_on_one_side(tmp_path):
     videos = tmp_path / "videos"
     for seed in range(8):

@@ -77,6 +77,7 @@ def site(tmp_path):
     return site
 
 
+@pytest.mark.slow
 def test_a_week_of_retraining(site):
     assert site.retrain() == (0, "promoted", 1)
     with watching(site.flags["workdir"]) as written:

@@ -38,6 +38,7 @@ def tagged(sounds):
     return tags
 
 
+@pytest.mark.slow
 def test_tags_are_evaluated_retrained_and_predicted(sounds, tagged):
     out = sounds.root / "out"
     flags = sounds.flags | {"collection": sounds.root / "tags.csv", "output_dir": out, "jobs": 1}

@@ -127,6 +127,7 @@ def test_a_tape_is_never_shown_or_sorted_as_one_class(sounds):
     assert all(float(row["end"]) - float(row["start"]) < 5 for row in read_rows(out / "to_label.csv"))
 
 
+@pytest.mark.slow
 def test_search_by_example_finds_videos_and_moments_and_decodes_once(project, kept_workers):
     flags = project.flags | {"output_dir": project.root / "out", "jobs": 1}
     example = shutil.copy(project.collection / "test/orbiting/4.mp4", project.root / "example.mp4")
