@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import cv2
 import numpy as np
+import pytest
 from scipy import signal
 
 from pipeline import VideoClassifier
