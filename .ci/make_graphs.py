@@ -12,7 +12,7 @@ from onnx import numpy_helper
 from safetensors.numpy import load_file
 
 from pipeline.modalities.pretrained.export import export
-from pipeline.modalities.pretrained.graphs import TRANSPOSED, shaped
+from pipeline.modalities.pretrained.graphs import TRANSPOSED
 from pipeline.modalities.pretrained.network import SHIPPED, Graph
 from pipeline.modalities.pretrained.weights import TENSORS
 from pipeline.settings import load_settings
@@ -28,7 +28,8 @@ def empty(model: onnx.ModelProto, tensors: Mapping[str, np.ndarray]) -> None:
         values = numpy_helper.to_array(initialiser)
         start = values.flat[:_START].tobytes()
         alike = (name for name in sources if values.dtype == np.float32 and starts[name] == start)
-        if source := next((name for name in alike if np.array_equal(shaped(sources[name], values.shape), values)), ""):
+        equal = (name for name in alike if np.array_equal(np.resize(sources[name], values.shape), values))
+        if source := next(equal, ""):
             initialiser.ClearField("raw_data")
             initialiser.doc_string = source
     graph = model.graph

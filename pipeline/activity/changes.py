@@ -118,9 +118,7 @@ class ChangeFinder:
         before, self._coarse = self._coarse, coarse
         if before is None:
             return False
-        return bool(
-            np.count_nonzero(self._heeded(cv2.absdiff(coarse, before)) > _COARSE_CHANGE) > _MOVING * coarse.size
-        )
+        return bool(np.mean(self._heeded(cv2.absdiff(coarse, before)) > _COARSE_CHANGE) > _MOVING)
 
     def _judge(self, stretch: _Stretch, following: list[_Stretch], *, heeds_unrest: bool = False) -> Iterator[Change]:
         if not stretch.times or stretch.background is None:

@@ -62,7 +62,7 @@ class Summary(Encoder):
             samples = np.concatenate([np.zeros((0, COLUMNS)), *batches])
             seen, state = samples[samples[:, WIDTH] > 0], state_of(samples)
             octaves = np.log2(np.maximum(seen[:, _MEASURES], 2.0 ** fitted["octaves"][0]))
-            return np.append(state, state[1] * _histograms(octaves.T, [fitted["octaves"]] * 4))
+            return np.append(state, state.is_seen * _histograms(octaves.T, [fitted["octaves"]] * 4))
 
         return summarise
 
@@ -86,7 +86,7 @@ class Gait(Summary):
             beats = (np.abs(np.diff(width)) + np.abs(np.diff(height)))[np.diff(np.flatnonzero(is_seen)) == 1]
             values = width - height, beats, speed - (width + height) / 2, swerve - speed
             clipped = (some.clip(bins[0], bins[-1]) for some, bins in zip(values, _GAIT_BINS, strict=True))
-            return state_of(samples)[1] * _histograms(clipped, _GAIT_BINS)
+            return state_of(samples).is_seen * _histograms(clipped, _GAIT_BINS)
 
         return summarise
 

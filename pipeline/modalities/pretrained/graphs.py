@@ -4,7 +4,6 @@ In a shipped graph, an initialiser without values names the tensor that fills it
 """
 
 import gzip
-import math
 import tempfile
 from pathlib import Path
 
@@ -26,14 +25,10 @@ def filled(shipped: Path, weights: Weights) -> onnx.ModelProto:
         for initialiser in model.graph.initializer:
             if source := initialiser.doc_string:
                 tensor = tensors.get_tensor(source.removesuffix(TRANSPOSED))
-                values = shaped(tensor.T if source.endswith(TRANSPOSED) else tensor, tuple(initialiser.dims))
+                # Resizing repeats it if need be, as a class token is for each frame.
+                values = np.resize(tensor.T if source.endswith(TRANSPOSED) else tensor, tuple(initialiser.dims))
                 initialiser.CopyFrom(numpy_helper.from_array(values, initialiser.name))
     return model
-
-
-def shaped(tensor: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Repeated if need be, as a class token is for each frame."""
-    return tensor.reshape(shape) if tensor.size == math.prod(shape) else np.resize(tensor, shape)
 
 
 def write_network(model: onnx.ModelProto, file: Path, *, in_8_bits: bool) -> None:
