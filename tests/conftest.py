@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -18,8 +19,6 @@ from pipeline.workflows import demo
 from tests.sounds import SETTINGS, Sounds
 from tests.support import (
     SMALL_SETTINGS,
-    free_port,
-    is_listening,
     start,
     stop_workers,
     wait_until,
@@ -144,7 +143,7 @@ def serve(tmp_path):
 
     def serve(program, *words):
         words = [Path(sys.executable).with_name(program), *map(str, words)]
-        process = subprocess.Popen(words, cwd=tmp_path, start_new_session=True, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(words, cwd=tmp_path, start_new_session=True)
         processes.callback(stop, process)
         return process
 
@@ -153,12 +152,14 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def scheduler(serve, monkeypatch):
+def scheduler(serve, tmp_path, monkeypatch):
+    """It chooses its own port, since one that was free a moment ago can be taken while it starts."""
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
-    process = serve("dask", "scheduler", "--port", port := free_port(), *LOCAL)
-    process.address = f"tcp://127.0.0.1:{port}"
+    file = tmp_path / "scheduler.json"
+    process = serve("dask", "scheduler", "--port", 0, "--scheduler-file", file, *LOCAL)
+    wait_until(lambda: file.exists() and file.read_text().endswith("\n}"))
+    process.address = json.loads(file.read_text())["address"]
     process.add_worker = lambda *flags: serve(
         "dask", "worker", process.address, "--nthreads", 1, "--no-nanny", *LOCAL, *flags
     )
-    wait_until(lambda: is_listening(port))
     return process

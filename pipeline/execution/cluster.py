@@ -19,7 +19,7 @@ from pipeline.execution.sandbox import Call, Sandboxes, Setup
 from pipeline.storage.releases import EXTRACTING, FITTING, NETWORKS, SEARCHING, releases
 from pipeline.storage.text import say
 
-_CONNECT_SECONDS, _ANSWER_SECONDS = 5, 120
+_CONNECT_SECONDS, _ANSWER_SECONDS = 15, 120
 _INSTALL = 'install the same release on every machine, with: pip install ".[cluster]"'
 _ALIKE_EVERYWHERE = "video-rtm", *EXTRACTING, *NETWORKS, *FITTING, *SEARCHING  # or the cache's keys would lie
 _sandboxes = Sandboxes()  # one set per Dask worker
