@@ -90,6 +90,14 @@ def _stage(name: str, summary: str, follows: str = "", workflow: str = "features
 
 TASKS = (
     Task(
+        "Overview",
+        "Show what a pile holds: its topics, copies, blank and damaged videos, and oddest clips. It needs no labels.",
+        "overview:overview",
+        "pile --config pretrained",
+        files="overview:FILES",
+        follows="Fit",
+    ),
+    Task(
         "Events",
         "Find when and where something happens before a fixed camera. It needs no labels.",
         "events:events",

@@ -14,6 +14,7 @@ from pipeline.collection.clips import Clip
 from pipeline.collection.columns import CONTENT_COLUMN
 from pipeline.collection.entries import TAG_SEPARATOR, Note
 from pipeline.collection.labels import has_tags, other_of
+from pipeline.collection.near_copies import Copy
 from pipeline.collection.times import is_too_short
 from pipeline.storage.text import write_csv
 
@@ -252,6 +253,11 @@ def _also_cell(answer: Prediction) -> str:
 
 def time_cell(answer: Prediction) -> str:
     return answer.time.isoformat(timespec="seconds") if answer.time else ""
+
+
+def write_copies(path: Path, copies: Sequence[Copy]) -> None:
+    rows = ((copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in copies)
+    write_csv(path, ("path", "copy_of", "kind", "found_by"), rows)
 
 
 def write_skipped(path: Path, skipped: Sequence[Note]) -> None:

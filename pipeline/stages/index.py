@@ -14,7 +14,7 @@ from pipeline.execution.process import one_thread
 from pipeline.execution.progress import batches
 from pipeline.settings import trust_in
 from pipeline.stages.codebook import codebooks_of
-from pipeline.stages.extract import Descriptors, follow_subjects
+from pipeline.stages.extract import Descriptors, extract, follow_subjects
 from pipeline.stages.names import NameModel
 from pipeline.stages.quantise import Quantised, quantise
 from pipeline.stages.topics import INDEXES, Topics
@@ -67,6 +67,14 @@ def index_for_text(workspace: Workspace, descriptors: Descriptors, clips: list[C
     if not index.file.exists():
         _write(workspace, index, quantise(workspace, descriptors, codebooks_of(workspace, model), clips), model.embed)
     return index
+
+
+def embeddings_for_text(workspace: Workspace, descriptors: Descriptors, clips: list[Clip]) -> np.ndarray | None:
+    """What texts are matched with, if the features have X-CLIP."""
+    if "xclip" not in descriptors.features.modalities:
+        return None
+    model = NameModel.of(workspace, [""], ["a video"])
+    return index_for_text(workspace, extract(workspace, descriptors.clip_set, model.features), clips, model).vectors
 
 
 def _write(workspace: Workspace, index: Index, rows: Quantised, vectors_of: Callable[[Blocks], np.ndarray]) -> None:

@@ -1,15 +1,15 @@
-"""Topics: all that the classifier learns from a pile without labels, once, for `Label` and `Search`."""
+"""Topics: all that the classifier learns from a pile without labels, once, for `Overview`, `Label` and `Search`."""
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.collection.clips import Clip, distinct
+from pipeline.collection.clips import Clip, Video, distinct, moments_of
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import batches
 from pipeline.settings import trust_in
@@ -27,6 +27,20 @@ if TYPE_CHECKING:
     from rtm import Encoded, RelevanceTopicModel
 
 INDEXES = "indexes"  # in the cache
+
+
+def clips_of_pile(descriptors: Descriptors, tape_seconds: float) -> dict[Video, list[Clip]]:
+    """A video longer than `tape_seconds` is in moments, and a fixed camera's of half that length in its events."""
+    clips = dict[Video, list[Clip]]()
+    for whole in (replace(clip, span=None) for clip in descriptors.clip_set.clips):
+        if (video := whole.video) not in clips:  # copies count once
+            seconds = descriptors.lengths[video]
+            events = descriptors.events_in(whole) if seconds > tape_seconds / 2 else None
+            divided = events if events is not None else [whole] if seconds > tape_seconds else []
+            cuts = descriptors.cuts(video) if divided else []
+            # A recording in which nothing happens stays whole.
+            clips[video] = [part for some in divided for part in moments_of(some, seconds, cuts)] or [whole]
+    return clips
 
 
 @dataclass(frozen=True)
@@ -62,18 +76,24 @@ class Topics:
 
         return RelevanceTopicModel.load(io.BytesIO(read_arrays(file)["topics"].tobytes()))
 
+    def prepare(self) -> Path:
+        """Do all the work that `encoded` needs, and give its file."""
+        name = key_of(self.key, self._hinted_block, [clip.key for clip in self.clips])
+        if not (file := self.workspace.cache.file(INDEXES, name)).exists():
+            rows = self.rows
+            with self.workspace.working(Stage.Fit):
+                from rtm import Encoded
+
+                parts = [self._encode(rows, some) for some in batches(self.clips, "Topics")]
+                write_arrays(file, Encoded.joined(parts)._asdict())
+        return file
+
     @cached_property
     def encoded(self) -> Encoded:
         """A row for each of the pile's clips."""
         from rtm import Encoded
 
-        name = key_of(self.key, self._hinted_block, [clip.key for clip in self.clips])
-        if not (file := self.workspace.cache.file(INDEXES, name)).exists():
-            rows = self.rows
-            with self.workspace.working(Stage.Fit):
-                parts = [self._encode(rows, some) for some in batches(self.clips, "Topics")]
-                write_arrays(file, Encoded.joined(parts)._asdict())
-        return Encoded(**read_arrays(file))
+        return Encoded(**read_arrays(self.prepare()))
 
     def encode_range(self, clip: Clip) -> Encoded:
         """Any span of a video of the pile. It takes a moment, so it is done here and not by a worker."""

@@ -94,7 +94,7 @@ def _results_in(folder: Path) -> Path | None:
 
 def open_pile(workspace: Workspace, options: Options, collection: Collection, file: LabelFile) -> Pile:
     """Read the videos, and bring the labels file up to date with them."""
-    pile = run(lambda inner, _: _read_pile(inner, collection), workspace, options)
+    pile = run(lambda inner, _: _read_pile(inner, collection, options.topics), workspace, options)
     clips, is_demo = pile.descriptors.clip_set.clips, options.source == demo.folder_in(workspace.cache)
     file.follow(clips, options.source)
     file.add_missing([replace(clip, label="", split="") for clip in clips] if is_demo else clips)
@@ -114,7 +114,7 @@ def _point_to_earlier_labels(pile: Pile, file: LabelFile, source: Path) -> None:
                 say(f"warning: {other} has {count} label(s) of these videos; to use them, give it as --labels")
 
 
-def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
+def _read_pile(workspace: Workspace, collection: Collection, topic_count: int | None) -> Pile:
     from pipeline.pages.labelling.pile import Pile
 
     descriptors = extract(workspace, scan(workspace, collection), workspace.settings)
@@ -122,7 +122,7 @@ def _read_pile(workspace: Workspace, collection: Collection) -> Pile:
     for warning in warnings_of(descriptors):
         say(f"warning: {warning}")
     descriptors = follow_subjects(workspace, descriptors, descriptors.clip_set.clips)
-    return Pile(workspace, find_near_copies(workspace, descriptors), TAPE_SECONDS)
+    return Pile(workspace, find_near_copies(workspace, descriptors), TAPE_SECONDS, topic_count)
 
 
 def _export(workspace: Workspace, options: Options, session: Session, kinds: list[str]) -> dict[str, Any]:

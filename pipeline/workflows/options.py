@@ -11,6 +11,7 @@ from pipeline.storage.files import key_of
 from pipeline.storage.lookup import exists
 
 _EXPORTS = "Any of folders, copies, clips, subtitles, timeline and xmp, with commas between"
+_MOST_TOPICS = 100  # a report has room for the pictures of so many
 _HIGHEST_RECALL = 0.999  # to promise 1 is to flag every clip
 
 
@@ -131,6 +132,15 @@ class Options:
     ] = None
     like: Annotated[Path | None, Flag("VIDEO", Search="A video, to find others like it", affects_cache=False)] = None
     text: Annotated[str | None, Flag("WORDS", Search="What to look for, in English. Needs the pretrained extra")] = None
+    topics: Annotated[
+        int | None,
+        Flag(
+            "N",
+            Overview="How many topics to sort the pile into. Default: more for a larger pile, up to 40",
+            Label="How many topics to offer, as in Overview",
+            affects_cache=False,
+        ),
+    ] = None
     labels: Annotated[
         Path | None,
         Flag(
@@ -174,6 +184,8 @@ class Options:
             raise PipelineError(f"--jobs is {self.jobs}; give 1 or more, or leave it out to use every core")
         if self.top is not None and self.top < 1:
             raise PipelineError(f"--top is {self.top}; give 1 or more")
+        if self.topics is not None and not 1 <= self.topics <= _MOST_TOPICS:
+            raise PipelineError(f"--topics is {self.topics}; give 1 to {_MOST_TOPICS}")
         if self.port is not None and not 0 <= self.port < 2**16:
             raise PipelineError(f"--port is {self.port}; give 1024 to 65535, or leave it out")
         if self.window is not None and not SHORTEST_WINDOW <= self.window < float("inf"):

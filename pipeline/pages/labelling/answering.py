@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pipeline.analysis.pile_topics import PileTopic
 from pipeline.collection.clips import Clip
 from pipeline.collection.times import clock
 from pipeline.errors import PipelineError
@@ -85,6 +86,30 @@ def edit_class(session: Session, old: str | None, new: str | None, agreed: str) 
         if question and question != agreed:
             return Receipt(question=question)
         return _receipt(session, labels.rename_class(old, new))
+
+
+def unanswered_in(session: Session, topic: PileTopic) -> list[Clip]:
+    """Its clips that are not skipped, and that no label touches."""
+    labelled, clips = session.labelled(), (session.pile.clips[row] for row in topic.rows)
+    return [
+        clip
+        for clip in clips
+        if clip.key not in labelled.now.skipped
+        and not any(seconds_shared(clip, other) for other in labelled.within(clip.video))
+    ]
+
+
+def label_topic(session: Session, number: int, text: str, view: str) -> Receipt:
+    """In one step, which leaves every earlier answer as it is."""
+    if not (topic := session.pile.topic(number)):
+        raise PipelineError("There is no such topic; load the page again.")
+    with session.labels.changed:
+        name = checked_name(text, session.labels.now().classes)
+        if not (clips := unanswered_in(session, topic)):
+            raise PipelineError("Every clip of this topic is labelled or skipped already.")
+        step = Step(f"Labelled {counted(len(clips), 'clip')} of topic {number} as {name}", view=view)
+        keys = [key for clip in clips for key in session.pile.keys_of(clip)]
+        return Receipt(session.labels.give_one_class(name, keys, step), step.description)
 
 
 def undo(session: Session, number: int) -> Receipt:

@@ -112,10 +112,15 @@ class Labels:
             names = [checked_name(text, now.classes) for text in texts]
             if known := [name for name in names if name in now.classes]:
                 raise PipelineError(f"There is a class {known[0]!r} already.")
-            if len(now.classes) + len(names) >= MAX_CLASSES:
-                raise PipelineError(f"The limit is {MAX_CLASSES:,} classes.")
             step = Step(f"Added the {'classes' if names[1:] else 'class'} {', '.join(names)}")
-            return self.record(step, {}, Classes(with_classes(now.slots, names), now.next_check))
+            return self.record(step, {}, _with_new(now, names))
+
+    def give_one_class(self, name: str, keys: Sequence[Key], step: Step) -> int:
+        """If the class is new, the same step adds it."""
+        with self.changed:
+            now = self.now()
+            marks = dict.fromkeys(keys, Mark(now.label_of([name])))
+            return self.record(step, marks, None if name in now.classes else _with_new(now, [name]))
 
     def rename_class(self, old: str, text: str | None) -> int:
         """To another class's name, it merges the two. To None, its videos lose that label."""
@@ -232,6 +237,12 @@ class Labels:
         with self.changed:
             self._now = now
             self.changed.notify_all()
+
+
+def _with_new(now: Snapshot, names: Sequence[str]) -> Classes:
+    if len(now.classes) + len(names) >= MAX_CLASSES:
+        raise PipelineError(f"The limit is {MAX_CLASSES:,} classes.")
+    return Classes(with_classes(now.slots, names), now.next_check)
 
 
 def _is_same(one: Mark, other: Mark) -> bool:

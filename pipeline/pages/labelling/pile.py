@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.activity.events import Event
-from pipeline.collection.clips import Clip, Video, moments_of
+from pipeline.analysis.pile_topics import PileTopic, find_topics
+from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Span
 from pipeline.collection.splitting import group_numbers
 from pipeline.errors import MAX_CLIPS_TO_LABEL, SHORTEST_WINDOW, DamagedCacheError, PipelineError, explain
@@ -20,11 +22,11 @@ from pipeline.execution.sandbox import Call, Sandboxes
 from pipeline.formats.label_file import Key
 from pipeline.pages.labelling.catalogue import Catalogue
 from pipeline.stages.event_pictures import picture_events
-from pipeline.stages.extract import Descriptors, decoder_key, extract
-from pipeline.stages.index import index_for_text
+from pipeline.stages.extract import Descriptors, decoder_key
+from pipeline.stages.index import embeddings_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.times_of_day import starts_of
-from pipeline.stages.topics import Topics
+from pipeline.stages.topics import Topics, clips_of_pile
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.cache import entry_in
@@ -37,29 +39,19 @@ _PREVIEW_VERSION = 2  # raise it when the same span would be cut otherwise
 
 
 class Pile:
-    def __init__(self, workspace: Workspace, descriptors: Descriptors, tape_seconds: float) -> None:
-        """A video longer than `tape_seconds` is offered by its moments, and copies count once.
-
-        Of a fixed camera's that is half as long, only the events are offered.
-        """
-        self._workspace, self.descriptors = workspace, descriptors
+    def __init__(
+        self, workspace: Workspace, descriptors: Descriptors, tape_seconds: float, topic_count: int | None = None
+    ) -> None:
+        self._workspace, self.descriptors, self._topic_count = workspace, descriptors, topic_count
         self._paths: dict[Video, dict[str, None]] = defaultdict(dict)
-        wholes: dict[Video, Clip] = {}
         for clip in descriptors.clip_set.clips:
             self._paths[clip.video][os.path.normpath(clip.path)] = None
-            wholes.setdefault(clip.video, replace(clip, span=None))
         self._videos = {path: video for video, paths in self._paths.items() for path in paths}
         self.clips: list[Clip] = []
         self._rows: dict[Video, range] = {}
-        for video, whole in wholes.items():
-            first, seconds = len(self.clips), descriptors.lengths[video]
-            events = descriptors.events_in(whole) if seconds > tape_seconds / 2 else None
-            divided = events if events is not None else [whole] if seconds > tape_seconds else []
-            cuts = descriptors.cuts(video) if divided else []
-            # A recording in which nothing happens is offered whole.
-            parts = [part for some in divided for part in moments_of(some, seconds, cuts)] or [whole]
+        for video, parts in clips_of_pile(descriptors, tape_seconds).items():
+            self._rows[video] = range(len(self.clips), len(self.clips) + len(parts))
             self.clips += parts
-            self._rows[video] = range(first, len(self.clips))
         if len(self.clips) > MAX_CLIPS_TO_LABEL:
             raise PipelineError(
                 f"{descriptors.clip_set.collection.source} has {len(self.clips):,} videos and moments, and the limit "
@@ -76,12 +68,21 @@ class Pile:
         self.thumbnail = picture_events(workspace, descriptors) if follows else descriptors.thumbnail
         self.states = descriptors.states(self.clips)
         self.vectors = self.topics.classifier.embed(self.topics.encoded)
-        self._embeddings = self._read_embeddings() if "xclip" in descriptors.features.modalities else None
+        self._embeddings = embeddings_for_text(workspace, descriptors, self.clips)
         self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
 
     @property
     def knows_words(self) -> bool:
         return self._embeddings is not None
+
+    @cached_property
+    def main_topics(self) -> list[PileTopic]:
+        """Those that `Overview` reports."""
+        return find_topics(self.topics, self._topic_count, self._embeddings).topics
+
+    def topic(self, number: int) -> PileTopic | None:
+        """A pile of blank videos has none, and an address may be from a start with more."""
+        return next((topic for topic in self.main_topics if topic.number == number), None)
 
     def match(self, text: str) -> np.ndarray:
         """How well it fits each clip."""
@@ -168,11 +169,6 @@ class Pile:
 
     def close(self) -> None:
         self._sandboxes.close()
-
-    def _read_embeddings(self) -> np.ndarray:
-        model = NameModel.of(self._workspace, [""], ["a video"])
-        descriptors = extract(self._workspace, self.descriptors.clip_set, model.features)
-        return index_for_text(self._workspace, descriptors, self.clips, model).vectors
 
 
 def make_preview(path: Path, span: Span, side: int, file: Path) -> None:

@@ -15,6 +15,7 @@ from pipeline.collection.entries import Span
 from pipeline.execution.progress import latest_progress
 from pipeline.pages.labelling import answering
 from pipeline.pages.labelling.answering import Answer, Receipt
+from pipeline.pages.labelling.cards import topics_of
 from pipeline.pages.labelling.exporting import Export
 from pipeline.pages.labelling.listings import Listings
 from pipeline.pages.labelling.pile import LONGEST_PREVIEW
@@ -73,6 +74,11 @@ class _Class(_Body):
     agreed: str = ""
 
 
+class _Topic(_OnCards):
+    topic: int
+    name: str
+
+
 class _Undo(_Body):
     step: int
 
@@ -89,6 +95,7 @@ class _Page(_Target):
     folder: str = ""
     since: date | None = None
     until: date | None = None
+    topic: int = 1
     listing: str = Field("", alias="list")
     page: int = Field(0, ge=0)
 
@@ -148,6 +155,7 @@ def routes_of(backend: Backend) -> Blueprint:
     change("labels", _Labels, give)
     change("skip", _Skip, skip)
     change("classes", _Class, lambda body: answering.edit_class(session(), body.old, body.new, body.agreed))
+    change("topic", _Topic, lambda body: answering.label_topic(session(), body.topic, body.name, body.view))
     change("tags", _Body, lambda _: session().labels.allow_tags())
     change("undo", _Undo, lambda body: answering.undo(session(), body.step))
     change("accept", _Body, lambda _: session().labels.accept_losses())
@@ -167,8 +175,9 @@ def routes_of(backend: Backend) -> Blueprint:
     def cards() -> dict[str, Any]:
         page, before = asked(_Page), state()
         like = clip_of(page) if page.view == "like" else None
-        query = Query(page.view, page.name, like, page.text, page.folder, page.since, page.until)
-        return {"state": before, "example": like and like.name} | opened()[1].page(query, page.listing, page.page)
+        query = Query(page.view, page.name, like, page.text, page.folder, page.since, page.until, page.topic)
+        about = topics_of(session(), page.topic) if page.view == "topic" else {"example": like and like.name}
+        return {"state": before} | about | opened()[1].page(query, page.listing, page.page)
 
     @routes.get("/timeline")
     def timeline() -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pipeline.pages.labelling.results import Proposal
 from pipeline.pages.labelling.session import BATCH, Session, State
 
 type View = Literal[
-    "suggested", "checks", "finds", "rest", "like", "search", "labelled", "doubts", "skipped", "results"
+    "suggested", "checks", "finds", "rest", "like", "search", "labelled", "doubts", "skipped", "results", "topic"
 ]
 _LEAST_FIT, _GOOD_FIT = 2.0, 4.0  # of words to a clip, in standard deviations above everyday things
 _OF_A_FILE_NAME = re.compile(r"\d{3}|\w[._/\\]\w")  # the network would find something for any text
@@ -31,6 +31,7 @@ class Query:
     folder: str = ""
     since: date | None = None
     until: date | None = None
+    topic: int = 1
 
 
 class Item(NamedTuple):
@@ -60,6 +61,7 @@ class Views:
             "doubts": self._doubts,
             "skipped": self._skipped,
             "results": self._results,
+            "topic": self._topic,
         }
         return [item for item in lists[query.view](query, state) if item.clip.key not in shown]
 
@@ -135,6 +137,11 @@ class Views:
                     yield Item(clip, int(self._pile.around(clip)[0]))
             elif query.name is None or query.name in (guess or [""]):
                 yield Item(clip, guess=guess)
+
+    def _topic(self, query: Query, state: State) -> Iterator[Item]:
+        """The least typical first, since those are the ones to correct."""
+        rows = topic.rows[::-1].tolist() if (topic := self._pile.topic(query.topic)) else []
+        return (Item(self._pile.clips[row], row) for row in rows if state.is_free[row])
 
     def _with_label(self, name: str | None, state: State) -> Iterator[Item]:
         """The latest first: of one class, of none with "", or of all with None."""

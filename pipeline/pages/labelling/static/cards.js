@@ -31,6 +31,12 @@ const VIEWS = {
       : hint(),
     ...ALL_DONE,
   ],
+  topic: () => [
+    "Its least typical clips come first",
+    "Skip those that do not belong with the typical ones above, or give them another answer. Then label the rest at once.",
+    "Nothing is left here",
+    "Choose another topic or list.",
+  ],
   like: () => [`Like ${store.page.example}`, "Unlabelled clips, the most alike first.", ...ALL_DONE],
   search: ({ text }) => [text ? `“${text}”` : "All videos", searchNote(text), "Nothing matches", searchHint(text)],
   labelled: ({ name }) => [

@@ -23,6 +23,7 @@ import {
 } from "./store.js";
 import { drawExport, drawProgress, drawQuality } from "./summary.js";
 import { drawTimeline, stepEvent, zoom } from "./timeline.js";
+import { drawTopic } from "./topic.js";
 
 const { choose, chosen, playing } = commands;
 const chooser = (cardsOf) => (name) => actOnCards(() => choose(name, cardsOf()));
@@ -42,6 +43,7 @@ store.draw = () => {
   $("#desk").classList.toggle("timeline", isTimeline());
   $("#timeline").hidden = !isTimeline();
   drawCards();
+  drawTopic();
   drawControls();
   player.show(card, page.cards[page.cards.indexOf(card) + 1]);
   if (isTimeline()) drawTimeline();
