@@ -1,6 +1,7 @@
 """Codebook: fit each block's encoder on a sample of the training videos' descriptors."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -10,7 +11,9 @@ import numpy as np
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.entries import ALL_TIME, Span
-from pipeline.encoders.base import Arrays
+from pipeline.collection.splitting import DisjointSets
+from pipeline.encoders.base import Arrays, Encoder
+from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import progress_bar
 from pipeline.stages.extract import Descriptors
@@ -45,13 +48,14 @@ def fit_codebooks(
     for digest, start, end in parts:
         spans_of[digest].append(Span(start, end))
     spans = [training_spans or [ALL_TIME] for training_spans in spans_of.values()]
-    codebooks = {
-        name: workspace.cache.file(
-            "codebooks",
-            key_of(descriptors.folders[modality].name, encoder.identity(), releases(*FITTING), seed, digests + parts),
-        )
-        for name, (modality, encoder) in blocks.items()
-    }
+    recordings = _recordings_of(descriptors, train, digests)
+
+    def file_of(modality: str, encoder: Encoder) -> Path:
+        given = digests + parts + (recordings if isinstance(encoder, Vocabulary) else [])
+        key = key_of(descriptors.folders[modality].name, encoder.identity(), releases(*FITTING), seed, given)
+        return workspace.cache.file("codebooks", key)
+
+    codebooks = {name: file_of(*recipe) for name, recipe in blocks.items()}
     fixed = {name: arrays for name, (_, encoder) in blocks.items() if standalone and (arrays := encoder.standalone())}
     codebooks |= {name: workspace.cache.file("codebooks", key_of(blocks[name].encoder.identity())) for name in fixed}
 
@@ -61,6 +65,9 @@ def fit_codebooks(
             return
         modality, encoder = blocks[name]
         files = [descriptors.file(modality, video) for video in videos]
+        if isinstance(encoder, Vocabulary):
+            write_arrays(codebooks[name], encoder.fit_recordings(_read(files, spans, some) for some in recordings))
+            return
         sample = sample_descriptors(files, encoder.sample, np.random.default_rng(seed), spans)
         write_arrays(codebooks[name], encoder.fit(sample, seed=seed, threads=threads) if len(sample) else {})
 
@@ -77,6 +84,24 @@ def fit_codebooks(
             for _ in pool.imap_unordered(fit_one, pending):
                 bar.update()
     return codebooks
+
+
+def _recordings_of(descriptors: Descriptors, train: Sequence[Clip], digests: Sequence[str]) -> list[list[int]]:
+    """Indices of the videos that are near-copies of each other, or of one take."""
+    takes, recordings = DisjointSets(), defaultdict[str, list[int]](list)
+    for link in descriptors.clip_set.links:
+        takes.join(link.one, link.other)
+    for clip in train:
+        takes.join(clip.video.digest, clip.take or clip.video.digest)
+    for index, digest in enumerate(digests):
+        recordings[takes.root(digest)].append(index)
+    return list(recordings.values())
+
+
+def _read(files: Sequence[Path], spans: Sequence[Sequence[Span]], indices: Sequence[int]) -> Iterator[np.ndarray]:
+    for index in indices:
+        with reading_descriptors(files[index]) as between:
+            yield from (batch for span in spans[index] for batch in between(*span))
 
 
 def codebooks_of(workspace: Workspace, model: HasCodebooks) -> Codebooks:

@@ -31,7 +31,7 @@ SHIPPED = Path(__file__).with_name("shipped")
 @dataclass(frozen=True)
 class Graph:
     weights: Weights
-    part: Literal["image", "video", "text", "sound"]
+    part: Literal["image", "video", "text", "sound", "encoder", "decoder"]
     in_8_bits: bool = False
     layers: int = 0  # of a sound network
 
@@ -45,10 +45,15 @@ class Graph:
         """Where its graph is, if the package has it."""
         return SHIPPED / f"{self.part}{self.layers or ''}-{self.weights.network_digest[:12]}.onnx.gz"
 
+    @property
+    def is_built(self) -> bool:
+        """Whether it is a part of Whisper that needs no shipped graph, whatever its size."""
+        return self.part in ("encoder", "decoder")
+
     def exported(self) -> Path:
         if not exists(self.file):
             require("onnx", "safetensors")
-            if not self.shipped.exists():
+            if not (self.is_built or self.shipped.exists()):
                 require("onnxscript", "torch", "transformers", who=f"converting {self.weights.name}", extra="convert")
             with write_errors(self.file), locked(self.file.with_suffix(".lock")):
                 if not exists(self.file):
@@ -75,9 +80,12 @@ class Network:
         self._on_gpu = device == "cuda" or (device == "auto" and not _why_no_gpu() and _claim_gpu() is not None)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.run({"input": values})[0]
+
+    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         if self._on_gpu:
             try:
-                return _run(self._gpu_session, values)
+                return _run(self._gpu_session, inputs)
             except Exception as error:  # ONNX Runtime's have no common class
                 cause = f"the GPU cannot run {self._graph.weights.name} ({first_line(error)})"
                 if self._device == "cuda":
@@ -87,13 +95,13 @@ class Network:
                 vars(self).pop("_gpu_session", None)
         session = self._cpu_session
         with _weights_errors(self._graph.weights):
-            return _run(session, values)
+            return _run(session, inputs)
 
     @cached_property
     def _cpu_session(self) -> Any:
         file = self._graph.exported()
         try:
-            return _start(file, _CPU)
+            return start_session(file)
         except MemoryError:
             raise
         except Exception as error:
@@ -101,7 +109,7 @@ class Network:
 
     @cached_property
     def _gpu_session(self) -> Any:
-        session = _start(self._graph.for_gpu().exported(), _GPU)
+        session = start_session(self._graph.for_gpu().exported(), _GPU)
         if _GPU not in session.get_providers():
             raise RuntimeError("its CUDA libraries or its driver did not load")
         return session
@@ -127,10 +135,13 @@ def prepare(graph: Graph, device: Device) -> None:
 def export_graph(graph: Graph, file: Path) -> None:
     import_runtime()
     from pipeline.modalities.pretrained.graphs import filled, write_network
+    from pipeline.modalities.pretrained.whisper_graphs import build
 
     logging.disable(logging.WARNING)
     with _weights_errors(graph.weights):
-        if graph.shipped.exists():
+        if graph.is_built:
+            model = build(graph.weights, graph.part)
+        elif graph.shipped.exists():
             model = filled(graph.shipped, graph.weights)
         else:
             from pipeline.modalities.pretrained.export import export
@@ -146,7 +157,7 @@ def import_runtime() -> Any:
     return onnxruntime
 
 
-def _start(file: Path, provider: str) -> Any:
+def start_session(file: Path, provider: str = _CPU) -> Any:
     runtime = import_runtime()
     if provider == _GPU:
         runtime.preload_dlls()  # CUDA's libraries, where pip has installed them
@@ -158,11 +169,11 @@ def _start(file: Path, provider: str) -> Any:
     return runtime.InferenceSession(file, options, providers=providers, enable_fallback=False)
 
 
-def _run(session: Any, values: np.ndarray) -> np.ndarray:
-    (output,) = session.run(None, {"input": values})
-    if not np.isfinite(output).all():
+def _run(session: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    outputs = session.run(None, inputs)
+    if not np.isfinite(outputs[0]).all():
         raise ValueError("it gives values that are not finite")
-    return output
+    return outputs
 
 
 @contextmanager
