@@ -23,6 +23,7 @@ from pipeline.modalities.activity import Activity
 from pipeline.modalities.base import Device, Modality, Section
 from pipeline.modalities.mfcc import Mfcc
 from pipeline.modalities.pretrained.image import Pretrained
+from pipeline.modalities.pretrained.speech import Speech
 from pipeline.modalities.pretrained.whisper import Whisper
 from pipeline.modalities.pretrained.xclip import XClip
 from pipeline.modalities.sift import Sift
@@ -66,6 +67,7 @@ class Features(Section):
     pretrained: Pretrained = Pretrained()
     xclip: XClip = XClip()
     whisper: Whisper = Whisper()
+    speech: Speech = Speech()
     activity: Activity = Activity()
 
     modalities: tuple[str, ...] = ("sift", "stip", "mfcc")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.topic_names import things_shown
+from pipeline.analysis.topic_names import name_of, things_shown, words_said
 from pipeline.collection.splitting import group_numbers
 from pipeline.encoders.base import unit
 from pipeline.execution.process import one_thread
@@ -32,7 +32,7 @@ class PileTopics(NamedTuple):
 
 
 def find_topics(pile: Topics, count: int | None, embeddings: np.ndarray | None) -> PileTopics:
-    """They are named by X-CLIP's `embeddings`, if there are any."""
+    """They are named by X-CLIP's `embeddings`, if there are any, and by what is said."""
     clips, shares = pile.clips, np.zeros(len(pile.clips))
     # In order of content, so that names have no part in the result.
     evident = np.flatnonzero(pile.encoded.topics.any(axis=1)).tolist()
@@ -48,9 +48,10 @@ def find_topics(pile: Topics, count: int | None, embeddings: np.ndarray | None) 
     shares[rows] = best**2 / np.maximum(np.square(cosines.clip(0)).sum(axis=1), 1e-12)
     ranked = np.argsort(-best, kind="stable")
     members = sorted((rows[ranked[main[ranked] == topic]] for topic in np.unique(main)), key=len, reverse=True)
-    names = [[] for _ in members] if embeddings is None else things_shown(pile.workspace, embeddings, members)
+    things = [[] for _ in members] if embeddings is None else things_shown(pile.workspace, embeddings, members)
+    names = map(name_of, things, words_said(pile, groups, members), strict=True)
     topics = [
-        PileTopic(number, ", ".join(name), some, _varied(some, groups, _TYPICAL))
+        PileTopic(number, name, some, _varied(some, groups, _TYPICAL))
         for number, (name, some) in enumerate(zip(names, members, strict=True), 1)
     ]
     oddest = _varied(rows[np.argsort(company, kind="stable")], groups, min(_ODDEST, len(rows) // _CLIPS_PER_ODD_ONE))

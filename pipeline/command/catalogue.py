@@ -107,7 +107,7 @@ TASKS = (
     ),
     Task(
         "Search",
-        "Find the videos, or the moments, that fit some words or are like an example. It needs no labels.",
+        "Find the videos or moments that fit some words, say them, or are like an example. It needs no labels.",
         "search:search",
         'pile --text "a dog on a beach" --top 10 --export clips',
         files="search:FILES",

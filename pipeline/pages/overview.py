@@ -13,6 +13,7 @@ from pipeline.collection.near_copies import Copy
 from pipeline.pages.page import Pictures, write_page
 from pipeline.stages.extract import Descriptors
 from pipeline.stages.times_of_day import starts_of
+from pipeline.stages.transcripts import SPEECH
 
 _MOST_TYPICAL, _PICTURES = 6, 300  # of one topic, and of all
 
@@ -64,6 +65,7 @@ def write_overview_page(
         days=sorted(start.date() for start in starts.values()),
         topics=list(map(shown, found.topics)),
         can_name="xclip" in descriptors.features.modalities,
+        has_speech=SPEECH in descriptors.features.modalities,
         has_subjects=descriptors.features.follows_subjects,
         odd=[clips[row] for row in found.oddest],
         copies=[copy for copy in copies if copy.kind != "same take"],

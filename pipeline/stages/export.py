@@ -13,7 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.collection.clips import Clip, Video
+from pipeline.collection import entries
+from pipeline.collection.clips import Clip, ClipSet, Video
 from pipeline.collection.entries import Span
 from pipeline.collection.labels import plain
 from pipeline.errors import PipelineError, explain
@@ -21,7 +22,11 @@ from pipeline.execution.progress import QUIET_SECONDS, progress_bar
 from pipeline.execution.sandbox import Call
 from pipeline.formats.predictions import Judged, Prediction
 from pipeline.formats.timeline import write_timeline
+from pipeline.modalities.pretrained.speech import Speech
+from pipeline.settings import Features
+from pipeline.stages.extract import extract
 from pipeline.stages.scan import timings_of
+from pipeline.stages.transcripts import SPEECH, transcript_of
 from pipeline.stages.workspace import Workspace
 from pipeline.storage import sidecars
 from pipeline.storage.files import key_of, write_errors
@@ -33,6 +38,7 @@ FOLDERS = {"folders": "by-class"} | {kind: kind for kind in ("copies", "clips", 
 BY_VIDEO = "subtitles", "xmp"  # one file holds all of a video's classes
 BY_PATH = "folders", "xmp"  # made again when a video has moved
 _UNSAFE = re.compile(r'[\x00-\x1f\udc80-\udcff/\\:*?"<>|]|^[. -]|[. ]$')  # on any usual file system, or in a command
+_TRANSCRIPTS = "transcripts"
 _LONGEST_NAME = 120  # bytes
 type Limits = Mapping[Video, Collection[str]]  # the classes to export, of the videos that are not exported whole
 
@@ -78,13 +84,18 @@ def export(
     wanted: Mapping[str, Sequence[Judged]],
     folder: Path,
     limits: Mapping[str, Limits] | None = None,
+    features: Features | None = None,
 ) -> tuple[Exports, list[str]]:
-    """Make each kind of export of its clips, whose spans have one class each. Warns of files that were not made."""
+    """Make each kind of export of its clips, whose spans have one class each. Warns of files that were not made.
+
+    If the `features` that judged them have speech, or else the settings do, subtitles come with transcripts.
+    """
     exports, warnings = Exports(), []
+    speech = next((each.speech for each in (features, workspace.settings) if each and SPEECH in each.modalities), None)
     for kind, judged in wanted.items():
         (top := folder / FOLDERS[kind]).mkdir()
         limit = limits[kind] if limits else {}
-        job = _Job(workspace, top, judged, limit)
+        job = _Job(workspace, top, judged, limit, speech)
         made = _MAKERS[kind](job)
         renewed = exports.renewed[top.name] = {
             source for item in judged for source in sources_of(kind, item.clip, limit.get(item.clip.video))
@@ -116,6 +127,7 @@ class _Job:
     top: Path
     judged: Sequence[Judged]
     limit: Limits
+    speech: Speech | None
     failures: dict[Path, tuple[Prediction, str]] = field(default_factory=dict)
 
     @cached_property
@@ -211,13 +223,37 @@ def _clips(job: _Job) -> _Made:
 def _subtitles(job: _Job) -> _Made:
     cues = defaultdict(list)
     for span in sorted(job.spans, key=lambda span: (span.clip.span, span.predicted)):
-        times = " --> ".join(map(_stamp, span.clip.span or ()))
-        cues[span.clip.path].append(f"{times}\n{html.escape(escape(span.predicted), quote=False)}")
+        cues[span.clip.path].append((span.clip.span, span.predicted))
     whole = [Prediction(item.clip, "", 0.0) for item in job.judged if item.clip.video not in job.limit]
     made = {job.top / f"{job.stems[span.clip.path]}.vtt": span for span in whole + job.spans}
     for file, span in made.items():
-        file.write_text("\n\n".join(["WEBVTT", *cues[span.clip.path]]) + "\n", encoding="utf-8")
+        _write_cues(file, cues[span.clip.path])
+    return made | _transcripts(job, list(made.values()))
+
+
+def _transcripts(job: _Job, spans: Sequence[Prediction]) -> _Made:
+    """Of those videos in which anything is said. They have a folder, where no video's name can take theirs."""
+    if not job.speech or not spans:
+        return {}
+    clip_set = ClipSet(entries.Collection(job.top, []), [replace(span.clip, span=None) for span in spans], [])
+    descriptors, made = extract(job.workspace, clip_set, Features(modalities=(SPEECH,), speech=job.speech)), {}
+    unheard = {note.entry.path: note.reason for note in descriptors.clip_set.skipped}
+    for span in spans:
+        file = job.top / _TRANSCRIPTS / f"{job.stems[span.clip.path]}.vtt"
+        if reason := unheard.get(span.clip.path):
+            job.failures[file] = span, f"transcribed from {span.clip.name}: {reason}"
+        elif cues := list(transcript_of(descriptors, span.clip.video).cues()):
+            file.parent.mkdir(exist_ok=True)
+            _write_cues(file, cues)
+            made[file] = span
     return made
+
+
+def _write_cues(file: Path, cues: Sequence[tuple[Span | None, str]]) -> None:
+    blocks = (
+        f"{' --> '.join(map(_stamp, span or ()))}\n{html.escape(escape(text), quote=False)}" for span, text in cues
+    )
+    file.write_text("\n\n".join(["WEBVTT", *blocks]) + "\n", encoding="utf-8")
 
 
 def _timelines(job: _Job) -> _Made:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.collection.clips import Clip, Video, distinct, moments_of
+from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import batches
 from pipeline.settings import trust_in
@@ -57,7 +58,10 @@ class Topics:
         folders = self.descriptors.folders
         recipes = [(folders[name].name, encoder.identity()) for name, encoder in features.blocks.values()]
         choices = [*map(trust_in, features.blocks)], settings.seed, settings.model.topics, settings.model.seed
-        return key_of(MODEL_VERSION, releases(*FITTING), recipes, choices, sorted({clip.key for clip in self.clips}))
+        clips: list[object] = [*sorted({clip.key for clip in self.clips})]
+        if any(isinstance(encoder, Vocabulary) for _, encoder in features.blocks.values()):
+            clips.append(sorted(self.descriptors.clip_set.links))  # near-copies decide which words it has
+        return key_of(MODEL_VERSION, releases(*FITTING), recipes, choices, clips)
 
     def rows_of(self, descriptors: Descriptors, clips: Sequence[Clip]) -> Quantised:
         """The blocks of any clips, by the pile's codebooks."""

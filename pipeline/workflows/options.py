@@ -132,6 +132,9 @@ class Options:
     ] = None
     like: Annotated[Path | None, Flag("VIDEO", Search="A video, to find others like it", affects_cache=False)] = None
     text: Annotated[str | None, Flag("WORDS", Search="What to look for, in English. Needs the pretrained extra")] = None
+    said: Annotated[
+        str | None, Flag("WORDS", Search="Spoken words to look for, in any language. Needs the pretrained extra")
+    ] = None
     topics: Annotated[
         int | None,
         Flag(
@@ -233,7 +236,7 @@ class Options:
     def cache_user(self) -> str:
         """Equal for runs of which `Clean` need keep only the latest one's files."""
         defaults = {flag.name: getattr(Options, flag.name) for flag in FLAGS if not flag.affects_cache}
-        return key_of(repr(replace(self, **defaults, text=self.text and "any")))
+        return key_of(repr(replace(self, **defaults, text=self.text and "any", said=self.said and "any")))
 
 
 def _declared_flags() -> list[Flag]:

@@ -27,6 +27,7 @@ from pipeline.formats.predictions import (
 )
 from pipeline.pages.page import GALLERY, Pictures
 from pipeline.pages.prediction import write_prediction_page
+from pipeline.settings import Features
 from pipeline.stages.export import FOLDERS, describe_exports, export, narrowed, parse_exports, parse_only, sources_of
 from pipeline.stages.extract import check_readable
 from pipeline.stages.names import NameModel, texts_of
@@ -76,7 +77,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
         run = _judge(answers, 0 if recall else workspace.settings.prediction.min_familiarity)
         run = replace(earlier.followed_by(run, present, afresh=not options.append), is_appended=is_appended)
         runs = stored.standing([*earlier.runs, run])
-        exports, uncut = _export(workspace, runs, kinds, only, present, folder)
+        exports, uncut = _export(workspace, runs, kinds, only, present, folder, model.features)
         if not options.append or earlier.lacks(runs[-1]):
             stored.write_run(folder, results.path, runs[-1])
         if options.append and not earlier.runs:
@@ -136,14 +137,20 @@ def _judge(answers: Predictor, min_familiarity: float) -> Run:
 
 
 def _export(
-    workspace: Workspace, runs: Sequence[Run], kinds: Sequence[str], only: Sequence[str], present: ClipSet, folder: Path
+    workspace: Workspace,
+    runs: Sequence[Run],
+    kinds: Sequence[str],
+    only: Sequence[str],
+    present: ClipSet,
+    folder: Path,
+    features: Features,
 ) -> tuple[Exports, list[str]]:
     """It notes in the last run what was exported."""
     due, limits = {}, {}
     for kind in kinds:
         videos, limits[kind] = due_for_export(runs, kind, present, only)
         due[kind] = [video._replace(spans=spans_by_class(video.spans)) for video in videos]
-    exports, uncut = export(workspace, due, folder, limits)
+    exports, uncut = export(workspace, due, folder, limits, features)
     standing = {judged.clip.video.digest for run in runs for judged in run.judged}
     unfinished = {key.partition(" ")[0] for key in runs[-1].replaces} - standing
     for kind, judged in due.items():

@@ -23,7 +23,8 @@ from tests.cameras import crossing, film
 from tests.videos import encode, scene, tune
 
 GOLDEN = Path(__file__).with_name("golden.json")
-MODALITIES = {name: modality for name, modality in Settings() if hasattr(modality, "consumer")}
+# Speech gives words and not numbers, and its own tests name them.
+MODALITIES = {name: modality for name, modality in Settings() if hasattr(modality, "consumer") and name != "speech"}
 NETWORKS = {"pretrained": {"dimensions": 384}, "xclip": {"dimensions": 512}, "whisper": {"dimensions": 512}}
 FEW_WORDS = {"words": 30, "iterations": 3}
 BLOCKS = Settings(

@@ -16,7 +16,7 @@ from pipeline.storage.lookup import exists, is_file, is_folder
 from pipeline.storage.text import say
 
 CONFIG, PREPROCESSING, TENSORS = FILES = "config.json", "preprocessor_config.json", "model.safetensors"
-TOKENIZER = "tokenizer.json"
+TOKENIZER, GENERATION = "tokenizer.json", "generation_config.json"
 say_once = cache(say)  # each task of a chain comes the same way
 
 
@@ -28,6 +28,7 @@ class Release(NamedTuple):
 RELEASES = {
     "facebook/dinov2-small": Release("ed25f3a31f01632728cabb09d1542f84ab7b0056", 88),
     "microsoft/xclip-base-patch32": Release("a2e27a78a2b5d802e894b8a1ef14f3a8ce490963", 789),
+    "onnx-community/pyannote-segmentation-3.0": Release("733a93b6473d019a773298e08cefa686894b1854", 6),
     "openai/whisper-base": Release("e37978b90ca9030d5170a5c07aadb050351a65bb", 291),
 }
 
@@ -50,16 +51,16 @@ class Weights:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self._read_json(CONFIG)
+        return self.json(CONFIG)
 
     @cached_property
     def preprocessing(self) -> dict[str, Any]:
-        return self._read_json(PREPROCESSING) if exists(self.folder / PREPROCESSING) else {}
+        return self.json(PREPROCESSING) if exists(self.folder / PREPROCESSING) else {}
 
     def unusable(self, cause: object) -> PipelineError:
         return PipelineError(f"{self.name}: {first_line(cause)}; {self.advice}")
 
-    def _read_json(self, name: str) -> dict[str, Any]:
+    def json(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.folder / name).read_bytes()))
         except ValueError, TypeError:
@@ -86,7 +87,7 @@ def find_weights(name: str, revision: str | None, files: Sequence[str], advice: 
         return _in_folder(Path(name).expanduser().resolve(), files, advice)
     revision = revision or (RELEASES[name].commit if name in RELEASES else None)
     for file in files:
-        folder = _fetch(name, file, revision, files, advice).parent
+        folder = _fetch(name, file, revision, files, advice).parents[file.count("/")]
         revision = folder.name
     return Weights(name, folder, advice, revision)
 

@@ -14,7 +14,7 @@ from pipeline.modalities.sound import SAMPLE_RATE, SpanListener, band_powers, is
 
 _USUAL_SPECTRUM = {"n_fft": 400, "hop_length": 160, "feature_size": 80, "sampling_rate": SAMPLE_RATE}
 _STATES_PER_DESCRIPTOR = 25  # half a second
-_EVEN_LEVEL = 1e-2  # a mean power
+EVEN_LEVEL = 1e-2  # a mean power
 _SILENCE = 1e-9
 
 
@@ -55,7 +55,7 @@ class _WhisperListener(SpanListener):
         bands, powers = band_powers(frames, self._bands), frames.var(axis=1)
         if (level := float(powers.mean())) < _SILENCE or is_hiss(bands, level, self.hop):
             return
-        states = self._settings.network(log_mel(bands * (_EVEN_LEVEL / level)))
+        states = self._settings.network(log_mel(bands * (EVEN_LEVEL / level)))
         firsts = np.arange(max(1, round(len(states) / _STATES_PER_DESCRIPTOR))) * _STATES_PER_DESCRIPTOR
         sizes = np.diff(firsts, append=len(states))
         audible = np.maximum.reduceat(powers, 2 * firsts) > _SILENCE  # a state spans two frames

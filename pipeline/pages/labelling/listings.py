@@ -99,6 +99,6 @@ class Listings:
             label, is_check = labelled.names_over(clip), item.role == "check"
             # A check does not show its guess, which would sway the answer.
             card = card_of(pile, labelled, clip, label, None if is_check else item.guess)
-            yield card | {"check": is_check, "changed": label != listing.first_seen[clip.key]}
+            yield card | {"check": is_check, "said": item.said, "changed": label != listing.first_seen[clip.key]}
         for marked in sorted(ranges, key=lambda marked: marked.span or ()):
             yield card_of(pile, labelled, marked, labelled.names_of(marked), None) | {"changed": True}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from pipeline.stages.index import embeddings_for_text
 from pipeline.stages.names import NameModel
 from pipeline.stages.times_of_day import starts_of
 from pipeline.stages.topics import Topics, clips_of_pile
+from pipeline.stages.transcripts import SPEECH, Said, transcript_of
 from pipeline.stages.workspace import Workspace
 from pipeline.storage.archive import read_arrays, write_arrays
 from pipeline.storage.cache import entry_in
@@ -69,6 +70,7 @@ class Pile:
         self.states = descriptors.states(self.clips)
         self.vectors = self.topics.classifier.embed(self.topics.encoded)
         self._embeddings = embeddings_for_text(workspace, descriptors, self.clips)
+        self._transcript_of = cache(partial(transcript_of, descriptors))
         self._sandboxes, self.previews_at_once = Sandboxes(), threading.Semaphore(min(2, workspace.workers.jobs))
 
     @property
@@ -88,6 +90,17 @@ class Pile:
         """How well it fits each clip."""
         assert self._embeddings is not None
         return NameModel.of(self._workspace, [""], [text]).match(self._embeddings)[:, 0]
+
+    @property
+    def knows_speech(self) -> bool:
+        return SPEECH in self.descriptors.features.modalities
+
+    def saying(self, phrase: str, video: Video) -> dict[int, Said]:
+        """The rows of its clips in which that is said, each with the first time. Between events, it is the nearest."""
+        found, whole = dict[int, Said](), self.clips[self._rows[video][0]]
+        for said in self._transcript_of(video).find(phrase) if self.knows_speech else ():
+            found.setdefault(int(self.around(replace(whole, span=said.span))[0]), said)
+        return found
 
     def rows_of(self, video: Video) -> range:
         return self._rows[video]

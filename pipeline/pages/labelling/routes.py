@@ -168,7 +168,11 @@ def routes_of(backend: Backend) -> Blueprint:
         """What never changes."""
         pile = session().pile
         about = {"knows_words": pile.knows_words, "has_subjects": pile.has_subjects, "results": backend.results_name}
-        return about | {"folders": pile.catalogue.folders, "days": pile.catalogue.days}
+        return about | {
+            "knows_speech": pile.knows_speech,
+            "folders": pile.catalogue.folders,
+            "days": pile.catalogue.days,
+        }
 
     # The state comes before the cards, so that they are never older than its version says.
     @routes.get("/cards")

@@ -41,6 +41,7 @@ class Item(NamedTuple):
     role: Literal["", "suggestion", "check"] = ""
     classes: Sequence[str] = ()  # among which the model guessed
     fits_poorly: bool = False  # the words of a search
+    said: str = ""  # those words, among the others that are said around them
 
 
 class Views:
@@ -99,8 +100,8 @@ class Views:
         return self._best(vectors @ vectors[self._pile.around(example)].mean(axis=0), others)
 
     def _search(self, query: Query, state: State) -> Iterator[Item]:
-        """The videos whose names have each word, and then the unlabelled clips that the words describe."""
-        pile, words, named = self._pile, plain(query.text).split(), set()
+        """The videos whose names have each word, the clips that say the words, and unlabelled ones that show them."""
+        pile, words, named, heard = self._pile, plain(query.text).split(), set(), set()
         videos = pile.catalogue.select(query.folder, query.since, query.until)
         if query.name is not None:
             labelled = self._with_label(query.name, state)
@@ -110,10 +111,15 @@ class Views:
             if video.video not in named and all(word in pile.catalogue.plain_name(video) for word in words):
                 named.add(video.video)
                 yield Item(video, pile.row_of.get(video.key))
+        for content in dict.fromkeys(video.video for video in videos if words):
+            for row, said in pile.saying(query.text, content).items():
+                if content not in named or pile.clips[row].span:  # or else it is listed already
+                    heard.add(row)
+                    yield Item(pile.clips[row], row, said=said.in_context)
         if words and pile.knows_words and not _OF_A_FILE_NAME.search(query.text):
             scores, allowed = self._match(query.text), {video.video for video in videos} - named
             for item in self._best(scores, state.is_open & (scores >= _LEAST_FIT)):
-                if item.clip.video in allowed:
+                if item.clip.video in allowed and item.row not in heard:
                     yield item._replace(fits_poorly=bool(scores[item.row] < _GOOD_FIT))
 
     def _labelled(self, query: Query, state: State) -> Iterator[Item]:

@@ -71,13 +71,16 @@ function hint() {
 function searchNote(text) {
   if (store.page.fits_poorly)
     return "Nothing here fits these words well. These are only the nearest, and may be unrelated.";
-  return text && store.pile.knows_words ? "By name, and then unlabelled clips that the words describe." : "By name.";
+  const { knows_speech, knows_words } = store.pile;
+  const later = [knows_speech && "clips that say the words", knows_words && "unlabelled clips that the words describe"];
+  return `${["By name", ...(text ? later.filter(Boolean) : [])].join(", and then ")}.`;
 }
 
 function searchHint(text) {
   if (!text) return "No video passes these filters.";
-  if (store.pile.knows_words) return "No name has these words, and no unlabelled clip looks like them.";
-  return "No video's name has these words. To search by what videos show, start Label with --config pretrained.";
+  const unheard = store.pile.knows_speech ? "Nobody was heard to say these words. " : "";
+  if (store.pile.knows_words) return `${unheard}No name has these words, and no unlabelled clip looks like them.`;
+  return `${unheard}No video's name has these words. To search by what videos show, start Label with --config pretrained.`;
 }
 
 const listed = (names) => names.join(", ") || NONE;
@@ -88,6 +91,7 @@ function tile(card) {
   const part = (className, ...children) => element("span", { className }, ...children);
   const file = part("file", element("bdi", {}, card.name));
   const parts = [part("tick"), part("time", time), file, part("says"), part("says rival")];
+  if (card.said) parts.push(element("q", { dir: "auto" }, card.said));
   return element("div", { className: "tile", role: "option", title: card.name }, picture, ...parts);
 }
 
@@ -134,7 +138,7 @@ export function drawCards() {
   $("#heading p").hidden = !page.cards.length;
   $("#nothing").hidden = page.cards.length > 0;
   $("#cards").classList.toggle("wide", pile.has_subjects);
-  const names = cards.map((card) => [keyOf(card), card.name]);
+  const names = cards.map((card) => [keyOf(card), card.name, card.said]);
   fill($("#cards"), names, () => cards.map(tile));
   for (const [index, card] of cards.entries()) drawTile($("#cards").children[index], card);
   drawPaging();
@@ -157,7 +161,8 @@ function drawFilters() {
   const { view, pile } = store;
   const { name, folder, since, until } = $("#filters").elements;
   const option = (value, text) => element("option", { value }, text);
-  $("#search input").placeholder = pile.knows_words ? "Search names or scenes" : "Search names";
+  const searched = ["Search names", pile.knows_speech && "speech", pile.knows_words && "scenes"];
+  $("#search input").placeholder = searched.filter(Boolean).join(" or ");
   $("#filters").hidden = !["search", "results"].includes(view.view);
   fill(name, allNames(), () => [option(ANY, "Any class"), ...allNames().map((each) => option(each, each || NONE))]);
   fill(folder, 0, () => [option("", "Any folder"), ...pile.folders.map((each) => option(each, each))]);
