@@ -28,9 +28,10 @@ _MOST_PICTURES = 1000  # of one video; later events get its ordinary thumbnails
 def picture_events(workspace: Workspace, descriptors: Descriptors) -> Callable[[Clip], bytes]:
     """Gives the function from a clip to a JPEG file of its first event, or else to its thumbnail."""
     folder = workspace.cache.folder("previews", key_of(_VERSION, descriptors.folders["activity"].name))
-    done, calls = digests_in(folder), dict[Video, Call]()
-    for video in {clip.video for clip in descriptors.clip_set.clips if clip.video.digest not in done}:
-        if descriptors.timeline(video).events:
+    videos = {clip.video for clip in descriptors.clip_set.clips}
+    done, calls = digests_in(folder, [video.digest for video in videos]), dict[Video, Call]()
+    for video in videos:
+        if video.digest not in done and descriptors.timeline(video).events:
             arguments = video.path, descriptors.file("activity", video), entry_in(folder, video.digest)
             seconds = descriptors.lengths[video]
             calls[video] = Call(arguments, (video.path,), seconds, workspace.settings.videos.time_limit(seconds))

@@ -134,7 +134,8 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
     activity = folder_of(features.activity) if features.uses_activity else None
     wanted = Descriptors(clip_set, features, folders, summaries, activity)
     verdict_folder = cache.folder("verdicts", decoder_key())
-    videos, unreadable = dict.fromkeys(clip.video for clip in clip_set.clips), digests_in(verdict_folder)
+    videos = dict.fromkeys(clip.video for clip in clip_set.clips)
+    unreadable = digests_in(verdict_folder, [video.digest for video in videos])
     failures = {v: read_value(entry_in(verdict_folder, v.digest)) for v in videos if v.digest in unreadable}
     failures |= {video: reason for video, reason in workspace.failures.items() if video in videos}
     if pending := _lacking([video for video in videos if video not in failures], wanted):
@@ -152,7 +153,7 @@ def extract(workspace: Workspace, clip_set: ClipSet, features: Features, *, prel
 def _lacking(videos: list[Video], wanted: Descriptors) -> list[Video]:
     digests, lacking = {video.digest for video in videos}, set()
     for folder in (wanted.summaries, *wanted.folders.values()):
-        lacking |= digests - digests_in(folder)
+        lacking |= digests - digests_in(folder, digests)
     return [video for video in videos if video.digest in lacking]
 
 

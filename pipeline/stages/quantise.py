@@ -120,9 +120,9 @@ def quantise(workspace: Workspace, descriptors: Descriptors, codebooks: Codebook
     for clip in clips:
         wanted[clip.video].append(clip.span)
     spans = {video: tuple(sorted(set(video_spans), key=_in_time)) for video, video_spans in wanted.items()}
-    missing = defaultdict(list)
+    missing, digests = defaultdict(list), [video.digest for video in spans]
     for recipe in recipes.values():
-        done = digests_in(recipe.blocks)
+        done = digests_in(recipe.blocks, digests)
         for video, video_spans in spans.items():
             if video_spans == _WHOLE:
                 is_there = video.digest in done

@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -134,10 +134,10 @@ def entry_in(folder: Path, digest: str) -> Path:
     return folder.joinpath(digest[:2], f"{digest}.npz")
 
 
-def digests_in(folder: Path) -> set[str]:
+def digests_in(folder: Path, among: Collection[str]) -> set[str]:
     """Listing is far quicker than a look for each file, and strings are quicker than paths."""
-    names = (name for part in names_in(folder) for name in names_in(folder / part))
-    return {name.removesuffix(".npz") for name in names if name.endswith(".npz")}
+    names = (name for part in {digest[:2] for digest in among} for name in names_in(folder / part))
+    return {name.removesuffix(".npz") for name in names if name.endswith(".npz")}.intersection(among)
 
 
 def _is_closed_to_us(folder: Path) -> bool:

@@ -12,12 +12,13 @@ from pipeline.workflows.running import Options, open_workspace
 
 def test_files_are_spread_over_subfolders_and_found_again(tmp_path):
     folder, digests = Cache(tmp_path).folder("counts", key_of()), {key_of(number) for number in range(300)}
-    assert digests_in(folder) == set()
+    assert digests_in(folder, digests) == set()
     for digest in digests:
         write_value(entry_in(folder, digest), 0)
     assert max(len(list(shard.iterdir())) for shard in folder.iterdir()) < 10
     write_value(folder / f"{key_of('flat')}.npz", 0)
-    assert digests_in(folder) == digests
+    assert digests_in(folder, {*digests, key_of("flat")}) == digests
+    assert digests_in(folder, [key_of(0), key_of("absent")]) == {key_of(0)}
 
 
 def test_clean_removes_unneeded_files_of_both_layouts_with_their_folders(tmp_path):
