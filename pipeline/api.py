@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from pipeline.analysis.recall import plan_recall
 from pipeline.collection.entries import NO_TAGS, TAG_SEPARATOR, Collection, Entry, parse_label, pool_tags
 from pipeline.collection.labels import UNLABELLED
 from pipeline.errors import PipelineError, PipelineWarning
+from pipeline.execution.keeping import kept_or
 from pipeline.formats.model import Model, read_model
 from pipeline.formats.predictions import Prediction, Predictions
 from pipeline.settings import PredictionSettings
@@ -226,7 +226,7 @@ def events(
 
     def workflow(workspace: Workspace) -> tuple[list[Prediction], list[str]]:
         descriptors = watch(workspace, list_videos(workspace, collection), options)
-        return [span for video in find_events(descriptors)[0] for span in video.spans], warnings_of(descriptors)
+        return [span for video in find_events(descriptors) for span in video.spans], warnings_of(descriptors)
 
     collection = _collection(videos)
     options = replace(_options("Events", collection, config, workdir, jobs), sensitivity=sensitivity, mask=mask)
@@ -274,8 +274,8 @@ def _run[Result](
     workflow: Callable[[Workspace], tuple[Result, list[str]]], options: Options, stacklevel: int = 3
 ) -> Result:
     workspace = open_workspace(options)
-    with closing(workspace.workers):
-        result, messages = run(lambda workspace, _: workflow(workspace), workspace, options)
+    with kept_or(workspace.workers) as workers:
+        result, messages = run(lambda workspace, _: workflow(workspace), replace(workspace, workers=workers), options)
     for message in messages:
         warnings.warn(message, PipelineWarning, stacklevel=stacklevel)
     return result

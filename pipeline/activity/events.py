@@ -1,6 +1,7 @@
 """A video's activity, as samples at a steady rate; the events that they make; and how a crop follows each."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -155,7 +156,13 @@ class Timeline:
 
     def within(self, start: float, end: float) -> list[Event]:
         """The events that reach into a span."""
-        return [event for event in self.events if event.start < end and start < event.end]
+        first = bisect_right(self.events, start, key=lambda event: event.end)
+        return self.events[first : bisect_left(self.events, end, key=lambda event: event.start)]
+
+    def box_within(self, start: float, end: float) -> Box | None:
+        """All that a span's events pass through, or None if nothing is seen in it."""
+        boxes = [event.box for event in self.within(start, end) if event.box]
+        return Box.around(np.array(boxes)) if boxes else None
 
     def spans_within(self, start: float, end: float) -> list[tuple[float, float]]:
         """Those events' times, none too short for a manifest. The pauses between events leave room for that."""

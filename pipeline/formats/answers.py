@@ -9,11 +9,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from pipeline.activity.events import Box
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import Entry, Note, Span
 from pipeline.collection.recording_times import recording_start
@@ -22,7 +24,7 @@ from pipeline.formats.predictions import Judged, Prediction, Predictions, with_t
 from pipeline.storage.lookup import names_in
 
 FOLDER = ".rtm-answers"
-VERSION = 2  # 1 had no times, and no thresholds for recall
+VERSION = 3  # 2 had no boxes, and 1 also no times and no thresholds for recall
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _lines_of(run: Run) -> Iterator[object]:
             (s.clip.span, s.predicted, s.confidence, s.familiarity, s.note, s.tags, *s.confidences)
             for s in judged.spans
         ]
-        yield "judged", _cells_of(judged.clip), judged.seconds, spans
+        yield "judged", _cells_of(judged.clip), judged.seconds, spans, *(span.box for span in judged.spans)
     for kind, rows in (("row", run.predictions), ("suggestion", run.suggested)):
         for n, clip in enumerate(rows.clips):
             threshold = None if rows.thresholds is None else float(rows.thresholds[n])
@@ -169,7 +171,7 @@ def _read_run(file: Path) -> Run:
             return jpegs.read(size)
         return b""
 
-    def judged(cells: list[Any], seconds: float, spans: list[Any]) -> Judged:
+    def judged(cells: list[Any], seconds: float, spans: list[Any], *boxes: Any) -> Judged:
         clip = _clip_of(*cells)
         answers = [
             Prediction(
@@ -180,8 +182,9 @@ def _read_run(file: Path) -> Run:
                 note,
                 _as_tuple(tags),
                 confidences=tuple(each),
+                box=box and Box(*box),
             )
-            for span, name, confidence, familiarity, note, tags, *each in spans
+            for (span, name, confidence, familiarity, note, tags, *each), box in zip_longest(spans, boxes)
         ]
         return Judged(clip, seconds, with_times_of_day(answers, starts))
 

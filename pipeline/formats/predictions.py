@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from pipeline.activity.events import Box
 from pipeline.collection.clips import Clip
 from pipeline.collection.columns import CONTENT_COLUMN
 from pipeline.collection.entries import TAG_SEPARATOR, Note
@@ -34,6 +35,7 @@ class Prediction(NamedTuple):
     tags: tuple[str, ...] | None = None  # the likeliest first; None where a model of classes gives one
     time: datetime | None = None  # when its clip begins, if that is known
     confidences: tuple[float, ...] = ()  # of each of its `tags`, where a threshold for recall may have given some
+    box: Box | None = None  # of what moves in a span of a fixed camera's video
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -209,7 +211,7 @@ def write_spans(
 
     `extras` are further columns, each with what gives its cell.
     """
-    extras = dict(extras or {})
+    extras = (BOX_COLUMNS if any(span.box for span in spans) else {}) | dict(extras or {})
     if with_content:
         extras[CONTENT_COLUMN] = lambda span: span.clip.video.content
     rows = [
@@ -245,6 +247,13 @@ def extra_columns(parts: Sequence[Predictions]) -> dict[str, Callable[[Predictio
     if any(part.recall_thresholds is not None and part.thresholds is None for part in parts):
         columns["also"] = _also_cell
     return columns
+
+
+def _box_cell(name: str, answer: Prediction) -> object:
+    return getattr(answer.box, name) if answer.box else ""
+
+
+BOX_COLUMNS: dict[str, Callable[[Prediction], object]] = {name: partial(_box_cell, name) for name in Box._fields}
 
 
 def _also_cell(answer: Prediction) -> str:

@@ -6,13 +6,20 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.activity.events import Box
 from pipeline.analysis.days import DAILY, events_in, write_daily
 from pipeline.collection.entries import Collection, Span
 from pipeline.collection.ranges import joined
 from pipeline.collection.times import clock
 from pipeline.errors import PipelineError, name_some
-from pipeline.formats.predictions import Judged, Prediction, time_cell, with_times_of_day, write_skipped, write_spans
+from pipeline.formats.predictions import (
+    BOX_COLUMNS,
+    Judged,
+    Prediction,
+    time_cell,
+    with_times_of_day,
+    write_skipped,
+    write_spans,
+)
 from pipeline.modalities.activity import Activity
 from pipeline.pages.events import write_events_page
 from pipeline.pages.page import GALLERY, Pictures
@@ -41,13 +48,9 @@ def events(workspace: Workspace, options: Options) -> Outcome:
     margin = _MARGIN if margin is None else margin
 
     def write(folder: Path) -> Outcome:
-        videos, boxes = find_events(descriptors)
+        videos = find_events(descriptors)
         spans = [span for video in videos for span in video.spans]
-        columns = {
-            name: lambda span, index=index: box[index] if (box := boxes[span.clip.key]) else ""
-            for index, name in enumerate(Box._fields)
-        }
-        write_spans(folder / "spans.csv", spans, extras=columns | {"time": time_cell})
+        write_spans(folder / "spans.csv", spans, extras=BOX_COLUMNS | {"time": time_cell})
         write_skipped(folder / "skipped.csv", descriptors.clip_set.skipped)
         if any(span.time for span in spans):
             write_daily(folder / DAILY, events_in(videos))
@@ -88,15 +91,17 @@ def _settings_for(settings: Activity, options: Options) -> Activity:
         ) from None
 
 
-def find_events(descriptors: Descriptors) -> tuple[list[Judged], dict[str, Box | None]]:
-    """Each clip with its events, and each event's box by its clip's key."""
-    videos, boxes, starts = [], dict[str, Box | None](), starts_of(descriptors)
+def find_events(descriptors: Descriptors) -> list[Judged]:
+    """Each clip with its events."""
+    videos, starts = [], starts_of(descriptors)
     for clip in descriptors.clip_set.clips:
-        timeline, whole = descriptors.timeline(clip.video), descriptors.span(clip)
-        spans = [Prediction(replace(clip, span=Span(*span)), LABEL, 1.0) for span in timeline.spans_within(*whole)]
-        boxes |= {span.clip.key: event.box for span, event in zip(spans, timeline.within(*whole), strict=True)}
+        timeline = descriptors.timeline(clip.video)
+        spans = [
+            Prediction(replace(clip, span=Span(*span)), LABEL, 1.0, box=timeline.box_within(*span))
+            for span in timeline.spans_within(*descriptors.span(clip))
+        ]
         videos.append(Judged(clip, descriptors.lengths[clip.video], with_times_of_day(spans, starts)))
-    return videos, boxes
+    return videos
 
 
 def _with_margins(video: Judged, margin: float) -> Judged:

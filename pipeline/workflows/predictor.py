@@ -51,16 +51,19 @@ class Predictor:
             self._spans_of([part for clip in clips for part in self.events.get(clip, [clip])], min_familiarity)
         )
         return [
-            self._with_pauses(clip, [span for _ in self.events[clip] for span in next(judged)])
+            self._of_recording(clip, [span for _ in self.events[clip] for span in next(judged)])
             if clip in self.events
             else next(judged)
             for clip in clips
         ]
 
-    def _with_pauses(self, clip: Clip, spans: list[Prediction]) -> list[Prediction]:
+    def _of_recording(self, clip: Clip, spans: list[Prediction]) -> list[Prediction]:
+        """With the boxes of its events, and the pauses between them."""
         taken = list(map(self.descriptors.span, self.events[clip]))
         pauses = (replace(clip, span=gap) for gap in gaps_in(self.descriptors.span(clip), taken))
-        spans = spans + [Prediction(pause, "", np.nan, note=NOTHING_HAPPENS) for pause in pauses]
+        timeline = self.descriptors.timeline(clip.video)
+        spans = [span._replace(box=timeline.box_within(*self.descriptors.span(span.clip))) for span in spans]
+        spans += [Prediction(pause, "", np.nan, note=NOTHING_HAPPENS) for pause in pauses]
         return sorted(spans, key=lambda span: self.descriptors.span(span.clip))
 
     def _spans_of(self, clips: list[Clip], min_familiarity: float) -> list[list[Prediction]]:

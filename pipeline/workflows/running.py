@@ -23,7 +23,7 @@ from pipeline.storage.releases import FITTING, releases
 from pipeline.storage.text import say
 from pipeline.workflows.options import Options
 
-RESULTS_VERSION = 9  # raise it when the same model and blocks would give other result files
+RESULTS_VERSION = 10  # raise it when the same model and blocks would give other result files
 SOME_SKIPPED = 8  # an exit status
 _OTHER_MODELS_KEPT = 2  # results hold their own, so these only save a fit when a change is undone
 

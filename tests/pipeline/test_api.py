@@ -1,15 +1,20 @@
 """Training, evaluating and predicting without Luigi."""
 
+import subprocess
+import sys
+from multiprocessing import active_children
+
 import numpy as np
 import pytest
 
 import pipeline
 from pipeline import PipelineError, PipelineWarning, VideoClassifier
+from pipeline.execution.keeping import stop_idle_workers
 from pipeline.workflows.events import events
 from pipeline.workflows.predict import predict
 from tests.cameras import crossing, record
 from tests.sounds import SETTINGS
-from tests.support import read_json, read_rows, run_here
+from tests.support import read_json, read_rows, run_here, wait_until
 
 
 @pytest.fixture
@@ -47,6 +52,37 @@ def test_one_bad_file_does_not_lose_a_batch(sounds, options):
     with pytest.raises(PipelineError, match=r"gone\.mp4: the file is missing"):
         classifier.predict([bad])
     assert classifier.predict_proba([]).shape == (0, 3)
+
+
+def test_calls_share_their_workers_until_those_are_idle_for_long(sounds, options, monkeypatch):
+    def workers_after_predicting(name):
+        assert classifier.predict([sounds.collection / name]) == [name.partition("/")[0]]
+        return set(active_children()) - others
+
+    stop_idle_workers()
+    classifier = VideoClassifier.load(sounds.model(1), workdir=sounds.root / "empty", jobs=1)
+    others = set(active_children())
+    first = workers_after_predicting("orbiting/12.wav")
+    assert len(first) == 1 and workers_after_predicting("orbiting/13.wav") == first
+    monkeypatch.setattr("pipeline.execution.keeping._IDLE_SECONDS", 0)
+    workers_after_predicting("orbiting/14.wav")
+    wait_until(lambda: not first.intersection(active_children()))
+
+
+@pytest.mark.slow
+def test_a_program_whose_processes_keep_workers_ends_quietly(sounds):
+    program = """
+import multiprocessing, sys, pipeline
+def show(number):
+    classifier = pipeline.VideoClassifier.load(sys.argv[1], workdir="empty", jobs=1)
+    print(*classifier.predict([f"{sys.argv[2]}/orbiting/{number}.wav"]), flush=True)
+show(12)
+multiprocessing.get_context("fork").Process(target=show, args=[13]).start()
+"""
+    words = [sys.executable, "-c", program, sounds.model(1), sounds.collection]
+    done = subprocess.run(words, cwd=sounds.root, capture_output=True, text=True, timeout=120, check=True)
+    assert done.stdout.split() == ["orbiting"] * 2
+    assert "Traceback" not in done.stderr and "leaked" not in done.stderr
 
 
 def test_a_list_marks_unlabelled_videos_in_any_usual_way(sounds, options):
@@ -96,3 +132,4 @@ def test_recall_and_events_are_those_of_the_tasks(sounds, options, kept_workers)
     run_here(events, collection=video, **flags)
     (event,), (row,) = pipeline.events([video], workdir=options["workdir"]), read_rows(out / "spans.csv")
     assert event.clip.span.start == pytest.approx(float(row["start"]), abs=1e-3) and event.time.hour == 8
+    assert event.box == tuple(float(row[name]) for name in event.box._fields)

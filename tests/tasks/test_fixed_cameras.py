@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from pipeline.collection.manifest import read_manifest
 from pipeline.errors import PipelineError
+from pipeline.formats.answers import read_runs
 from pipeline.formats.model import read_model
 from pipeline.storage.text import write_csv
 from pipeline.workflows.evaluate import evaluate
@@ -146,6 +147,9 @@ def test_a_long_visit_does_not_hide_a_brief_one(predict_with, tmp_path):
     visits = [crossing(1, 7, size=0.2), crossing(10, 1.5, kind="car", size=0.2)]
     rows = read_rows(predict_with(KINDS, record(tmp_path / "a.mp4", 3, 12, visits, size=SIZE)) / "spans.csv")
     assert [(round(float(row["start"])), row["label"]) for row in rows] == [(1, "animal"), (10, "car")]
+    assert all(float(row["width"]) > 0.5 > float(row["height"]) > 0 for row in rows)
+    (stored,) = read_runs(tmp_path / "out")
+    assert [str(span.box.top) for span in stored.judged[0].spans if span.predicted] == [row["top"] for row in rows]
 
 
 def test_a_class_of_empty_clips_takes_one_with_only_a_sound(predict_with, tmp_path):
