@@ -17,6 +17,7 @@ from pipeline.analysis.suggestions import suggest, with_runners_up
 from pipeline.collection.clips import Clip, Video
 from pipeline.collection.entries import TEST, TRAIN, Entry, Span
 from pipeline.encoders.blocks import Blocks
+from pipeline.execution.workers import Workers
 from pipeline.formats.bow import write_bow
 from pipeline.formats.predictions import Predictions
 from pipeline.pages.page import Pictures
@@ -70,7 +71,7 @@ def prediction_page(folder, classes, windows_per_video):
         spans=[list(parts) for _, parts in groupby(windows, lambda span: span.clip.name)]
         + [[answer] for answer in whole][100:],
         suggested=with_runners_up(suggest(whole, lambda chosen: rng.random((len(chosen), 20)))),
-        pictures=Pictures(lambda video: NOISE, folder),
+        pictures=Pictures(lambda video: NOISE, folder, Workers(folder)),
     )
     return folder / "predicted.html"
 

@@ -1,7 +1,7 @@
 """Mapping one function over many videos."""
 
 import signal
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -67,7 +67,7 @@ class Workers:
 
     def map[Key](
         self, title: str, function: Callable[..., Any], calls: Mapping[Key, Call], *, quiet_seconds: float = 0
-    ) -> Iterator[tuple[Key, Future[Any]]]:
+    ) -> Generator[tuple[Key, Future[Any]]]:
         """Each call's key and finished future, as they finish. Each process uses one thread."""
         if not calls:
             return

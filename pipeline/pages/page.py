@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from pipeline.collection.clips import Clip
 from pipeline.collection.times import clock
+from pipeline.execution.workers import Workers
 from pipeline.pages.previews import Previews
 from pipeline.settings import title_of
 from pipeline.storage.files import path_from
@@ -26,12 +27,12 @@ _PAGE_ALLOWANCE = 3_500_000  # bytes
 class Pictures:
     """Thumbnails, up to an allowance. Templates ask from the top down, so it is the last cards that go without."""
 
-    def __init__(self, thumbnails: Thumbnails, folder: Path | None) -> None:
+    def __init__(self, thumbnails: Thumbnails, folder: Path | None, workers: Workers) -> None:
         """`folder` is where the page will be, or None if the clips have no files to link to."""
-        self._thumbnails, self._folder = thumbnails, folder
+        self._thumbnails, self._folder, self._workers = thumbnails, folder, workers
         self._bytes_left = _PAGE_ALLOWANCE
         self._is_in_gallery = False
-        self._previews, self._previews_in_gallery = Previews(), Previews()
+        self._previews, self._previews_in_gallery = Previews(workers), Previews(workers)
         self._played: dict[str, Clip] = {}  # by the names of this page's previews
 
     def link(self, clip: Clip) -> str:
@@ -56,7 +57,7 @@ class Pictures:
 
     def for_gallery(self) -> Pictures:
         """For a further page, with an allowance of its own."""
-        pictures = Pictures(self._thumbnails, self._folder)
+        pictures = Pictures(self._thumbnails, self._folder, self._workers)
         pictures._is_in_gallery, pictures._previews = True, self._previews_in_gallery
         return pictures
 

@@ -2,13 +2,16 @@
 
 import io
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
 from time import monotonic
 
 from pipeline.collection.clips import Clip
 from pipeline.errors import UnreadableVideoError, WorkerLostError
-from pipeline.execution.sandbox import Call, Sandboxes
+from pipeline.execution.progress import QUIET_SECONDS
+from pipeline.execution.sandbox import Call
+from pipeline.execution.workers import Workers
 from pipeline.stages.describing import is_unchanged
 from pipeline.storage.files import key_of, write_errors
 from pipeline.storage.lookup import is_file
@@ -23,8 +26,8 @@ _PLAYED = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".wav", ".mp3", ".m4
 class Previews:
     """Those of a report, or of all its further pages. The first cards come first, while the allowances last."""
 
-    def __init__(self) -> None:
-        self._names, self._seconds_left = set[str](), _SECONDS_OF_WORK
+    def __init__(self, workers: Workers) -> None:
+        self._workers, self._names, self._seconds_left = workers, set[str](), _SECONDS_OF_WORK
 
     def name_of(self, clip: Clip) -> str:
         """Empty if a browser is likely to play the original, or if there is no room for another."""
@@ -37,7 +40,8 @@ class Previews:
 
     def write(self, clips: Mapping[str, Clip], folder: Path, earlier: Path) -> None:
         """Those of an `earlier` run are used again. Where one is not made, the page names the original instead."""
-        with closing(Sandboxes()) as sandboxes, write_errors(folder):
+        calls = {}
+        with write_errors(folder):
             folder.mkdir(exist_ok=True)
             for name, clip in clips.items():
                 if is_file(folder / name):  # another page has it too
@@ -45,10 +49,16 @@ class Previews:
                 if is_file(earlier / name):
                     (earlier / name).copy(folder / name)
                 elif self._seconds_left > 0:
-                    began = monotonic()
-                    if content := _cut_safely(sandboxes, clip):
+                    calls[name] = Call((clip,), seconds=_TIME_LIMIT)
+        deadline = monotonic() + self._seconds_left
+        with closing(self._workers.map("Previews", cut_preview, calls, quiet_seconds=QUIET_SECONDS)) as finished:
+            for name, future in finished:
+                with write_errors(folder):
+                    if content := _content_of(future):
                         (folder / name).write_bytes(content)
-                    self._seconds_left -= monotonic() - began
+                self._seconds_left = deadline - monotonic()
+                if self._seconds_left <= 0:
+                    break
 
 
 def cut_preview(clip: Clip) -> bytes:
@@ -63,7 +73,7 @@ def cut_preview(clip: Clip) -> bytes:
     return buffer.getvalue()
 
 
-def _cut_safely(sandboxes: Sandboxes, clip: Clip) -> bytes:
+def _content_of(preview: Future[bytes]) -> bytes:
     with suppress(UnreadableVideoError, WorkerLostError, OSError):
-        return sandboxes.run(cut_preview, Call((clip,), seconds=_TIME_LIMIT))
+        return preview.result()
     return b""

@@ -15,7 +15,7 @@ from pipeline.collection.splitting import Split, evaluation_splits
 from pipeline.errors import DamagedCacheError, PipelineError, cause_of
 from pipeline.execution.progress import batches
 from pipeline.formats.bow import write_bow
-from pipeline.formats.predictions import write_predictions, write_with_times
+from pipeline.formats.predictions import write_copies, write_predictions, write_with_times
 from pipeline.pages.evaluation import write_evaluation_page
 from pipeline.pages.page import GALLERY, Pictures
 from pipeline.stages.baselines import baselines_file, fit_with_baselines
@@ -29,7 +29,6 @@ from pipeline.stages.scan import scan
 from pipeline.stages.workspace import Stage, Workspace, once
 from pipeline.storage.files import write_json
 from pipeline.storage.outputs import Outcome
-from pipeline.storage.text import write_csv
 from pipeline.workflows import demo, scoring
 from pipeline.workflows.event_scoring import event_metrics, labelled_ranges
 from pipeline.workflows.options import Options
@@ -84,7 +83,8 @@ def evaluate(workspace: Workspace, options: Options) -> Outcome:
             lines = describe(assessment.metrics)
             _write_tables(folder, assessment)
             with _dispensable(folder, ["report.html"], lost):
-                pictures = Pictures(source.thumbnail, results.path if isinstance(source, Descriptors) else None)
+                linked_from = results.path if isinstance(source, Descriptors) else None
+                pictures = Pictures(source.thumbnail, linked_from, workspace.workers)
                 write_evaluation_page(folder / "report.html", options.source.name, assessment, notices, pictures)
         with _dispensable(folder, ["bow.h5"], lost):
             blocks = map(folds.rows[0].read, batches(clips, "bow.h5"))
@@ -177,8 +177,7 @@ def _dispensable(folder: Path, names: Sequence[str], lost: list[str]) -> Iterato
 def _write_tables(folder: Path, assessment: Assessment) -> None:
     write_json(folder / "metrics.json", assessment.metrics)
     write_predictions(folder / "predictions.csv", assessment.predictions)
-    copies = [(copy.clip.name, copy.original.name, copy.kind, copy.found_by) for copy in assessment.copies]
-    write_csv(folder / "copies.csv", ("path", "copy_of", "kind", "found_by"), copies)
+    write_copies(folder / "copies.csv", assessment.copies)
     doubts = [(clip, (clip.name, clip.label, rival, round(doubt, 3))) for clip, rival, doubt in assessment.doubts]
     write_with_times(folder / "doubts.csv", ("path", "label", "rival", "doubt"), doubts)
 

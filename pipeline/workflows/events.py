@@ -54,7 +54,7 @@ def events(workspace: Workspace, options: Options) -> Outcome:
         write_skipped(folder / "skipped.csv", descriptors.clip_set.skipped)
         if any(span.time for span in spans):
             write_daily(folder / DAILY, events_in(videos))
-        pictures, skipped = Pictures(picture_of, results.path), descriptors.clip_set.skipped
+        pictures, skipped = Pictures(picture_of, results.path, workspace.workers), descriptors.clip_set.skipped
         write_events_page(folder / "report.html", options.source.name, videos, skipped, pictures)
         wanted = {kind: [_with_margins(v, margin) for v in videos] if kind == "clips" else videos for kind in kinds}
         exports, uncut = export(workspace, wanted, folder)

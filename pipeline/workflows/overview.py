@@ -45,7 +45,7 @@ def overview(workspace: Workspace, options: Options) -> Outcome:
         _write_topics(folder / "topics.csv", found, clips, clip_set.clips)
         write_copies(folder / "copies.csv", copies)
         write_skipped(folder / "skipped.csv", clip_set.skipped)
-        pictures = Pictures(picture_of or descriptors.thumbnail, results.path)
+        pictures = Pictures(picture_of or descriptors.thumbnail, results.path, workspace.workers)
         write_overview_page(folder / "report.html", descriptors, clips, found, copies, pictures)
         sorted_count, videos = sum(len(topic.rows) for topic in found.topics), len({clip.video for clip in clips})
         lines = [f"Sorted {sorted_count:,} clip(s) of {videos:,} video(s) into {len(found.topics)} topic(s)"]

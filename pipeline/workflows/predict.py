@@ -82,7 +82,7 @@ def predict(workspace: Workspace, options: Options) -> Outcome:
             stored.write_run(folder, results.path, runs[-1])
         if options.append and not earlier.runs:
             _keep_unrecorded_tables(results, folder)
-        _write_tables_and_report(folder, options, runs if options.append else runs[-1:], present, recall)
+        _write_tables_and_report(workspace, folder, options, runs if options.append else runs[-1:], present, recall)
         lines = _summary(run)
         if options.append:
             lines.append(f"Kept the answers for {sum(len(kept.judged) for kept in runs[:-1]):,} earlier video(s)")
@@ -164,7 +164,12 @@ def _export(
 
 
 def _write_tables_and_report(
-    folder: Path, options: Options, runs: Sequence[Run], present: ClipSet, recall: RecallPlan | None
+    workspace: Workspace,
+    folder: Path,
+    options: Options,
+    runs: Sequence[Run],
+    present: ClipSet,
+    recall: RecallPlan | None,
 ) -> None:
     has_windows, has_tags = any(run.has_windows for run in runs), any(run.has_tags for run in runs)
     predictions, spans = [run.predictions for run in runs], [video.spans for run in runs for video in run.judged]
@@ -182,7 +187,7 @@ def _write_tables_and_report(
     if any(video[0].time for video in spans):
         write_daily(folder / DAILY, events)
     thumbnails = {judged.clip.video: run.thumbnail for run in runs for judged in run.judged}
-    pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder)
+    pictures = Pictures(lambda clip: thumbnails[clip.video](clip), options.results_folder, workspace.workers)
     write_prediction_page(
         folder / "report.html", options.source.name, predictions, spans, suggested, pictures, events, recall
     )

@@ -63,7 +63,7 @@ def score(workspace: Workspace, options: Options, model_file: Path, *, is_demo: 
         scored, notices = _assess(workspace, model, test, synthetic=is_demo), [demo.NOTICE] * is_demo
         write_json(folder / "metrics.json", scored.metrics)
         write_predictions(folder / "predictions.csv", scored.predictions)
-        pictures = Pictures(descriptors.thumbnail, results.path)
+        pictures = Pictures(descriptors.thumbnail, results.path, workspace.workers)
         write_scoring_page(
             folder / "report.html", options.source.name, scored.metrics, scored.predictions, notices, pictures
         )

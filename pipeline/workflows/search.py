@@ -90,9 +90,8 @@ def search(workspace: Workspace, options: Options) -> Outcome:
     found = find_matches(workspace, collection, options)
 
     def write(folder: Path) -> Outcome:
-        pictures, most_printed = Pictures(found.descriptors.thumbnail, results.path), _MOST_PRINTED
-        if kinds or options.top:
-            most_printed = options.top or _USUAL_TOP
+        pictures = Pictures(found.descriptors.thumbnail, results.path, workspace.workers)
+        most_printed = options.top or (_USUAL_TOP if kinds else _MOST_PRINTED)
         if isinstance(found, Heard):
             matches, lines, top = *_write_heard(folder, found, options, pictures), options.top
         else:

@@ -1,6 +1,7 @@
 """The pages as Chromium shows them."""
 
 import os
+import pickle
 import re
 import shutil
 from dataclasses import replace
@@ -24,7 +25,7 @@ from pipeline.workflows import demo
 from pipeline.workflows.evaluate import evaluate
 from pipeline.workflows.predict import predict
 from tests.browser import visit
-from tests.support import make_clip, predictions_of, read_json, read_rows, run_here
+from tests.support import make_clip, predictions_of, read_json, read_rows, run_here, workers_here
 from tests.videos import encode
 
 MARKUP = "<b>x</b>"
@@ -55,7 +56,8 @@ def run_predict(project, folder, **options):
 
 
 def page_of(folder, predictions, spans):
-    write_prediction_page(page := folder / "report.html", "", [predictions], spans, [], Pictures(lambda _: b"", folder))
+    pictures = Pictures(lambda _: b"", folder, workers_here())
+    write_prediction_page(page := folder / "report.html", "", [predictions], spans, [], pictures)
     return page
 
 
@@ -159,11 +161,12 @@ def test_a_click_plays_a_clip_from_its_moment_also_in_a_format_that_browsers_lac
 
 def test_a_report_does_not_wait_for_all_its_previews_and_the_next_adds_more(tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline.pages.previews.monotonic", count(step=7).__next__)
-    monkeypatch.setattr("pipeline.pages.previews._cut_safely", lambda _, clip: clip.name.encode())
+    monkeypatch.setattr("pipeline.pages.previews.cut_preview", pickle.dumps)
     clips = {f"{number}.mp4": make_clip(f"{number}.mts") for number in range(9)}
     for run in ("first", "second"):
-        Previews().write(clips, tmp_path / run, tmp_path / "first")
-    assert sorted(file.read_text() for file in tmp_path.glob("first/*")) == ["0.mts", "1.mts", "2.mts"]
+        Previews(workers_here()).write(clips, tmp_path / run, tmp_path / "first")
+    made = [pickle.loads(file.read_bytes()).name for file in sorted(tmp_path.glob("first/*"))]
+    assert made == ["0.mts", "1.mts", "2.mts"]
     assert len(list(tmp_path.glob("second/*"))) == 6
 
 
