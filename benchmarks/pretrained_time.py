@@ -19,11 +19,13 @@ from pipeline.collection.reading import read_collection
 from pipeline.media.container import open_media
 from pipeline.media.decoding import decode
 from pipeline.modalities.pretrained import image, whisper, xclip
-from pipeline.settings import load_settings
+from pipeline.settings import Features
+
+NETWORKS = "pretrained", "xclip", "whisper"
 
 
 def main(manifest):
-    features, ours, theirs = load_settings("pretrained").resolved(), Counter(), Counter()
+    features, ours, theirs = Features(modalities=NETWORKS).resolved(), Counter(), Counter()
     stills = plain_networks.image_network(features.pretrained.weights)
     spans, _ = plain_networks.video_and_text_networks(features.xclip.weights)
     sounds = plain_networks.sound_network(features.whisper.weights, features.whisper.layers)
@@ -52,10 +54,7 @@ def main(manifest):
         entries = read_collection(manifest, find_videos=set).entries[::10]
         for number, entry in enumerate([entries[-1], *entries]):
             with open_media(entry.path) as media:
-                decode(
-                    media,
-                    [features.active[name].consumer(lambda *_: None) for name in ("pretrained", "xclip", "whisper")],
-                )
+                decode(media, [modality.consumer(lambda *_: None) for modality in features.active.values()])
             start = time.process_time()
             stills(np.stack(held))  # a video's frames as one batch
             theirs["pretrained"] += time.process_time() - start

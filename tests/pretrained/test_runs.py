@@ -29,9 +29,9 @@ def test_the_preset_trains_searches_and_labels_by_name_from_one_decoding(extra, 
     with watching(project.flags["workdir"]) as written:
         done = luigi("Evaluate", jobs=1, **project.flags)
     assert "Using the CPU: " in done.stderr
-    assert (written["descriptors"], written["summaries"]) == (3 * 18, 0)
+    assert (written["descriptors"], written["summaries"]) == (2 * 18, 0)
     figures = read_json(project.results / "metrics.json")["modalities"]
-    assert min(figures[name]["accuracy"] for name in ("pretrained", "xclip", "whisper")) > 0.8
+    assert min(figures[name]["accuracy"] for name in ("xclip", "whisper")) > 0.8
     assert np.linalg.norm(read_model(project.model).classifier.hint_coef_) > 1
 
     flags = {"collection": project.collection, "workdir": project.flags["workdir"], "output_dir": project.root / "out"}

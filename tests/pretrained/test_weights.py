@@ -32,8 +32,8 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
 def test_offline_without_the_weights_the_error_says_what_to_download(extra, evaluated, tmp_path):
     flags = evaluated.flags | {"workdir": tmp_path, "output_dir": tmp_path / "out", "config": "pretrained"}
     done = luigi("Evaluate", status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}, **flags)
-    assert "(88 MB in all)" in (error := done.stderr.splitlines()[-1])
-    assert "`hf download facebook/dinov2-small config.json" in error
+    assert "(789 MB in all)" in (error := done.stderr.splitlines()[-1])
+    assert "`hf download microsoft/xclip-base-patch32 config.json" in error
     assert "offline mode is enabled" in error.lower()
     assert done.stderr.count("Downloading") == 1
 
