@@ -1,12 +1,12 @@
-"""Download and convert the networks of the `pretrained` and `speech` presets, two at a time."""
+"""Download and convert each modality's default network, two at a time."""
 
 from concurrent.futures import ThreadPoolExecutor
 
-from pipeline.settings import load_settings
+from pipeline.settings import Features
 
 if __name__ == "__main__":
-    features, speech = load_settings("pretrained").resolved(), load_settings("speech").resolved().speech
+    features = Features(modalities=("xclip", "speech", "whisper", "pretrained")).resolved()
     with ThreadPoolExecutor(2) as threads:
         text = threads.submit(features.xclip.embed_texts, ["a video"])
-        list(threads.map(lambda modality: modality.prepared("cpu"), [speech, *reversed(features.active.values())]))
+        list(threads.map(lambda modality: modality.prepared("cpu"), features.active.values()))
         text.result()
