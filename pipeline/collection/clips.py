@@ -76,6 +76,7 @@ class ClipSet:
     skipped: list[Note]
     links: Sequence[Link] = ()
     too_alike: bool = False  # the links would leave no recordings to test on, so they tie nothing
+    loose_copies: Sequence[Link] = ()  # they join no take, since a split takes them for a camera's or a soundtrack's
 
     def without(self, failures: Mapping[Video, str]) -> ClipSet:
         notes = [Note(clip, failures[clip.video]) for clip in self.clips if clip.video in failures]

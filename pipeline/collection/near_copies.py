@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.collection.clips import Clip, Link, distinct
+from pipeline.collection.clips import Clip, ClipSet, Link, distinct
 from pipeline.collection.splitting import DisjointSets, recordings_by_class
 
 _STRAY_LABELS = 2  # a take may hold this many of other classes than its own, by mistake
@@ -29,6 +29,28 @@ def join_takes(clips: Sequence[Clip], links: Sequence[Link]) -> tuple[list[Clip]
     kept = [link for link in links if link in of_one_class and takes.join(link.one, link.other)]
     names = {digest: takes.root(digest) for link in kept for digest in (link.one, link.other)}
     return [replace(clip, take=names.get(clip.video.digest, "")) for clip in clips], kept
+
+
+def copies_left_out(links: Sequence[Link], kept: Sequence[Link]) -> list[Link]:
+    """Just enough of the true copies among the `links` to join what the `kept` ones leave apart."""
+    takes = DisjointSets()
+    for link in kept:
+        takes.join(link.one, link.other)
+    return [link for link in links if link.is_copy and takes.join(link.one, link.other)]
+
+
+def recordings_by_digest(clip_set: ClipSet) -> dict[str, str]:
+    """A name for each video's recording: its group with all copies and takes, whatever their labels.
+
+    A site or a device has many recordings, so groups that only come from those do not count.
+    """
+    recordings = DisjointSets()
+    for link in (*clip_set.links, *clip_set.loose_copies):
+        recordings.join(link.one, link.other)
+    for clip in clip_set.clips:
+        if clip.group and not clip.group_column:
+            recordings.join(clip.video.digest, f"group {clip.group.casefold()}")
+    return {clip.video.digest: recordings.root(clip.video.digest) for clip in clip_set.clips}
 
 
 def _of_one_class(clips: Sequence[Clip], links: Sequence[Link]) -> list[Link]:

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pipeline.collection.clips import Clip
+from pipeline.collection.clips import Clip, ClipSet
 from pipeline.collection.entries import ALL_TIME, Span
-from pipeline.collection.splitting import DisjointSets
+from pipeline.collection.near_copies import recordings_by_digest
 from pipeline.encoders.base import Arrays, Encoder
 from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.execution.process import one_thread
@@ -48,7 +48,8 @@ def fit_codebooks(
     for digest, start, end in parts:
         spans_of[digest].append(Span(start, end))
     spans = [training_spans or [ALL_TIME] for training_spans in spans_of.values()]
-    recordings = _recordings_of(descriptors, train, digests)
+    has_words = any(isinstance(encoder, Vocabulary) for _, encoder in blocks.values())
+    recordings = _by_recording(descriptors.clip_set, digests) if has_words else []
 
     def file_of(modality: str, encoder: Encoder) -> Path:
         given = digests + parts + (recordings if isinstance(encoder, Vocabulary) else [])
@@ -86,15 +87,11 @@ def fit_codebooks(
     return codebooks
 
 
-def _recordings_of(descriptors: Descriptors, train: Sequence[Clip], digests: Sequence[str]) -> list[list[int]]:
-    """Indices of the videos that are near-copies of each other, or of one take."""
-    takes, recordings = DisjointSets(), defaultdict[str, list[int]](list)
-    for link in descriptors.clip_set.links:
-        takes.join(link.one, link.other)
-    for clip in train:
-        takes.join(clip.video.digest, clip.take or clip.video.digest)
+def _by_recording(clip_set: ClipSet, digests: Sequence[str]) -> list[list[int]]:
+    """The indices of each recording's videos."""
+    names, recordings = recordings_by_digest(clip_set), defaultdict[str, list[int]](list)
     for index, digest in enumerate(digests):
-        recordings[takes.root(digest)].append(index)
+        recordings[names[digest]].append(index)
     return list(recordings.values())
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.collection.clips import Link
-from pipeline.collection.near_copies import can_be_tested, join_takes
+from pipeline.collection.near_copies import can_be_tested, copies_left_out, join_takes
 from pipeline.collection.splitting import DisjointSets
 from pipeline.execution.sandbox import Call
 from pipeline.execution.workers import Calls
@@ -90,10 +90,11 @@ def find_near_copies(workspace: Workspace, descriptors: Descriptors) -> Descript
             write_value(
                 file, [(digests[one], digests[other], sense, is_copy) for is_copy, _, sense, (one, other) in found]
             )
-    clips, links = join_takes(clip_set.clips, [Link(*link) for link in read_value(file)])
+    clips, links = join_takes(clip_set.clips, all_links := [Link(*link) for link in read_value(file)])
+    clip_set = replace(clip_set, links=links, loose_copies=copies_left_out(all_links, links))
     if can_be_tested(clip_set.clips) and not can_be_tested(clips):
-        return replace(descriptors, clip_set=replace(clip_set, links=links, too_alike=True))
-    return replace(descriptors, clip_set=replace(clip_set, clips=clips, links=links))
+        return replace(descriptors, clip_set=replace(clip_set, too_alike=True))
+    return replace(descriptors, clip_set=replace(clip_set, clips=clips))
 
 
 def _search(workspace: Workspace, folder: Path, digests: list[str]) -> list[_ScoredLink]:

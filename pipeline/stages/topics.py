@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.collection.clips import Clip, Video, distinct, moments_of
+from pipeline.collection.near_copies import recordings_by_digest
 from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.execution.process import one_thread
 from pipeline.execution.progress import batches
@@ -60,7 +61,7 @@ class Topics:
         choices = [*map(trust_in, features.blocks)], settings.seed, settings.model.topics, settings.model.seed
         clips: list[object] = [*sorted({clip.key for clip in self.clips})]
         if any(isinstance(encoder, Vocabulary) for _, encoder in features.blocks.values()):
-            clips.append(sorted(self.descriptors.clip_set.links))  # near-copies decide which words it has
+            clips.append(sorted(recordings_by_digest(self.descriptors.clip_set).items()))  # they decide its words
         return key_of(MODEL_VERSION, releases(*FITTING), recipes, choices, clips)
 
     def rows_of(self, descriptors: Descriptors, clips: Sequence[Clip]) -> Quantised:

@@ -41,7 +41,8 @@ def overview(workspace: Workspace, options: Options) -> Outcome:
     topics.prepare()
 
     def write(folder: Path) -> Outcome:
-        found, copies = find_topics(topics, options.topics, embeddings), list_copies(clip_set.clips, clip_set.links)
+        found = find_topics(topics, options.topics, embeddings)
+        copies = list_copies(clip_set.clips, [*clip_set.links, *clip_set.loose_copies])
         _write_topics(folder / "topics.csv", found, clips, clip_set.clips)
         write_copies(folder / "copies.csv", copies)
         write_skipped(folder / "skipped.csv", clip_set.skipped)

@@ -7,10 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.collection.clips import ClipSet, Link
 from pipeline.encoders.vocabulary import Vocabulary, as_descriptors, words_in
 from pipeline.modalities.pretrained.speech import Speech
 from pipeline.modalities.pretrained.transcriber import FRAME, MOST_FRAMES, Word, align, loop_in
+from pipeline.settings import Features
+from pipeline.stages.codebook import fit_codebooks
+from pipeline.stages.extract import Descriptors
 from pipeline.stages.transcripts import Transcript
+from pipeline.storage.archive import read_arrays
+from pipeline.storage.descriptors import writing_descriptors
+from pipeline.workflows.running import Options, open_workspace
+from tests.support import make_clip
 
 
 def transcript(*texts, starts=None):
@@ -61,6 +69,27 @@ def test_a_word_of_one_recording_leaves_no_trace():
     assert vocabulary.words(fitted) == ["and", "cake"]
     counts = vocabulary.load(fitted)([spoken("CAKE Zebediah cake and")])
     np.testing.assert_allclose(counts, [0.6**2, 2 * 0.8**2, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "copies", "words"),
+    [
+        ({}, [], ["cake", "zebediah"]),
+        ({}, [Link("aa", "bb", "sound", True)], ["cake"]),
+        ({"group": "interview"}, [], ["cake"]),
+        ({"group": "kitchen", "group_column": "room"}, [], ["cake", "zebediah"]),
+    ],
+    ids=["apart", "copies", "group", "site"],
+)
+def test_copies_and_a_group_are_one_recording(tmp_path, columns, copies, words):
+    clips = [make_clip("aa", **columns), make_clip("bb", **columns), make_clip("cc")]
+    clip_set = ClipSet(None, clips, [], loose_copies=copies)
+    descriptors = Descriptors(clip_set, Features(modalities=("speech",)), {"speech": tmp_path}, tmp_path, None)
+    for clip, sentence in zip(clips, ("cake Zebediah", "Zebediah cake", "more cake"), strict=True):
+        with writing_descriptors(descriptors.file("speech", clip.video)) as emit:
+            emit(np.arange(2.0), spoken(sentence))
+    (file,) = fit_codebooks(open_workspace(Options("Train", workdir=tmp_path)), descriptors, clips).values()
+    assert Vocabulary.words(read_arrays(file)) == words
 
 
 @given(st.integers(1, 4), st.integers(1, 6), st.integers(0, 99))

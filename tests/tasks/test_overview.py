@@ -14,7 +14,7 @@ from tests.browser import visit
 from tests.commands import video_rtm
 from tests.labelling import MARKUP
 from tests.support import SMALL_SETTINGS, read_rows, run_here
-from tests.videos import encode, scene
+from tests.videos import encode, scene, tune
 
 
 def topics_by_folder(table):
@@ -71,6 +71,15 @@ def test_a_pile_too_small_for_its_topics_gets_fewer(sounds, tmp_path, with_sound
     outcome = run_here(overview, **sounds.flags | {"collection": pile}, output_dir=tmp_path / "out", topics=5)
     assert f"into {int(with_sound)} topic(s)" in outcome.lines[0]
     assert sorted(row["topic"] for row in read_rows(tmp_path / "out/topics.csv")) == ["", *["1"] * with_sound]
+
+
+def test_a_near_copy_is_listed_though_the_two_are_the_whole_pile(sounds, tmp_path):
+    (pile := tmp_path / "pile").mkdir()
+    for name, level in (("loud.wav", 30_000), ("quiet.wav", 15_000)):
+        wavfile.write(pile / name, 16_000, (level * tune(sample_rate=16_000, seconds=4)).astype("<i2"))
+    run_here(overview, **sounds.flags | {"collection": pile}, output_dir=tmp_path / "out")
+    (row,) = read_rows(tmp_path / "out/copies.csv")
+    assert ({row["path"], row["copy_of"]}, row["kind"]) == ({"loud.wav", "quiet.wav"}, "near-copy")
 
 
 def test_too_many_topics_are_refused(tmp_path):
