@@ -17,6 +17,7 @@ from scipy.io import wavfile
 from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.errors import PipelineError
 from pipeline.formats.model import read_model
+from pipeline.modalities.pretrained.speech import Speech
 from pipeline.workflows.predict import predict
 from pipeline.workflows.search import search
 from pipeline.workflows.train import train
@@ -84,6 +85,13 @@ def test_words_are_found_exported_and_learned_but_not_given_away(extra, schedule
     assert card["name"] == "weather/first.wav" and "this morning" in card["said"]
     page = visit(tmp_path / "found/report.html")
     assert page.faults == [] and "a very" in page.text
+
+
+def test_a_detector_in_a_folder_is_known_by_its_full_path(extra, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "voices/onnx").mkdir(parents=True)
+    (tmp_path / "voices/onnx/model.onnx").touch()
+    assert Speech(detector="voices").resolved().detector == str(tmp_path.resolve() / "voices")
 
 
 @pytest.mark.parametrize(

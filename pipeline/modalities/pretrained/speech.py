@@ -57,7 +57,7 @@ class Speech(NetworkModality):
             raise PipelineError(
                 f"speech.language is {self.language!r}; leave it out, or give one of {', '.join(known)}"
             )
-        return resolved
+        return resolved.model_copy(update={"detector": _find_detector(self.detector).name})  # a folder's full path
 
     def prepared(self, device: Device) -> Self:
         _detector(self.detector)
@@ -94,10 +94,14 @@ def _transcriber(speech: Speech) -> Transcriber:
     return Transcriber(speech.found, speech.network, load_network(speech._decoder, "cpu"))
 
 
+def _find_detector(name: str) -> Weights:
+    advice = "set speech.detector to a copy of onnx-community/pyannote-segmentation-3.0, or leave it out"
+    return find_weights(name, None, [_DETECTOR_FILE], advice)
+
+
 @lru_cache(maxsize=2)
 def _detector(name: str) -> Any:
-    advice = "set speech.detector to a copy of onnx-community/pyannote-segmentation-3.0, or leave it out"
-    found = find_weights(name, None, [_DETECTOR_FILE], advice)
+    found = _find_detector(name)
     try:
         return start_session(found.folder / _DETECTOR_FILE)
     except MemoryError:
