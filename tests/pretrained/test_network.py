@@ -159,7 +159,7 @@ def test_code_that_comes_with_the_weights_is_never_run(tiny):
 def test_a_gpu_is_told_to_keep_to_float32(monkeypatch):
     runtime = Mock()
     monkeypatch.setattr(network, "import_runtime", lambda: runtime)
-    network._start("graph.onnx", "CUDAExecutionProvider")
+    network.start_session("graph.onnx", "CUDAExecutionProvider")
     assert runtime.InferenceSession.call_args.kwargs["providers"] == [("CUDAExecutionProvider", {"use_tf32": "0"})]
 
 
@@ -169,7 +169,7 @@ class TestDevice:
     @pytest.fixture
     def start(self, tiny, monkeypatch):
         class Session:
-            def __init__(self, _, provider):
+            def __init__(self, _, provider="CPUExecutionProvider"):
                 self.is_gpu, self.get_providers = provider.startswith("CUDA"), lambda: [provider]
 
             def run(self, _, inputs):
@@ -177,7 +177,7 @@ class TestDevice:
                     raise RuntimeError("out of memory\nand a long story")
                 return [np.array(self.is_gpu, float)]
 
-        monkeypatch.setattr(network, "_start", Session)
+        monkeypatch.setattr(network, "start_session", Session)
         monkeypatch.setattr(network, "_why_no_gpu", str)
         monkeypatch.setattr(network.Graph, "exported", lambda graph: graph.file)
         graph = Pretrained().graph_of(Pretrained(weights=str(tiny)).found)
