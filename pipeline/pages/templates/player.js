@@ -19,4 +19,5 @@ video.addEventListener("error", () => {
   failure.hidden = false;
 });
 
-dialog.addEventListener("close", () => video.pause());
+// The event comes a moment late, when another clip may have been opened.
+dialog.addEventListener("close", () => dialog.open || video.pause());
