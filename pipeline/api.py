@@ -196,12 +196,16 @@ def search(
     *,
     text: str | None = None,
     like: PathLike | None = None,
+    said: str | None = None,
     window: float | None = None,
     config: PathLike | None = None,
     workdir: PathLike | None = None,
     jobs: int | None = None,
 ) -> list[Match]:
-    """The clips that best fit a `text` or are most `like` a video, best first, as the `Search` task finds them."""
+    """The clips that best fit a `text` or are most `like` a video, best first, as the `Search` task finds them.
+
+    With `said`, they are the moments at which those words are spoken.
+    """
 
     def workflow(workspace: Workspace) -> tuple[list[Match], list[str]]:
         found = find_matches(workspace, list_videos(workspace, collection), options)
@@ -209,7 +213,7 @@ def search(
 
     collection = _collection(videos)
     options = _options("Search", collection, config, workdir, jobs)
-    options = replace(options, text=text, like=absolute(like) if like else None, window=window)
+    options = replace(options, text=text, said=said, like=absolute(like) if like else None, window=window)
     return _run(workflow, options)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
+import pipeline
 from pipeline.encoders.vocabulary import Vocabulary
 from pipeline.errors import PipelineError
 from pipeline.formats.model import read_model
@@ -68,6 +69,7 @@ def test_words_are_found_exported_and_learned_but_not_given_away(extra, schedule
     np.testing.assert_allclose([float(row["start"]) for row in found], [13, second], atol=1)
     assert "password" in found[1]["said"] and "friend" not in found[1]["said"]
     assert "password" in (out / "subtitles/transcripts/quieter.vtt").read_text()
+    assert len(pipeline.search(pile, said="happy birthday", workdir=flags["workdir"])) == 5
 
     run_here(train, **flags, config=config, output_dir=tmp_path / "trained")
     model = read_model(tmp_path / "trained/model.h5")
